@@ -1,0 +1,210 @@
+package drill
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"seawall/bench/internal/loopback"
+)
+
+// The limits that a proxy is given in a drill. The attacks are cut to fit them.
+const (
+	Slots   = 4000    // client connections in all
+	Rate    = 20      // requests a second from one address
+	MaxBody = 1 << 20 // bytes in a request's body
+)
+
+const (
+	ramp           = time.Second // over which an attack's connections first open
+	reconnectAfter = 500 * time.Millisecond
+	floor          = 256 // bytes a second: Seawall's default --min-rate
+	heavyRate      = Rate * 8 / 10
+	heavyBody      = MaxBody * 8 / 10
+	// Each of an address's connections takes its turn this often, so the rate
+	// holds until replies take longer than that.
+	heavyTurn = 2 * time.Second
+)
+
+// Attack is a pattern of load, from those that Attacks lists.
+type Attack struct {
+	Name        string
+	connections int
+	addresses   int
+	window      int // a fixed receive buffer, if set
+	play        func(context.Context, attacker)
+}
+
+// Attacks lists the drills. Drill 1 is the first.
+func Attacks() []Attack {
+	// Too long to finish in a drill, too short to be refused for its size.
+	slowPost := postHead(MaxBody / 4)
+	return []Attack{
+		{Name: "slow heads", connections: 6000, addresses: 3000,
+			play: trickle(openHead(http.MethodGet, pagePath)+"X-Padding: ", 1, 2*time.Second)},
+		{Name: "slow bodies", connections: 6000, addresses: 3000,
+			play: trickle(slowPost+"x", 1, 2*time.Second)},
+		{Name: "bodies just above the floor", connections: 6000, addresses: 3000,
+			play: trickle(slowPost+strings.Repeat("x", 8<<10), floor*5/4, time.Second)},
+		{Name: "slow readers", connections: 1000, addresses: 1000, window: 4096,
+			play: readSlowly},
+		{Name: "large and frequent bodies", connections: 20 * heavyRate * int(heavyTurn/time.Second), addresses: 20,
+			play: postSteadily([]byte(postHead(heavyBody) + strings.Repeat("x", heavyBody)))},
+	}
+}
+
+// Scaled is the same attack from a share of its addresses: one at least, all at most.
+func (a Attack) Scaled(share float64) Attack {
+	if a.addresses > 0 {
+		each := a.connections / a.addresses
+		a.addresses = min(a.addresses, max(1, int(math.Round(float64(a.addresses)*share))))
+		a.connections = a.addresses * each
+	}
+	return a
+}
+
+func (a Attack) String() string {
+	return fmt.Sprintf("%s: %d connections from %d addresses", a.Name, a.connections, a.addresses)
+}
+
+func postHead(size int) string {
+	return fmt.Sprintf("%sContent-Type: application/octet-stream\r\nContent-Length: %d\r\n\r\n",
+		openHead(http.MethodPost, uploadPath), size)
+}
+
+// attack plays the plan's attack until ctx ends.
+func (r *run) attack(ctx context.Context) {
+	a := r.plan.Attack
+	var attackers sync.WaitGroup
+	for i := range a.connections {
+		client := loopback.Client{Group: attackerGroup, Index: i % a.addresses, Window: a.window}
+		attackers.Go(func() { a.play(ctx, attacker{r, client, float64(i) / float64(a.connections)}) })
+	}
+	attackers.Wait()
+}
+
+// attacker holds at most one connection at a time.
+type attacker struct {
+	run    *run
+	client loopback.Client
+	place  float64 // among its fellows, from 0 to 1
+}
+
+// due is its moment when all the attackers are spread evenly over period.
+func (a attacker) due(period time.Duration) time.Time {
+	return a.run.start.Add(time.Duration(a.place * float64(period)))
+}
+
+// connect lends use a new connection, which the end of ctx breaks. It does
+// nothing if the connection is refused.
+func (a attacker) connect(ctx context.Context, use func(*net.TCPConn)) {
+	conn, err := a.client.Dial(ctx, a.run.site.port)
+	if err != nil {
+		return
+	}
+	a.run.score.opened()
+	defer a.run.score.closed()
+	defer loopback.Reset(conn)
+	defer context.AfterFunc(ctx, func() { loopback.Reset(conn) })()
+	use(conn)
+}
+
+// readStatus takes the first few bytes of a reply, and counts its status.
+func (a attacker) readStatus(conn net.Conn) error {
+	var start [len("HTTP/1.1 200")]byte
+	if _, err := io.ReadFull(conn, start[:]); err != nil {
+		return err
+	}
+	status, _ := strconv.Atoi(string(start[len("HTTP/1.1 "):])) // nonsense counts as status 0
+	a.run.score.answered(status)
+	return nil
+}
+
+// trickle sends opening and then a few bytes at each interval. When it is
+// answered or closed, it comes back after a pause.
+func trickle(opening string, bytes int, interval time.Duration) func(context.Context, attacker) {
+	first, drip := []byte(opening), []byte(strings.Repeat("x", bytes))
+	return func(ctx context.Context, a attacker) {
+		for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
+			a.connect(ctx, func(conn *net.TCPConn) {
+				for next := first; ; next = drip {
+					if _, err := conn.Write(next); err != nil {
+						return
+					}
+					_ = conn.SetReadDeadline(time.Now().Add(interval))
+					if !errors.Is(a.readStatus(conn), os.ErrDeadlineExceeded) {
+						return
+					}
+				}
+			})
+		}
+	}
+}
+
+// readSlowly asks once for a large reply, and takes 16 bytes of it a second.
+func readSlowly(ctx context.Context, a attacker) {
+	if !sleep(ctx, time.Until(a.due(ramp))) {
+		return
+	}
+	a.connect(ctx, func(conn *net.TCPConn) {
+		_, err := io.WriteString(conn, openHead(http.MethodGet, downloadPath)+"\r\n")
+		if err == nil {
+			err = a.readStatus(conn)
+		}
+		var sip [16]byte
+		// A read alone would not show a reset until the buffer had drained.
+		for err == nil && sleep(ctx, time.Second) && loopback.Established(conn) {
+			_, err = conn.Read(sip[:])
+		}
+	})
+}
+
+// postSteadily sends request at each of its turns, whatever the last answer was.
+func postSteadily(request []byte) func(context.Context, attacker) {
+	return func(ctx context.Context, a attacker) {
+		due := a.due(heavyTurn)
+		for sleep(ctx, time.Until(due)) {
+			turnSpent := true
+			a.connect(ctx, func(conn *net.TCPConn) {
+				in := bufio.NewReader(conn)
+				for a.post(conn, in, request) {
+					due = nextTurn(due, time.Now())
+					if !sleep(ctx, time.Until(due)) || !loopback.Established(conn) {
+						turnSpent = false
+						return
+					}
+				}
+			})
+			if turnSpent {
+				due = nextTurn(due, time.Now())
+			}
+		}
+	}
+}
+
+// nextTurn skips the turns that have passed: making up for them would break the rate limit.
+func nextTurn(last, now time.Time) time.Time {
+	return last.Add((now.Sub(last)/heavyTurn + 1) * heavyTurn)
+}
+
+// post reports whether conn can take another request.
+func (a attacker) post(conn net.Conn, in *bufio.Reader, request []byte) bool {
+	_, writeErr := conn.Write(request) // an early refusal may still be there to read
+	reply, err := http.ReadResponse(in, nil)
+	if err != nil {
+		return false
+	}
+	a.run.score.answered(reply.StatusCode)
+	_, err = io.Copy(io.Discard, reply.Body)
+	return writeErr == nil && err == nil && !reply.Close
+}

@@ -1,0 +1,114 @@
+package drill
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	demoDuration = 3 * time.Second
+	demoWarmUp   = 500 * time.Millisecond // time for each regular to connect
+	demoShare    = 0.25                   // of the full drills, to be gentle on a laptop
+)
+
+// Demo plays three short attacks on a sample site, each first with the site bare
+// and then with it behind executable, a Seawall binary. It writes its progress and
+// a table of what honest visitors got to out, and takes about 25 seconds. If ctx
+// ends first, it cleans up and returns the cause.
+func Demo(ctx context.Context, out io.Writer, executable string) error {
+	return demo(ctx, out, demoDuration, func(slots int) Front { return Seawall(executable, slots) })
+}
+
+func demo(ctx context.Context, out io.Writer, duration time.Duration, front func(slots int) Front) error {
+	limit, err := openFileLimit()
+	if err != nil {
+		return err
+	}
+	all := Attacks()
+	share := shareThatFits(all[0], limit)
+	slots := int(math.Round(Slots * share))
+	crowd := NewPlan(Attack{}, duration)
+	fmt.Fprintf(out, "A sample site with %d workers has %d regular visitors, and %d newcomers each second.\n"+
+		"It meets three attacks, each first bare and then behind\n\n"+
+		"    seawall --max-conns %d --rate %d/s --max-body %dMiB\n\n"+
+		"Everything stays on this machine's loopback. Ctrl-C stops it.\n",
+		workers, crowd.Regulars, crowd.Newcomers, slots, Rate, MaxBody>>20)
+
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(columns, "  Attack\tVisitors\tWithout Seawall\tWith Seawall")
+	for _, attack := range []Attack{all[0], all[1], all[3]} {
+		plan := NewPlan(attack.Scaled(share), duration)
+		plan.WarmUp = demoWarmUp
+		fmt.Fprintf(out, "\n%v\n", plan.Attack)
+		bare, err := show(ctx, out, "without Seawall", nil, plan)
+		if err != nil {
+			return err
+		}
+		guarded, err := show(ctx, out, "with Seawall", front(slots), plan)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(columns, "  %s\tregulars\t%s\t%s\n", attack.Name, served(bare.Regulars), served(guarded.Regulars))
+		fmt.Fprintf(columns, "  \tnewcomers\t%s\t%s\n", served(bare.Newcomers), served(guarded.Newcomers))
+	}
+	_ = columns.Flush() // into memory
+	_, err = fmt.Fprintf(out, "\nHonest requests that got the right reply within %v:\n\n%s\n"+
+		"To protect a site of your own:  seawall --upstream 127.0.0.1:3000\n", Patience, &table)
+	return err
+}
+
+// shareThatFits scales the largest attack down to the open-file limit. It stops
+// where the regulars alone would fill the slots, and Run then names the limit.
+func shareThatFits(largest Attack, limit int) float64 {
+	const step, smallest = 0.01, 0.04
+	share := demoShare
+	for share > smallest+step/2 && NewPlan(largest.Scaled(share), demoDuration).descriptors() > limit {
+		share -= step
+	}
+	return share
+}
+
+// served rounds down, so that 100% means every one.
+func served(t Tally) string {
+	return fmt.Sprintf("%3d%% (%d of %d)", 100*t.Served/max(1, t.Visits), t.Served, t.Visits)
+}
+
+// show runs a plan with live progress: one line redrawn on a terminal, and a
+// line each second anywhere else.
+func show(ctx context.Context, out io.Writer, label string, front Front, plan Plan) (Result, error) {
+	line := func(r Result) string {
+		const width = 10
+		filled := int(width * r.Elapsed / plan.Duration)
+		return fmt.Sprintf("  %-15s [%-*s] attackers %4d  served %3d  missed %3d", label, width, strings.Repeat("#", filled),
+			r.Load.PeakOpen, r.Regulars.Served+r.Newcomers.Served,
+			r.Regulars.Visits-r.Regulars.Served+r.Newcomers.Visits-r.Newcomers.Served)
+	}
+	redraw := ""
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		redraw = "\r\x1b[K"
+	}
+	var shown time.Duration
+	plan.Progress = func(r Result) {
+		if redraw != "" {
+			fmt.Fprint(out, redraw, line(r))
+		} else if second := r.Elapsed.Truncate(time.Second); second > shown && r.Elapsed < plan.Duration {
+			shown = second
+			fmt.Fprintln(out, line(r))
+		}
+	}
+	result, err := Run(ctx, front, plan)
+	fmt.Fprint(out, redraw)
+	if err == nil {
+		fmt.Fprintln(out, line(result))
+	}
+	return result, err
+}

@@ -1,0 +1,148 @@
+package drill
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"seawall/bench/internal/loopback"
+)
+
+const (
+	workers       = 8
+	workerTimeout = 30 * time.Second
+	pageCost      = 5 * time.Millisecond
+	searchCost    = 100 * time.Millisecond
+	costPerMiB    = 100 * time.Millisecond // of a request's body
+
+	pagePath     = "/page"
+	searchPath   = "/search"
+	uploadPath   = "/upload"
+	downloadPath = "/download"
+
+	pageSize     = 1 << 10
+	downloadSize = 512 << 10
+	// A longer request loses its connection.
+	largestRequest = 4 * MaxBody
+	// Loopback's own send buffers run to megabytes, and would swallow a whole
+	// download that on a network keeps its worker waiting.
+	sendBuffer = 64 << 10
+)
+
+// origin behaves like a synchronous application server: a request holds one of
+// a few workers from its first byte until its reply is written, and the others
+// wait in order of arrival. An idle connection holds none.
+type origin struct {
+	token   string
+	filler  []byte
+	idle    chan []byte // a read buffer for each free worker
+	running sync.WaitGroup
+}
+
+// startOrigin serves on port until ctx ends. Past maxConns, new connections
+// wait in the kernel's backlog.
+func startOrigin(ctx context.Context, port *loopback.Port, maxConns int) (*origin, error) {
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(port.Addr()))
+	if err != nil {
+		return nil, fmt.Errorf("start the sample origin: %w", err)
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	o := &origin{
+		token:  rand.Text(),
+		filler: []byte(strings.Repeat(".", downloadSize)),
+		idle:   make(chan []byte, workers),
+	}
+	for range workers {
+		o.idle <- make([]byte, 128<<10)
+	}
+	o.running.Go(func() { o.accept(ctx, listener, maxConns) })
+	return o, nil
+}
+
+func (o *origin) accept(ctx context.Context, listener *net.TCPListener, maxConns int) {
+	held := make(chan struct{}, maxConns)
+	for ctx.Err() == nil {
+		held <- struct{}{}
+		conn, err := listener.AcceptTCP()
+		if err != nil {
+			<-held
+			sleep(ctx, 10*time.Millisecond)
+			continue
+		}
+		o.running.Go(func() {
+			o.converse(ctx, conn)
+			<-held
+		})
+	}
+}
+
+func (o *origin) converse(ctx context.Context, conn *net.TCPConn) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { loopback.Reset(conn) })()
+	_ = conn.SetWriteBuffer(sendBuffer)
+	limited := &io.LimitedReader{R: conn}
+	in := bufio.NewReaderSize(limited, 1024)
+	for again := true; again; {
+		limited.N = largestRequest
+		_ = conn.SetDeadline(time.Time{})
+		if _, err := in.Peek(1); err != nil {
+			return
+		}
+		buffer := <-o.idle
+		_ = conn.SetDeadline(time.Now().Add(workerTimeout))
+		again = o.serve(ctx, conn, in, buffer)
+		o.idle <- buffer
+	}
+}
+
+// serve answers one request and reports whether another may follow.
+func (o *origin) serve(ctx context.Context, conn net.Conn, in *bufio.Reader, buffer []byte) bool {
+	request, err := http.ReadRequest(in)
+	if err != nil {
+		return false
+	}
+	received := 0
+	for err == nil {
+		var n int
+		n, err = request.Body.Read(buffer)
+		received += n
+	}
+	if !errors.Is(err, io.EOF) || !sleep(ctx, cost(request.URL.Path, received)) {
+		return false
+	}
+	size := pageSize
+	if request.URL.Path == downloadPath {
+		size = downloadSize
+	}
+	stamp := o.stamp(request.RequestURI)
+	head := fmt.Appendf(buffer[:0], "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s",
+		len(stamp)+size, stamp)
+	reply := net.Buffers{head, o.filler[:size]}
+	_, err = reply.WriteTo(conn)
+	return err == nil && !request.Close
+}
+
+// stamp starts each reply, and ties it to this origin and to its request.
+func (o *origin) stamp(target string) string { return o.token + " " + target + "\n" }
+
+// page is the one right body for a page or a search.
+func (o *origin) page(target string) string { return o.stamp(target) + string(o.filler[:pageSize]) }
+
+func cost(path string, bodySize int) time.Duration {
+	switch {
+	case path == searchPath:
+		return searchCost
+	case bodySize > 0:
+		return costPerMiB * time.Duration(bodySize) / (1 << 20)
+	default:
+		return pageCost
+	}
+}

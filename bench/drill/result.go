@@ -1,0 +1,116 @@
+package drill
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Result is what a drill has seen since the attack's first byte.
+type Result struct {
+	Elapsed             time.Duration
+	Regulars, Newcomers Tally
+	Load                Load
+	// Lag is the longest that the drill itself took to start a visit. It counts
+	// against the site, so a large one means the machine was too busy to judge.
+	Lag time.Duration
+}
+
+// Tally counts the visits of one kind of visitor.
+type Tally struct {
+	Visits, Served int
+	Latencies      []time.Duration // of the served visits
+	MissesBySecond map[int]int     // by when they were due; the attack's first second is 0
+	MissesByCause  map[string]int  // "late", "closed", "wrong reply" or "status 503"
+}
+
+// Share is the part of the visits that were served, from 0 to 1.
+func (t Tally) Share() float64 { return float64(t.Served) / float64(max(1, t.Visits)) }
+
+// Load is what the attackers really did. A connection is open from their side,
+// which includes one that waits in the listener's backlog.
+type Load struct {
+	Opened, Open, PeakOpen int
+	MeanOpen               float64
+	Replies                map[int]int // by status
+}
+
+// outcome is one visit. Its times are since the attack began, then since it was due.
+type outcome struct {
+	due, lag, latency time.Duration
+	err               error
+}
+
+// scoreboard gathers a Result from many goroutines.
+type scoreboard struct {
+	mu      sync.Mutex
+	result  Result
+	samples int
+}
+
+func newScoreboard() *scoreboard {
+	tally := func() Tally { return Tally{MissesBySecond: map[int]int{}, MissesByCause: map[string]int{}} }
+	return &scoreboard{result: Result{Regulars: tally(), Newcomers: tally(), Load: Load{Replies: map[int]int{}}}}
+}
+
+func (s *scoreboard) visited(t *Tally, o outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.result.Lag = max(s.result.Lag, o.lag)
+	t.Visits++
+	if o.err == nil && o.latency > Patience {
+		o.err = errLate
+	}
+	if o.err != nil {
+		t.MissesBySecond[int(o.due/time.Second)]++
+		t.MissesByCause[o.err.Error()]++
+		return
+	}
+	t.Served++
+	t.Latencies = append(t.Latencies, o.latency)
+}
+
+func (s *scoreboard) opened() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	load := &s.result.Load
+	load.Opened++
+	load.Open++
+	load.PeakOpen = max(load.PeakOpen, load.Open)
+}
+
+func (s *scoreboard) closed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.result.Load.Open--
+}
+
+func (s *scoreboard) answered(status int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.result.Load.Replies[status]++
+}
+
+// sample adds the present number of open connections to their mean.
+func (s *scoreboard) sample() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.samples++
+	load := &s.result.Load
+	load.MeanOpen += (float64(load.Open) - load.MeanOpen) / float64(s.samples)
+}
+
+// snapshot shares no memory with the scoreboard.
+func (s *scoreboard) snapshot(elapsed time.Duration) Result {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.result
+	r.Elapsed = elapsed
+	r.Load.Replies = maps.Clone(r.Load.Replies)
+	for _, t := range []*Tally{&r.Regulars, &r.Newcomers} {
+		t.Latencies = slices.Clone(t.Latencies)
+		t.MissesBySecond, t.MissesByCause = maps.Clone(t.MissesBySecond), maps.Clone(t.MissesByCause)
+	}
+	return r
+}

@@ -1,0 +1,193 @@
+package drill
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"seawall/bench/internal/child"
+	"seawall/bench/internal/loopback"
+)
+
+// Patience is how long a visitor waits for a reply.
+const Patience = time.Second
+
+const (
+	longestDrill = 30 * time.Minute
+	largestCrowd = 1000
+	tick         = 100 * time.Millisecond
+	// For the standard streams, the poller, listeners and pipes.
+	spareDescriptors = 64
+)
+
+// Front prepares a proxy that listens on listen and forwards to origin. The
+// drill starts and stops it. A nil Front leaves the origin bare.
+type Front func(listen, origin netip.AddrPort) (*exec.Cmd, error)
+
+// Seawall is the Front that runs executable under the drills' limits, with the
+// given number of slots.
+func Seawall(executable string, slots int) Front {
+	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+		return exec.Command(executable, "--listen", listen.String(), "--upstream", origin.String(), "--shm", "off",
+			"--max-conns", strconv.Itoa(slots), "--rate", fmt.Sprintf("%d/s", Rate), "--max-body", strconv.Itoa(MaxBody)), nil
+	}
+}
+
+// Plan is one drill.
+type Plan struct {
+	Attack    Attack        // the zero value is no attack
+	Regulars  int           // each makes two requests a second, a tenth of them searches
+	Newcomers int           // each second
+	WarmUp    time.Duration // of visits before the attack, which do not count
+	Duration  time.Duration // of the attack
+	Progress  func(Result)  // if set, is called ten times a second by Run's goroutine
+}
+
+// NewPlan sets attack against the usual visitors.
+func NewPlan(attack Attack, duration time.Duration) Plan {
+	return Plan{Attack: attack, Regulars: 50, Newcomers: 20, WarmUp: time.Second, Duration: duration}
+}
+
+func (p Plan) check() error {
+	if p.Duration <= 0 || p.WarmUp < 0 || max(p.Duration, p.WarmUp) > longestDrill {
+		return fmt.Errorf("a drill must last more than 0s and at most %v, not %v after a warm-up of %v", longestDrill, p.Duration, p.WarmUp)
+	}
+	if min(p.Regulars, p.Newcomers) < 0 || max(p.Regulars, p.Newcomers) > largestCrowd {
+		return fmt.Errorf("a drill takes 0 to %d regulars and newcomers, not %d and %d", largestCrowd, p.Regulars, p.Newcomers)
+	}
+	return nil
+}
+
+// clientSockets is the most that the plan's clients hold at once.
+func (p Plan) clientSockets() int {
+	return p.Attack.connections + p.Regulars*connsPerRegular + p.Newcomers*int(Patience/time.Second) + 1
+}
+
+// descriptors is the open-file limit that the plan needs: without a proxy, both
+// ends of each connection are in this process.
+func (p Plan) descriptors() int { return 2*p.clientSockets() + spareDescriptors }
+
+func openFileLimit() (int, error) {
+	var limit syscall.Rlimit // the Go runtime has already raised it as far as it goes
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return 0, fmt.Errorf("read the open-file limit: %w", err)
+	}
+	return int(min(limit.Cur, 1<<16)), nil
+}
+
+// Run starts an origin and its front, plays the plan, and stops them both.
+func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
+	if err := plan.check(); err != nil {
+		return Result{}, err
+	}
+	limit, err := openFileLimit()
+	if err != nil {
+		return Result{}, err
+	}
+	if limit < plan.descriptors() {
+		return Result{}, fmt.Errorf("this drill needs %d open files and the limit is %d: raise it with ulimit -n", plan.descriptors(), limit)
+	}
+	originPort, err := loopback.Reserve()
+	if err != nil {
+		return Result{}, err
+	}
+	defer originPort.Close()
+	ctx, abort := context.WithCancelCause(ctx)
+	origin, err := startOrigin(ctx, originPort, limit-plan.clientSockets()-spareDescriptors)
+	if err != nil {
+		abort(err)
+		return Result{}, err
+	}
+	defer origin.running.Wait()
+	defer abort(nil)
+	if front == nil {
+		return play(ctx, site{originPort, origin}, plan)
+	}
+
+	frontPort, err := loopback.Reserve()
+	if err != nil {
+		return Result{}, err
+	}
+	defer frontPort.Close()
+	cmd, err := front(frontPort.Addr(), originPort.Addr())
+	if err != nil {
+		return Result{}, err
+	}
+	guarded := site{frontPort, origin}
+	proxy, err := child.Start(ctx, cmd, guarded.probe)
+	if err != nil {
+		return Result{}, err
+	}
+	defer proxy.Stop()
+	defer abort(nil) // so that the proxy has no request left to drain
+	go func() {
+		<-proxy.Exited()
+		abort(proxy.Err())
+	}()
+	return play(ctx, guarded, plan)
+}
+
+// probe succeeds once the site relays a page of the drill's own origin.
+func (s site) probe(ctx context.Context) error {
+	v := visitor{site: s, client: loopback.Client{Group: probeGroup}}
+	return v.visit(ctx, pagePath, time.Now().Add(Patience))
+}
+
+// run is a plan being played.
+type run struct {
+	plan  Plan
+	site  site
+	start time.Time // of the attack
+	score *scoreboard
+}
+
+func play(ctx context.Context, s site, plan Plan) (Result, error) {
+	r := &run{plan, s, time.Now().Add(plan.WarmUp), newScoreboard()}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		var visitors, attackers sync.WaitGroup
+		// The attack lasts until the last visit has ended, which would otherwise
+		// be let off. Visits end within Patience of the plan's duration.
+		attacking, stop := context.WithCancel(ctx)
+		attackers.Go(func() { r.attack(attacking) })
+		visitors.Go(func() { r.regulars(ctx) })
+		visitors.Go(func() { r.newcomers(ctx) })
+		sleep(ctx, time.Until(r.start.Add(plan.Duration)))
+		visitors.Wait()
+		stop()
+		attackers.Wait()
+	}()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return r.score.snapshot(plan.Duration), context.Cause(ctx)
+		case <-ticker.C:
+		}
+		elapsed := time.Since(r.start)
+		if elapsed > 0 && elapsed < plan.Duration {
+			r.score.sample()
+		}
+		if elapsed > 0 && plan.Progress != nil {
+			plan.Progress(r.score.snapshot(min(elapsed, plan.Duration)))
+		}
+	}
+}
+
+// sleep reports whether ctx is still live after d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,103 @@
+package child
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// CPU is the user and system time spent so far by all threads of the process
+// and of its workers.
+func (p *Process) CPU() (time.Duration, error) {
+	pids, err := p.group()
+	if err != nil {
+		return 0, err
+	}
+	var total time.Duration
+	for _, pid := range pids {
+		// What clock_getcpuclockid(3) returns: the scheduler's count in
+		// nanoseconds, where /proc/PID/stat has steps of 10 ms.
+		const schedulerClock = 2
+		var spent unix.Timespec
+		if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent); err != nil {
+			return 0, fmt.Errorf("CPU time of process %d: %w", pid, err)
+		}
+		total += time.Duration(spent.Nano())
+	}
+	return total, nil
+}
+
+// Memory is a reading in bytes.
+type Memory struct {
+	Total    int64 // proportional set size, in which a shared page counts once
+	Private  int64 // the part of Total that is neither a file nor a shared table
+	Resident int64 // resident set size
+	Peak     int64 // the highest that Resident has been
+}
+
+// Memory sums over the process and its workers.
+func (p *Process) Memory() (Memory, error) {
+	pids, err := p.group()
+	if err != nil {
+		return Memory{}, err
+	}
+	return MemoryOf(pids...)
+}
+
+// MemoryOf sums over the given processes.
+func MemoryOf(pids ...int) (Memory, error) {
+	var m Memory
+	for _, pid := range pids {
+		for file, fields := range map[string]map[string]*int64{
+			"smaps_rollup": {"Pss": &m.Total, "Pss_Anon": &m.Private},
+			"status":       {"VmRSS": &m.Resident, "VmHWM": &m.Peak},
+		} {
+			path := fmt.Sprintf("/proc/%d/%s", pid, file)
+			text, err := os.ReadFile(path)
+			if err != nil {
+				return Memory{}, err
+			}
+			for name, sum := range fields {
+				size, ok := sizeField(string(text), name)
+				if !ok {
+					return Memory{}, fmt.Errorf("%s has no %s line", path, name)
+				}
+				*sum += size
+			}
+		}
+	}
+	return m, nil
+}
+
+// sizeField finds a line such as "Pss:  12 kB" and returns it in bytes.
+func sizeField(text, name string) (int64, bool) {
+	for line := range strings.Lines(text) {
+		if f := strings.Fields(line); len(f) == 3 && f[0] == name+":" && f[2] == "kB" {
+			kib, err := strconv.ParseUint(f[1], 10, 48)
+			return int64(kib) << 10, err == nil
+		}
+	}
+	return 0, false
+}
+
+func (p *Process) group() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	var pids []int
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if leader, err := unix.Getpgid(pid); err == nil && leader == p.cmd.Process.Pid {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, p.Err()
+}

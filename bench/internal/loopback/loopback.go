@@ -1,0 +1,103 @@
+package loopback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Port is a free port of 127.0.0.1. It stays bound without listening, so the
+// kernel gives it to nobody else, while a server that sets SO_REUSEADDR can
+// listen on it.
+type Port struct {
+	fd   int
+	addr netip.AddrPort
+}
+
+// Reserve picks a port and holds it until Close.
+func Reserve() (*Port, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("reserve a loopback port: %w", err)
+	}
+	host := [4]byte{127, 0, 0, 1}
+	err = errors.Join(
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+		unix.Bind(fd, &unix.SockaddrInet4{Addr: host}))
+	bound, nameErr := unix.Getsockname(fd)
+	if err = errors.Join(err, nameErr); err != nil {
+		_ = unix.Close(fd)
+		return nil, fmt.Errorf("reserve a loopback port: %w", err)
+	}
+	port := uint16(bound.(*unix.SockaddrInet4).Port)
+	return &Port{fd, netip.AddrPortFrom(netip.AddrFrom4(host), port)}, nil
+}
+
+// Addr is where a server should listen.
+func (p *Port) Addr() netip.AddrPort { return p.addr }
+
+// Close gives the port up.
+func (p *Port) Close() error { return unix.Close(p.fd) }
+
+// Client is a simulated machine.
+type Client struct {
+	// Group and Index choose its address: 127.Group.0.0/16 holds a group.
+	Group byte
+	Index int
+	// Window, if set, fixes its receive buffer at that many bytes.
+	Window int
+}
+
+// GroupSize is the number of addresses in a group. Indexes past it wrap round.
+const GroupSize = 254 * 256
+
+func (c Client) addr() netip.Addr {
+	i := c.Index % GroupSize
+	return netip.AddrFrom4([4]byte{127, c.Group, byte(i / 254), byte(1 + i%254)})
+}
+
+// Dial connects from the client's own address.
+func (c Client) Dial(ctx context.Context, to *Port) (*net.TCPConn, error) {
+	dialer := net.Dialer{KeepAlive: -1, Control: c.prepare}
+	return dialer.DialTCP(ctx, "tcp4", netip.AddrPortFrom(c.addr(), 0), to.addr)
+}
+
+func (c Client) prepare(_, _ string, raw syscall.RawConn) error {
+	var err error
+	controlErr := raw.Control(func(fd uintptr) {
+		// Leaves the choice of port to connect, which is cheap; bind would
+		// search the whole range for a port that no socket uses.
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
+		if err == nil && c.Window > 0 {
+			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, c.Window)
+		}
+	})
+	return errors.Join(controlErr, err)
+}
+
+// Established reports whether the peer has neither closed nor reset conn,
+// without reading from it.
+func Established(conn *net.TCPConn) bool {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	established := false
+	_ = raw.Control(func(fd uintptr) {
+		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+		established = err == nil && info.State == unix.BPF_TCP_ESTABLISHED
+	})
+	return established
+}
+
+// Reset closes conn and leaves no queued bytes or TIME_WAIT entry to weigh on
+// the next measurement.
+func Reset(conn *net.TCPConn) {
+	_ = conn.SetLinger(0)
+	_ = conn.Close()
+}
