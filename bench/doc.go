@@ -1,0 +1,8 @@
+// Bench measures the built Seawall binary beside nginx and HAProxy, and prints
+// Markdown tables. docs/benchmarks.md gives the method.
+//
+// It starts every server that it loads, on loopback ports that it has reserved,
+// and takes no address. The proxy has one core; the load and the origin share
+// another. A run with a socket error or an unexpected status yields an error,
+// never a figure.
+package main

@@ -1,0 +1,75 @@
+package load
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// hey keeps no more results than this, and says nothing of the rest.
+const heyResults = 1_000_000
+
+func parseWrk(text string) (Report, error) {
+	var r Report
+	for line := range strings.Lines(text) {
+		var err error
+		switch f := strings.Fields(line); {
+		case len(f) < 2:
+		case f[0] == "Socket":
+			err = errors.New("the run had socket errors")
+		case f[0] == "99%":
+			r.P99, err = time.ParseDuration(f[1])
+		case f[1] == "requests":
+			r.Requests, err = strconv.Atoi(f[0])
+		case f[0] == "Non-2xx":
+			r.Refused, err = strconv.Atoi(f[len(f)-1])
+		case f[0] == "Requests/sec:":
+			r.PerSecond, err = strconv.ParseFloat(f[1], 64)
+		}
+		if err != nil {
+			return Report{}, err
+		}
+	}
+	return r, r.check()
+}
+
+func parseHey(text string) (Report, error) {
+	var r Report
+	for line := range strings.Lines(text) {
+		var err error
+		switch f := strings.Fields(line); {
+		case len(f) < 2:
+		case f[0] == "Error":
+			err = errors.New("the run had socket errors")
+		case len(f) == 4 && strings.TrimRight(f[0], "%") == "99": // some builds print "99%%"
+			r.P99, err = time.ParseDuration(f[2] + "s")
+		case len(f) == 3 && f[2] == "responses":
+			var status, count int
+			_, err = fmt.Sscanf(f[0]+f[1], "[%d]%d", &status, &count)
+			r.Requests += count
+			if status >= http.StatusBadRequest {
+				r.Refused += count
+			}
+		case f[0] == "Requests/sec:":
+			r.PerSecond, err = strconv.ParseFloat(f[1], 64)
+		}
+		if err != nil {
+			return Report{}, err
+		}
+	}
+	if r.Requests >= heyResults {
+		return Report{}, fmt.Errorf("only the first %d replies were counted: use a shorter round", heyResults)
+	}
+	return r, r.check()
+}
+
+func (r Report) check() error {
+	if r.Requests > 0 && r.Refused >= 0 && r.Refused <= r.Requests && r.P99 > 0 && r.PerSecond > 0 && !math.IsInf(r.PerSecond, 0) {
+		return nil
+	}
+	return errors.New("the report lacks a count of requests, a rate or a 99th percentile")
+}

@@ -1,0 +1,182 @@
+package proxy
+
+import (
+	"embed"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"text/template"
+	"time"
+)
+
+//go:embed *.conf
+var configs embed.FS
+
+// Debian builds nginx's TCP relay as a module of its own.
+const nginxStreamModule = "/usr/lib/nginx/modules/ngx_stream_module.so"
+
+// Settings is what all contenders are told alike.
+type Settings struct {
+	TCP        bool // relay bytes instead of HTTP
+	Rate       int  // requests from one address in each Per
+	Per        Unit
+	Burst      int
+	ConnRate   int // new connections a second from one address
+	ConnsPerIP int
+	MaxConns   int
+	MaxBody    int // 0 is no cap
+
+	HeaderTimeout, StallTimeout, IdleTimeout time.Duration
+
+	// Buffer, if set, sizes the peers' buffers for bodies of so many bytes, and
+	// has HAProxy too wait for a request's body.
+	Buffer int
+	// Splice lets HAProxy move large replies inside the kernel.
+	Splice bool
+	// Flags are for Seawall alone.
+	Flags []string
+}
+
+// Unit is a period, as all three contenders spell it.
+type Unit string
+
+// The periods that nginx can count over.
+const (
+	Second Unit = "s"
+	Minute Unit = "m"
+)
+
+// Place is where one instance listens, forwards and keeps its files.
+type Place struct {
+	Listen, Origin netip.AddrPort
+	Dir            string
+}
+
+// Contender is a proxy under test.
+type Contender struct {
+	Name    string
+	Program string
+	Peer    bool // not a build of Seawall
+	flags   []string
+	args    func(Place, Settings) ([]string, error)
+	version string // the argument that prints it
+}
+
+// Seawall is a build of Seawall, with flags to add to every run.
+func Seawall(name, path string, flags []string) (Contender, error) {
+	program, err := filepath.Abs(path)
+	if err == nil {
+		_, err = exec.LookPath(program)
+	}
+	if err != nil {
+		return Contender{}, fmt.Errorf("%w: `make build` makes bin/seawall", err)
+	}
+	return Contender{Name: name, Program: program, flags: flags, args: seawallArgs, version: "version"}, nil
+}
+
+// Nginx is the installed nginx.
+func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) }
+
+// HAProxy is the installed HAProxy.
+func HAProxy() (Contender, error) { return peer("haproxy", haproxyArgs) }
+
+// Origin is nginx as the cheapest origin there is. It answers /large with the
+// file "large" of its folder, and all else with SmallReply.
+func Origin() (Contender, error) { return peer("nginx", nginxArgs("origin.conf")) }
+
+// SmallReply is 65 bytes long.
+const SmallReply = "The quick brown fox jumps over the lazy dog, and then over again."
+
+func peer(name string, args func(Place, Settings) ([]string, error)) (Contender, error) {
+	program, err := exec.LookPath(name)
+	if err != nil {
+		// Only root has this folder on its PATH.
+		if program, err = exec.LookPath("/usr/sbin/" + name); err != nil {
+			return Contender{}, fmt.Errorf("%s is not installed: `make bench` installs it", name)
+		}
+	}
+	return Contender{Name: name, Program: program, Peer: true, args: args, version: "-v"}, nil
+}
+
+// Command writes the contender's configuration, and returns what runs it in the foreground.
+func (c Contender) Command(at Place, s Settings) (*exec.Cmd, error) {
+	args, err := c.args(at, s)
+	if err != nil {
+		return nil, fmt.Errorf("configure %s: %w", c.Name, err)
+	}
+	cmd := exec.Command(c.Program, append(args, c.flags...)...)
+	cmd.Env = append(os.Environ(), "TMPDIR="+at.Dir, "XDG_STATE_HOME="+at.Dir)
+	return cmd, nil
+}
+
+// Version is the first line of what the program says of itself.
+func (c Contender) Version() string {
+	out, err := exec.Command(c.Program, c.version).CombinedOutput()
+	if err != nil {
+		return "unknown version"
+	}
+	line, _, _ := strings.Cut(string(out), "\n")
+	line, _, _ = strings.Cut(line, " - ") // HAProxy adds its home page
+	return line
+}
+
+func seawallArgs(at Place, s Settings) ([]string, error) {
+	args := []string{
+		"--listen", at.Listen.String(), "--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
+		"--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP),
+		"--conn-rate", fmt.Sprintf("%d/s", s.ConnRate),
+	}
+	if s.TCP {
+		return append(append(args, "--mode", "tcp"), s.Flags...), nil
+	}
+	maxBody := "off"
+	if s.MaxBody > 0 {
+		maxBody = strconv.Itoa(s.MaxBody)
+	}
+	args = append(args, "--rate", fmt.Sprintf("%d/%s", s.Rate, s.Per), "--burst", strconv.Itoa(s.Burst), "--max-body", maxBody,
+		"--header-timeout", seconds(s.HeaderTimeout), "--min-rate-grace", seconds(s.StallTimeout), "--idle-timeout", seconds(s.IdleTimeout))
+	return append(args, s.Flags...), nil
+}
+
+func nginxArgs(config string) func(Place, Settings) ([]string, error) {
+	return func(at Place, s Settings) ([]string, error) {
+		path, err := writeConfig(config, at, s)
+		return []string{"-p", at.Dir, "-e", "stderr", "-c", path}, err
+	}
+}
+
+func haproxyArgs(at Place, s Settings) ([]string, error) {
+	path, err := writeConfig("haproxy.conf", at, s)
+	return []string{"-db", "-f", path}, err
+}
+
+func writeConfig(name string, at Place, s Settings) (string, error) {
+	all, err := template.New("").Funcs(template.FuncMap{
+		"seconds": seconds,
+		"add":     func(a, b int) int { return a + b },
+	}).ParseFS(configs, "*.conf")
+	if err != nil {
+		return "", err
+	}
+	values := struct {
+		Place
+		Settings
+		Root                bool
+		StreamModule, Reply string
+	}{Place: at, Settings: s, Root: os.Geteuid() == 0, Reply: SmallReply}
+	if _, err := os.Stat(nginxStreamModule); err == nil && s.TCP {
+		values.StreamModule = nginxStreamModule
+	}
+	var text strings.Builder
+	if err := all.ExecuteTemplate(&text, name, values); err != nil {
+		return "", err
+	}
+	path := filepath.Join(at.Dir, name)
+	return path, os.WriteFile(path, []byte(text.String()), 0o600)
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%ds", d/time.Second) }

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"seawall/bench/internal/child"
+	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
+)
+
+const (
+	heldConns = 9000
+	// nginx closes idle connections once 15/16 of its slots are taken, and
+	// HAProxy wants two descriptors for each: this suits both under 20,000.
+	heldSlots = 9700
+	settle    = time.Second
+)
+
+// holding brings a new connection into the state that is to be weighed.
+type holding struct {
+	title string
+	enter func(net.Conn) error
+}
+
+func (l *lab) memory(ctx context.Context) error {
+	origin, err := l.startOrigin(ctx)
+	if err != nil {
+		return err
+	}
+	defer origin.stop()
+	conns := l.scaled(heldConns)
+	t := newTable(l.out, "Memory", fmt.Sprintf("Growth of a new process with %s connections, each from an address of its own.", count(conns)),
+		"Connections", "Proxy", "Before", "After", "Bytes each", "Bytes each, without shared tables")
+	var failures []error
+	for _, h := range []holding{
+		{"Unfinished heads", func(conn net.Conn) error { _, err := io.WriteString(conn, openHead); return err }},
+		{"Idle keep-alives", func(conn net.Conn) error { return exchange(conn, http.StatusOK) }},
+	} {
+		for _, c := range l.contenders {
+			before, after, err := l.weigh(ctx, c, origin.port, h, conns)
+			if err != nil {
+				failures = append(failures, fmt.Errorf("%s, %s: %w", h.title, c.Name, err))
+				continue
+			}
+			t.row(h.title, c.Name, mebibytes(before.Total), mebibytes(after.Total),
+				count((after.Total-before.Total)/int64(conns)), count((after.Private-before.Private)/int64(conns)))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (l *lab) weigh(ctx context.Context, c proxy.Contender, origin *loopback.Port, h holding, conns int) (before, after child.Memory, err error) {
+	settings := openLimits(heldSlots)
+	settings.HeaderTimeout, settings.StallTimeout, settings.IdleTimeout = 10*time.Minute, 10*time.Minute, 10*time.Minute
+	s, err := l.startProxy(ctx, c, origin, settings)
+	if err != nil {
+		return before, after, err
+	}
+	defer s.stop()
+	if before, err = s.settledMemory(ctx); err != nil {
+		return before, after, err
+	}
+	var held []*net.TCPConn
+	for i := range conns {
+		conn, err := loopback.Client{Group: 1, Index: i}.Dial(ctx, s.port)
+		if err == nil {
+			defer loopback.Reset(conn)
+			held = append(held, conn)
+			err = h.enter(conn)
+		}
+		if err != nil {
+			return before, after, fmt.Errorf("connection %d: %w", i+1, err)
+		}
+	}
+	if after, err = s.settledMemory(ctx); err != nil {
+		return before, after, err
+	}
+	for i, conn := range held {
+		if !loopback.Established(conn) {
+			return before, after, fmt.Errorf("the proxy did not keep connection %d of %d", i+1, conns)
+		}
+	}
+	return before, after, nil
+}
+
+// settledMemory first has a request answered, which shows that every earlier
+// connection has left the kernel's backlog for the proxy.
+func (s server) settledMemory(ctx context.Context) (child.Memory, error) {
+	if err := s.expect(ctx, http.StatusOK); err != nil {
+		return child.Memory{}, err
+	}
+	time.Sleep(settle)
+	return s.Memory()
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"seawall/bench/drill"
+)
+
+// bare stands in the list of proxies for none at all. Only the drills use it.
+const bare = "none"
+
+type options struct {
+	sections []section
+	rows     []row
+	attacks  []numberedAttack
+	proxies  []string
+	binaries []string // each [NAME=]PATH
+	extra    []string // flags for Seawall
+
+	rounds                  int
+	duration, drillDuration time.Duration
+	scale                   float64
+}
+
+type numberedAttack struct {
+	number string
+	drill.Attack
+}
+
+func parseOptions(args []string, usage io.Writer) (options, error) {
+	var o options
+	var attacks []numberedAttack
+	for i, attack := range drill.Attacks() {
+		attacks = append(attacks, numberedAttack{strconv.Itoa(i + 1), attack})
+	}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	listFlag(flags, &o.sections, "only", "sections", sections(), func(s section) string { return s.name })
+	listFlag(flags, &o.rows, "rows", "speed rows", rows(), func(r row) string { return r.name })
+	listFlag(flags, &o.attacks, "drills", "drills", attacks, func(a numberedAttack) string { return a.number })
+	listFlag(flags, &o.proxies, "proxies", "proxies", []string{"seawall", "nginx", "haproxy", bare}, func(s string) string { return s })
+	flags.Func("binary", "a build of Seawall, as `[NAME=]PATH`; repeat it to compare builds (default bin/seawall)", func(s string) error {
+		o.binaries = append(o.binaries, s)
+		return nil
+	})
+	extra := flags.String("flags", "", "more `FLAGS` for every Seawall, separated by spaces")
+	flags.IntVar(&o.rounds, "rounds", 11, "interleaved rounds of each speed row")
+	flags.DurationVar(&o.duration, "duration", 2*time.Second, "of a round, in whole seconds")
+	flags.DurationVar(&o.drillDuration, "drill-duration", 20*time.Second, "of each attack")
+	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream and drills run")
+
+	err := flags.Parse(args)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		flags.SetOutput(usage)
+		flags.Usage()
+	case err != nil:
+	case flags.NArg() > 0:
+		err = fmt.Errorf("unexpected %q: bench takes only flags, which -h lists", flags.Arg(0))
+	case o.rounds < 1 || o.rounds > 1000:
+		err = fmt.Errorf("-rounds %d: want 1 to 1000", o.rounds)
+	case o.duration < time.Second || o.duration > time.Minute || o.duration%time.Second != 0:
+		err = fmt.Errorf("-duration %v: want whole seconds, from 1s to 60s", o.duration)
+	case o.drillDuration < time.Second || o.drillDuration > 30*time.Minute:
+		err = fmt.Errorf("-drill-duration %v: want 1s to 30m", o.drillDuration)
+	case o.scale >= 0.01 && o.scale <= 1:
+	default:
+		err = fmt.Errorf("-scale %v: want 0.01 to 1", o.scale)
+	}
+	if len(o.binaries) == 0 {
+		o.binaries = []string{"seawall=bin/seawall"}
+	}
+	o.extra = strings.Fields(*extra)
+	return o, err
+}
+
+// listFlag defines a flag that picks some of all by name. The default is all.
+func listFlag[T any](flags *flag.FlagSet, chosen *[]T, flagName, what string, all []T, name func(T) string) {
+	*chosen = all
+	var names []string
+	for _, item := range all {
+		names = append(names, name(item))
+	}
+	known := strings.Join(names, ",")
+	flags.Func(flagName, fmt.Sprintf("`LIST` of %s to run (default %s)", what, known), func(list string) error {
+		*chosen = nil
+		for want := range strings.SplitSeq(list, ",") {
+			i := slices.Index(names, strings.ToLower(strings.TrimSpace(want)))
+			if i < 0 {
+				return fmt.Errorf("%q is not among %s", want, known)
+			}
+			*chosen = append(*chosen, all[i])
+		}
+		return nil
+	})
+}
+
+// scaled is the share of a full-size count that this run uses.
+func (o options) scaled(full int) int { return int(float64(full) * o.scale) }

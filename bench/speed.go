@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"seawall/bench/internal/load"
+	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
+	"seawall/bench/internal/stats"
+)
+
+// runner is one contender in one row, with a value for each round.
+type runner struct {
+	proxy.Contender
+	server                  server
+	perCPUSecond, perSecond []float64
+	p99                     []time.Duration
+}
+
+func (l *lab) speed(ctx context.Context) error {
+	if len(l.contenders) == 0 {
+		return nil
+	}
+	origin, err := l.startOrigin(ctx)
+	if err != nil {
+		return err
+	}
+	defer origin.stop()
+	t := newTable(l.out, "Speed",
+		fmt.Sprintf("Medians of %d interleaved rounds of %v. The ratio is of requests per CPU-second, round by round, with its quartiles.", l.rounds, l.duration),
+		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
+	var failures []error
+	for _, r := range l.rows {
+		if err := l.speedRow(ctx, t, r, origin.port); err != nil && ctx.Err() == nil {
+			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Port) error {
+	var runners []*runner
+	for _, c := range l.contenders {
+		s, err := l.startProxy(ctx, c, origin, r.settings())
+		if err != nil {
+			return err
+		}
+		defer s.stop()
+		if r.refused {
+			_ = s.expect(ctx, http.StatusTooManyRequests) // nginx admits one more than its burst
+		}
+		// A round that does not count, to fill pools and caches.
+		if err := l.round(ctx, r, &runner{server: s}, time.Second); err != nil {
+			return fmt.Errorf("%s: %w", c.Name, err)
+		}
+		runners = append(runners, &runner{Contender: c, server: s})
+	}
+	rounds := l.rounds
+	if r.crossCheck {
+		rounds = 1
+	}
+	for round := range rounds {
+		for turn := range runners {
+			next := runners[(round+turn)%len(runners)]
+			if err := l.round(ctx, r, next, l.duration); err != nil {
+				return fmt.Errorf("%s, round %d: %w", next.Name, round+1, err)
+			}
+		}
+		fmt.Fprintf(l.progress, "%s %d/%d:", r.name, round+1, rounds)
+		for _, each := range runners {
+			fmt.Fprintf(l.progress, "  %s %s", each.Name, count(each.perCPUSecond[round]))
+		}
+		fmt.Fprintln(l.progress)
+	}
+	base := baseline(runners)
+	for _, each := range runners {
+		memory, err := each.server.Memory()
+		if err != nil {
+			return err
+		}
+		t.row(r.title, each.Name, count(stats.Median(each.perCPUSecond)), ratio(each, base),
+			count(stats.Median(each.perSecond)), milliseconds(stats.Median(each.p99)), mebibytes(memory.Total))
+	}
+	return nil
+}
+
+// round loads one contender once, and adds the figures to its own.
+func (l *lab) round(ctx context.Context, r row, into *runner, d time.Duration) error {
+	tool := load.Wrk
+	if r.crossCheck {
+		tool = load.Hey
+	}
+	before, err := into.server.CPU()
+	if err != nil {
+		return err
+	}
+	report, loadErr := tool(ctx, into.server.port, r.work, d, l.dir)
+	after, err := into.server.CPU()
+	if err := errors.Join(loadErr, err); err != nil {
+		return err
+	}
+	if err := r.checkStatuses(report); err != nil {
+		return err
+	}
+	if r.refused {
+		// wrk does not tell one refusal from another. A second try allows for a token that just came due.
+		if into.server.expect(ctx, http.StatusTooManyRequests) != nil {
+			if err := into.server.expect(ctx, http.StatusTooManyRequests); err != nil {
+				return err
+			}
+		}
+	}
+	into.perCPUSecond = append(into.perCPUSecond, float64(report.Requests)/(after-before).Seconds())
+	into.perSecond = append(into.perSecond, report.PerSecond)
+	into.p99 = append(into.p99, report.P99)
+	return nil
+}
+
+func (r row) checkStatuses(report load.Report) error {
+	// What a limit of one a minute may admit in the longest round, with its burst.
+	const admissible = 3
+	switch passed := report.Requests - report.Refused; {
+	case r.refused && passed > admissible:
+		return fmt.Errorf("%d of %d requests passed a spent limit", passed, report.Requests)
+	case !r.refused && report.Refused > 0:
+		return fmt.Errorf("%d of %d requests got a status of 400 or more", report.Refused, report.Requests)
+	}
+	return nil
+}
+
+// baseline is the peer with the better median, or without peers the first build of Seawall.
+func baseline(runners []*runner) *runner {
+	best := runners[0]
+	for _, r := range runners {
+		if r.Peer && (!best.Peer || stats.Median(r.perCPUSecond) > stats.Median(best.perCPUSecond)) {
+			best = r
+		}
+	}
+	return best
+}
+
+func ratio(r, base *runner) string {
+	if r == base {
+		return "1"
+	}
+	ratios := stats.Ratios(r.perCPUSecond, base.perCPUSecond)
+	if len(ratios) == 1 {
+		return fmt.Sprintf("%.2f", ratios[0])
+	}
+	return fmt.Sprintf("%.2f (%.2f to %.2f)", stats.Median(ratios), stats.Quantile(ratios, 0.25), stats.Quantile(ratios, 0.75))
+}
