@@ -1,0 +1,19 @@
+# Flags for the benchmark, as in: make bench ARGS='-only speed -rows get'
+ARGS ?=
+
+.PHONY: build test bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
+
+test:
+	.ci/install-packages redis-server redis-sentinel chromium curl git gcc
+	.ci/install-linter
+	CGO_ENABLED=0 go build ./...
+	go vet ./...
+	bin/golangci-lint run ./...
+	go test -race ./...
+
+bench: build
+	.ci/install-packages nginx haproxy wrk hey taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
+	go run ./bench $(ARGS)
