@@ -1,0 +1,292 @@
+package counters
+
+import "time"
+
+// Limit is a handle on one rate limit. A limit whose rate is off passes everything.
+type Limit struct {
+	table *Table
+	series
+	kind     kind
+	capacity int64 // zero when off
+	warnFrom int64
+	sharing
+	site *Limit // the same for each IPv6 /48
+
+	interval, fillTime time.Duration // of a greedy or leaky bucket
+	tick               time.Duration // of the others
+	period             int64         // in ticks
+
+	runs runs
+	spec LimitSpec
+}
+
+// Limit returns a handle. The same spec finds the same counts after a reload or a restart.
+func (t *Table) Limit(spec LimitSpec) *Limit {
+	l := t.newLimit(spec, false)
+	if spec.IPv6Sites && l.capacity > 0 {
+		spec.Rate.Count *= SiteMultiple
+		spec.Burst = l.capacity * SiteMultiple
+		spec.WarnAt = 0
+		if spec.Algorithm == LeakyBucket {
+			spec.Algorithm = TokenBucket
+		}
+		if spec.Sync == Strict {
+			spec.Sync = Async
+		}
+		l.site = t.newLimit(spec, true)
+	}
+	return l
+}
+
+func (t *Table) newLimit(spec LimitSpec, site bool) *Limit {
+	l := &Limit{table: t, spec: spec}
+	if spec.Rate.Off() {
+		return l
+	}
+	l.capacity = spec.capacity()
+	l.sharing = newSharing(spec.Sync, spec.OnRedisError, spec.DryRun, l.capacity)
+	l.runs = newRuns(spec.Rate)
+	l.warnFrom = l.capacity + 1
+	if spec.WarnAt > 0 {
+		l.warnFrom = ceilDiv(l.capacity*int64(spec.WarnAt), 100)
+	}
+	identity := []any{spec.Name, uint8(spec.Algorithm), int64(spec.Rate.Per), spec.DryRun, site}
+	periodsToFill := int64(1)
+	if !spec.isWindow() {
+		identity = append(identity, spec.Rate.Count, l.capacity)
+		periodsToFill = ceilDiv(l.capacity, spec.Rate.Count)
+	}
+	switch spec.Algorithm {
+	case TokenBucket, LeakyBucket:
+		l.kind, l.staleAfter = kindBucket, day
+		l.interval = spec.Rate.interval()
+		l.fillTime = time.Duration(l.capacity) * l.interval
+	default:
+		l.kind, l.staleAfter = kindSteps, 256*spec.Rate.Per
+		if spec.Algorithm == SlidingWindow {
+			l.kind = kindSliding
+		}
+		l.period = min(max(1, windowTicks/periodsToFill), int64(spec.Rate.Per))
+		l.tick = spec.Rate.Per / time.Duration(l.period)
+	}
+	l.tag = newTag(l.kind, identity...)
+	if site {
+		l.spec.Name += "/48"
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.limits[l.tag] = l
+	return l
+}
+
+// Spec returns what the handle was made from.
+func (l *Limit) Spec() LimitSpec { return l.spec }
+
+// Quota is how many requests at once a new client gets through: a window's count or a bucket's burst.
+func (l *Limit) Quota() int64 { return l.capacity }
+
+// intent is what a caller wants of a decision.
+type intent uint8
+
+const (
+	peek          intent = iota
+	take                 // spend, if this node may decide alone
+	takeAnyway           // spend, by this node's counts
+	takeUntallied        // the same, and never tell Redis, which may have counted it already
+)
+
+// Take spends one admission, if there is one.
+func (l *Limit) Take(k Key, now Instant) Decision {
+	if l.site != nil && k.isIPv6() {
+		return l.decideInSite(k, now, take)
+	}
+	return l.decide(k, now, take)
+}
+
+// Peek answers as Take would, and spends nothing. It never answers NeedRedis.
+// A refusal counts towards the client's run of refusals, as the caller is expected to act on it.
+func (l *Limit) Peek(k Key, now Instant) Decision { return l.decideInSite(k, now, peek) }
+
+// TakeUnsynced is Take for a caller that has waited SyncWait, or cannot wait. It follows OnRedisError.
+func (l *Limit) TakeUnsynced(k Key, now Instant) Decision {
+	if l.linkOf(l.table) != nil && l.onError != FailLocal {
+		return l.failed(l.capacity)
+	}
+	return l.decideInSite(k, now, takeAnyway)
+}
+
+// decideInSite charges a /48 only for what its addresses were admitted, so one address cannot spend it.
+func (l *Limit) decideInSite(k Key, now Instant, want intent) Decision {
+	if l.site == nil || !k.isIPv6() {
+		return l.decide(k, now, want)
+	}
+	site := k.masked(sitePrefix)
+	whole := l.site.decide(site, now, peek) // first, so that hopping between addresses fills no cells
+	if whole.Outcome != Refuse {
+		own := l.decide(k, now, want)
+		if want == peek || !own.Admitted() && own.Outcome != NeedRedis {
+			return own
+		}
+		if whole = l.site.decide(site, now, takeAnyway); whole.Outcome != Refuse {
+			return own
+		}
+		if own.Admitted() {
+			l.refund(k, now, true)
+		}
+	}
+	whole.Flood = false // the neighbours' traffic is no evidence against this address
+	return whole
+}
+
+func (l *Limit) freshState(now Instant) uint64 {
+	if l.kind == kindBucket {
+		return bucketState(now)
+	}
+	return packWindow(l.tickOf(now), 0)
+}
+
+func (l *Limit) decide(k Key, now Instant, want intent) Decision {
+	if l.capacity == 0 {
+		return Decision{}
+	}
+	link := l.linkOf(l.table)
+	if link != nil && l.onError != FailLocal && !link.healthy.Load() {
+		return l.failed(l.capacity)
+	}
+	for {
+		r, own := l.table.lookup(l.series, k, now)
+		if !own {
+			if r, own = l.place(k, now, want); r.cell == nil {
+				return l.decideWithoutCell(now)
+			}
+		}
+		if !own {
+			link = nil // an overflow cell is not this key's to report
+		}
+		if d, ok := l.decideCell(r, link, now, want); ok {
+			d.Flood = d.Flood && own
+			return d
+		}
+	}
+}
+
+// place finds a cell for a key that has none: its own, else a shared one, else none.
+func (l *Limit) place(k Key, now Instant, want intent) (r ref, own bool) {
+	if want == peek {
+		return ref{}, false
+	}
+	if r, own = l.table.obtain(l.series, k, l.freshState(now), now); !own {
+		r, _ = l.table.obtainShared(l.series, k, l.freshState(now), now)
+	}
+	return r, own
+}
+
+func (l *Limit) decideWithoutCell(now Instant) Decision {
+	s, _ := l.step(ref{}, l.freshState(now), now)
+	return l.admission(s)
+}
+
+func (l *Limit) step(r ref, state uint64, now Instant) (step, window) {
+	if l.kind == kindBucket {
+		return l.stepBucket(state, now), window{}
+	}
+	tick := l.tickOf(now)
+	w := l.readWindow(r, state, tick)
+	return l.stepWindow(w, tick, now), w
+}
+
+// decideCell fails if the cell changed under it.
+func (l *Limit) decideCell(r ref, link *Link, now Instant, want intent) (Decision, bool) {
+	state, ok := r.load(&r.state)
+	if !ok {
+		return Decision{}, false
+	}
+	var s step
+	var w window
+	if l.kind == kindBucket {
+		s = l.stepBucket(state, now)
+	} else {
+		s, w = l.step(r, state, now)
+	}
+	if s.used > l.capacity {
+		return l.refusal(r, s, now), true
+	}
+	if link != nil && want <= take && l.mayWait && link.healthy.Load() {
+		if l.mode == Strict && want == take {
+			return Decision{Outcome: NeedRedis}, true
+		}
+		if l.mode == Async && link.pastShare(tally(r.shared.Load()).unconfirmed(), l.capacity-s.used+1) {
+			link.hurry(r.cell)
+			return Decision{Outcome: Unsynced}, true
+		}
+	}
+	if want == peek {
+		return l.admission(s), true
+	}
+	if r.keep(ordinary, heatOf(s.used), s.idle, now) {
+		l.runs.settle(r, now)
+	}
+	if w.previous > 0 && (state^s.next)>>countBits != 0 {
+		l.savePrevious(r, state, w)
+	}
+	if !r.swap(&r.state, state, s.next) {
+		return Decision{}, false
+	}
+	if link != nil && want != takeUntallied {
+		link.count(r, 1, l.urgentFrom)
+	}
+	d := l.admission(s)
+	d.First = d.Warn && l.runs.warn(r, now)
+	return d, true
+}
+
+func (l *Limit) admission(s step) Decision {
+	d := Decision{Remaining: l.capacity - s.used, Reset: s.reset, Warn: s.used >= l.warnFrom}
+	if l.spec.Algorithm == LeakyBucket && s.reset > l.interval {
+		d.Outcome, d.Delay = Delay, s.reset-l.interval
+	}
+	return d
+}
+
+func (l *Limit) refusal(r ref, s step, now Instant) Decision {
+	first, flood := l.runs.refuse(r, s.idle, now)
+	return Decision{Outcome: Refuse, First: first, Flood: flood, RetryAfter: s.wait, Reset: s.reset}
+}
+
+// Refund gives back an admission that was just taken, for a request that another limit then refused.
+func (l *Limit) Refund(k Key, now Instant) {
+	if l.capacity == 0 {
+		return
+	}
+	link := l.linkOf(l.table)
+	if link != nil && l.onError == FailOpen && !link.healthy.Load() {
+		return // nothing was spent
+	}
+	if l.site != nil && k.isIPv6() {
+		l.site.refund(k.masked(sitePrefix), now, true)
+	}
+	inRedis := link != nil && l.mode == Strict && link.healthy.Load()
+	l.refund(k, now, !inRedis)
+	if inRedis {
+		link.submit(Question{limit: l, key: k, amount: -1})
+	}
+}
+
+func (l *Limit) refund(k Key, now Instant, tallied bool) {
+	r, ok := l.table.lookup(l.series, k, now)
+	if !ok {
+		return
+	}
+	r.update(&r.state, func(state uint64) uint64 {
+		switch {
+		case l.kind == kindBucket:
+			return (state - uint64(l.interval)) & payloadMask
+		case state&maxCount > 0:
+			return state - 1
+		}
+		return state
+	})
+	if link := l.linkOf(l.table); link != nil && tallied {
+		link.count(r, -1, l.urgentFrom)
+	}
+}

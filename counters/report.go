@@ -1,0 +1,276 @@
+package counters
+
+import (
+	"iter"
+	"time"
+)
+
+// Shape is how a limit's count is kept in Redis.
+type Shape uint8
+
+const (
+	ShapeBucket   Shape = iota + 1 // the time at which it is full
+	ShapeFixed                     // a start and a count
+	ShapeInterval                  // the same, losing Refill each period
+	ShapeSliding                   // the same, and the count before
+	ShapeGauge                     // a count for each node
+)
+
+// Level is a count in a form that does not depend on a cell's layout.
+type Level struct {
+	Time            Instant // when a bucket is full, when a window began, or when a gauge was read
+	Count, Previous int64
+}
+
+// Report is what this node has to tell Redis about one key.
+type Report struct {
+	Name     string
+	Series   uint64 // the limit's identity
+	Key      Key
+	Shape    Shape
+	Period   time.Duration // of a window, or between a bucket's tokens
+	Tick     time.Duration // the precision of a window's start
+	Capacity int64
+	Refill   int64
+
+	// Incarnation tells this cell from earlier ones of the same key, whose counts also began at zero.
+	Incarnation    uint16
+	Own, Confirmed uint32 // cumulative admissions, of TallyBits
+	View           Level  // the last known total with this node's admissions since; a gauge's own count
+	Ask            int    // 1 asks for one admission more, -1 gives one back
+
+	ref   ref
+	limit *Limit
+	gauge *Concurrency
+}
+
+// Total is Redis's answer to a Report.
+type Total struct {
+	Level          // of the cluster; a gauge's Count is that of the other nodes
+	Seen    uint32 // the cumulative admissions of this node that Level includes
+	Granted bool   // the admission that was asked for
+}
+
+// Changed yields a Report for each key that has changed since it was last settled, or only for the urgent ones.
+// Each must be passed to Settle or Retry. now is asked for each, since a round may take long.
+func (l *Link) Changed(urgentOnly bool, now func() Instant) iter.Seq[Report] {
+	t := l.table
+	set := t.changed
+	if urgentOnly {
+		set = t.urgent
+	}
+	return func(yield func(Report) bool) {
+		for i := range set.all() {
+			if !set.clear(i) {
+				continue
+			}
+			if report, ok := l.reportOn(&t.cells[i], urgentOnly, now()); ok && !yield(report) {
+				return
+			}
+		}
+	}
+}
+
+func (l *Link) reportOn(c *cell, urgent bool, now Instant) (Report, bool) {
+	r, tag, k, ok := c.read()
+	if !ok {
+		return Report{}, false
+	}
+	l.table.mu.RLock()
+	limit, gauge := l.table.limits[tag], l.table.gauges[tag]
+	l.table.mu.RUnlock()
+	switch {
+	case limit != nil && limit.mode != Local && !limit.isStale(c, now):
+		report, ok := limit.report(r, k, now)
+		return report, ok && (urgent || report.Own != report.Confirmed || l.resending.Load())
+	case gauge != nil && gauge.mode != Local:
+		return gauge.report(r, k, now)
+	case limit == nil && gauge == nil && isShareable(r, tag) && r.matters(tag, now):
+		l.note(c) // the limit is another process's, or this one has yet to load its policy
+	}
+	return Report{}, false
+}
+
+// isShareable reports whether a cell has ever been tallied or reported.
+func isShareable(r ref, tag uint64) bool {
+	word, ok := r.load(&r.shared)
+	return ok && word != 0 && kind(tag) <= kindSlots
+}
+
+// Resend marks every shared key that still matters as changed, for a Redis that may have lost them.
+// Until Resent is called, Changed also yields keys with nothing unconfirmed.
+func (l *Link) Resend(now Instant) {
+	l.resending.Store(true)
+	l.markAll(now, func(kind) bool { return true })
+}
+
+// Resent ends what Resend began.
+func (l *Link) Resent() { l.resending.Store(false) }
+
+// NeedsResend reports, once, that another process on this table has ended.
+func (l *Link) NeedsResend() bool { return l.resend.Swap(false) }
+
+// Renew marks the gauges that hold slots as changed, so that their keys do not expire.
+func (l *Link) Renew(now Instant) {
+	l.table.mu.RLock()
+	shared := false
+	for _, gauge := range l.table.gauges {
+		shared = shared || gauge.mode != Local
+	}
+	l.table.mu.RUnlock()
+	if shared {
+		l.markAll(now, func(k kind) bool { return k == kindSlots })
+	}
+}
+
+func (l *Link) markAll(now Instant, want func(kind) bool) {
+	t := l.table
+	for i := range t.cells {
+		r, tag, _, ok := t.cells[i].read()
+		if !ok || tag == t.slots.tag || !want(kind(tag)) {
+			continue
+		}
+		held := kind(tag) == kindSlots && r.state.Load()&payloadMask != 0
+		if held || isShareable(r, tag) && (kind(tag) == kindSlots || r.matters(tag, now)) {
+			t.changed.set(i)
+		}
+	}
+}
+
+func (l *Limit) report(r ref, k Key, now Instant) (Report, bool) {
+	// The tally is read first, so that the view holds every admission in it.
+	word, tallied := r.load(&r.shared)
+	state, ok := r.load(&r.state)
+	index, _ := l.table.index(r.cell)
+	report := Report{
+		Name: l.spec.Name, Series: l.tag, Key: k, Capacity: l.capacity, Refill: l.spec.Rate.Count,
+		Incarnation: uint16(index%shardCells)<<8 | uint16(r.stamp>>56),
+		Own:         uint32(tally(word).own()), Confirmed: uint32(tally(word).confirmed()),
+		ref: r, limit: l,
+	}
+	if l.kind == kindBucket {
+		report.Shape, report.Period, report.View.Time = ShapeBucket, l.interval, bucketFull(state, now)
+		return report, ok && tallied
+	}
+	switch l.spec.Algorithm {
+	case FixedWindow:
+		report.Shape = ShapeFixed
+	case IntervalBucket:
+		report.Shape = ShapeInterval
+	default:
+		report.Shape = ShapeSliding
+	}
+	w := l.readWindow(r, state&payloadMask, l.tickOf(now))
+	report.Period, report.Tick = l.tick*time.Duration(l.period), l.tick
+	report.View = Level{l.timeOf(w.start), w.count, w.previous}
+	return report, ok && tallied
+}
+
+func (c *Concurrency) report(r ref, k Key, now Instant) (Report, bool) {
+	state, ok := r.load(&r.state)
+	return Report{
+		Name: c.spec.Name, Series: c.tag, Key: k, Shape: ShapeGauge, Capacity: c.max,
+		View: Level{Time: now, Count: totalHeld(state)},
+		ref:  r, gauge: c,
+	}, ok
+}
+
+// Retry has a key reported again, after a sync that may or may not have reached Redis.
+func (l *Link) Retry(report *Report) { l.note(report.ref.cell) }
+
+// Settle takes Redis's answer into the key's cell. Answers may come twice and out of order.
+func (l *Link) Settle(report *Report, total Total, now Instant) {
+	r := report.ref
+	if report.gauge != nil {
+		report.gauge.settle(r, report.View.Count, total.Count, now)
+		return
+	}
+	report.limit.merge(r, total, now)
+	var next tally
+	r.update(&r.shared, func(word uint64) uint64 {
+		if next = tally(word); signed(uint64(total.Seen)-next.confirmed(), TallyBits) > 0 {
+			next = newTally(next.own(), uint64(total.Seen))
+		}
+		return uint64(next)
+	})
+	if next.unconfirmed() > 0 {
+		l.note(r.cell)
+	}
+	if next.unconfirmed() >= report.limit.urgentFrom {
+		l.hurry(r.cell)
+	}
+}
+
+func (c *Concurrency) settle(r ref, reported, elsewhere int64, now Instant) {
+	r.update(&r.shared, func(uint64) uint64 { return uint64(reported) })
+	r.update(&r.extra, func(uint64) uint64 {
+		return (now.coarse()<<heldBits | uint64(min(max(elsewhere, 0), maxHeld))) & payloadMask
+	})
+	if state, ok := r.load(&r.state); ok && totalHeld(state) != reported {
+		c.noteChange(r, totalHeld(state))
+	}
+}
+
+// merge raises the cell to the cluster's total plus what this node has admitted since.
+func (l *Limit) merge(r ref, total Total, now Instant) {
+	r.update(&r.state, func(state uint64) uint64 {
+		since := max(0, signed(tally(r.shared.Load()).own()-uint64(total.Seen), TallyBits))
+		if l.kind == kindBucket {
+			// Anything further ahead is the work of a clock that jumped.
+			full := min(total.Time, now.Add(2*maxFillTime)).Add(time.Duration(min(since, l.capacity)) * l.interval)
+			if full <= bucketFull(state, now) {
+				return state
+			}
+			r.keep(ordinary, 1, full, now)
+			return bucketState(full)
+		}
+		tick := l.tickOf(now)
+		own := l.readWindow(r, state, tick)
+		w := l.advance(window{l.tickOf(total.Time.Add(time.Microsecond)), total.Count, total.Previous}, tick)
+		if w.count == 0 && w.previous == 0 {
+			return state
+		}
+		recent := min(since, own.count)
+		w.count += recent
+		w.previous += min(since-recent, own.previous)
+		if apart := w.start - own.start; max(apart, -apart) <= 2+int64(StartLeeway/l.tick) {
+			w.count, w.previous = max(w.count, own.count), max(w.previous, own.previous)
+		}
+		r.keep(ordinary, heatOf(w.count), l.idleAt(w), now)
+		if w.previous > 0 {
+			l.savePrevious(r, state, w)
+		}
+		return packWindow(w.start, w.count)
+	})
+}
+
+// StartLeeway is how far apart, beyond two ticks, two nodes may put the start of one window.
+const StartLeeway = 5 * time.Millisecond
+
+// UnsentBans yields the automatic bans made on this node that Redis does not have, or with all, every ban.
+func (l *Link) UnsentBans(all bool, now Instant) iter.Seq[Ban] {
+	return func(yield func(Ban) bool) {
+		l.scores.listed(func(_ int, r ref, k Key) bool {
+			b := banIn(r)
+			return b.until <= now || !b.unsent && !all || yield(Ban{k, b.until, b.strikes})
+		})
+	}
+}
+
+// AdoptBan enforces a ban that Redis holds, and reports whether it is news to this node.
+func (l *Link) AdoptBan(b Ban, now Instant) (news bool) {
+	if b.Until <= now {
+		return false
+	}
+	r, ok := l.table.obtain(l.scores.series, b.Key, 0, now)
+	if !ok {
+		return false
+	}
+	r.update(&r.shared, func(word uint64) uint64 {
+		old := unpackBan(word)
+		news = old.until <= now
+		return ban{max(old.until, b.Until), max(old.strikes, b.Strikes), false, Tightened}.pack()
+	})
+	l.scores.enforce(r, b.Key, b.Until, now)
+	return news
+}
