@@ -1,0 +1,163 @@
+package eventlog
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	infoPerSecond     = 100
+	warningsPerSecond = 50
+	queueLength       = 1024
+	// flushTimeout bounds the wait at exit for a reader that has stopped.
+	flushTimeout = 2 * time.Second
+)
+
+// Log is a destination for events.
+type Log struct {
+	// Events is capped. Its Enabled reports false while the cap is spent, and counts that as a dropped line.
+	Events *slog.Logger
+	// Lifecycle has no cap per second. It is for lines that no client can cause, such as start and reload.
+	Lifecycle *slog.Logger
+
+	now            func() time.Time
+	info, warnings allowance
+	queue          chan []byte
+	dropped        atomic.Uint64
+	// direct writes past the queue, so only the writing goroutine uses it.
+	direct *slog.Logger
+	last   chan slog.Record
+	done   chan struct{}
+}
+
+// Start returns a log that writes to out until [Log.Close].
+func Start(out io.Writer, now func() time.Time) *Log {
+	l := &Log{
+		now:      now,
+		info:     allowance{perSecond: infoPerSecond, queueShare: queueLength / 2},
+		warnings: allowance{perSecond: warningsPerSecond, queueShare: queueLength * 3 / 4},
+		queue:    make(chan []byte, queueLength),
+		direct:   slog.New(slog.NewTextHandler(out, nil)),
+		last:     make(chan slog.Record, 1),
+		done:     make(chan struct{}),
+	}
+	queued := slog.NewTextHandler(queueWriter{l}, nil)
+	l.Events, l.Lifecycle = slog.New(capped{queued, l}), slog.New(queued)
+	go l.write(out)
+	return l
+}
+
+// Close writes what is queued and then, unless message is empty, a last line.
+func (l *Log) Close(message string, details ...any) {
+	record := slog.NewRecord(l.now(), slog.LevelInfo, message, 0)
+	record.Add(details...)
+	l.last <- record
+	select {
+	case <-l.done:
+	case <-time.After(flushTimeout):
+	}
+}
+
+// write ignores errors: there is nowhere left to report them.
+func (l *Log) write(out io.Writer) {
+	defer close(l.done)
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case line := <-l.queue:
+			_, _ = out.Write(line)
+		case <-ticker.C:
+			l.reportDropped()
+		case record := <-l.last:
+			for range len(l.queue) {
+				_, _ = out.Write(<-l.queue)
+			}
+			l.reportDropped()
+			if record.Message != "" {
+				_ = l.direct.Handler().Handle(context.Background(), record)
+			}
+			return
+		}
+	}
+}
+
+func (l *Log) reportDropped() {
+	if count := l.dropped.Swap(0); count > 0 {
+		l.direct.Warn("too many events; some were not logged", "dropped", count)
+	}
+}
+
+// admits reports whether a line of this level may be written now, and counts it as dropped if not.
+func (l *Log) admits(level slog.Level, spend int) bool {
+	share := &l.info
+	if level >= slog.LevelWarn {
+		share = &l.warnings
+	}
+	if len(l.queue) < share.queueShare && share.take(l.now().Unix(), spend) {
+		return true
+	}
+	l.dropped.Add(1)
+	return false
+}
+
+// allowance is the lines that one class of events has left in the present second.
+type allowance struct {
+	perSecond, queueShare int
+
+	mu     sync.Mutex
+	second int64
+	spent  int
+}
+
+func (a *allowance) take(second int64, lines int) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if second != a.second {
+		a.second, a.spent = second, 0
+	}
+	if a.spent >= a.perSecond {
+		return false
+	}
+	a.spent += lines
+	return true
+}
+
+type queueWriter struct{ log *Log }
+
+func (w queueWriter) Write(line []byte) (int, error) {
+	select {
+	case w.log.queue <- bytes.Clone(line):
+	default:
+		w.log.dropped.Add(1)
+	}
+	return len(line), nil
+}
+
+// capped is a handler under the log's allowances.
+type capped struct {
+	next slog.Handler
+	log  *Log
+}
+
+func (h capped) Enabled(ctx context.Context, level slog.Level) bool {
+	return h.next.Enabled(ctx, level) && h.log.admits(level, 0)
+}
+
+func (h capped) Handle(ctx context.Context, record slog.Record) error {
+	if !h.log.admits(record.Level, 1) {
+		return nil
+	}
+	return h.next.Handle(ctx, record)
+}
+
+func (h capped) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return capped{h.next.WithAttrs(attrs), h.log}
+}
+
+func (h capped) WithGroup(name string) slog.Handler { return capped{h.next.WithGroup(name), h.log} }

@@ -1,0 +1,8 @@
+// Package configs turns flags, the environment and the policy file into each package's options.
+//
+//   - One table describes every setting. It drives the flags, the variables, the file's top-level keys
+//     and the help, so they cannot drift apart.
+//   - A flag beats the environment, which beats the file. A list is replaced whole, never merged.
+//   - An error says where the value was given, what it was, and a right form. It never holds a password.
+//   - Loading opens no socket, and a [Config] is never changed once it has been returned.
+package configs

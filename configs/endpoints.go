@@ -1,0 +1,83 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
+
+// splitEndpoint reads host:port, in which the host may be empty.
+func splitEndpoint(s string) (host string, port uint64, ok bool) {
+	host, service, err := net.SplitHostPort(s)
+	if err != nil {
+		return "", 0, false
+	}
+	if port, err = strconv.ParseUint(service, 10, 16); err != nil {
+		return "", 0, false
+	}
+	_, err = netip.ParseAddr(host)
+	isName := hostName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
+	return host, port, host == "" || err == nil || isName
+}
+
+func parseListen(s string) (string, error) {
+	if !strings.Contains(s, ":") {
+		s = ":" + s
+	}
+	host, port, ok := splitEndpoint(strings.TrimPrefix(s, "*"))
+	if !ok {
+		return "", errors.New("want an address such as :8080, 127.0.0.1:8080 or [::1]:8080")
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+}
+
+const unixPrefix = "unix:"
+
+// parseUpstream returns host:port or unix:PATH.
+func parseUpstream(s string) (string, error) {
+	const longestSocketPath = 107
+	if socket, isUnix := strings.CutPrefix(s, unixPrefix); isUnix {
+		if socket = strings.TrimPrefix(socket, "//"); socket == "" || len(socket) > longestSocketPath {
+			return "", fmt.Errorf("want a socket path of up to %d bytes, such as unix:/run/app.sock", longestSocketPath)
+		}
+		return unixPrefix + socket, nil
+	}
+	if scheme, rest, isURL := strings.Cut(s, "://"); isURL {
+		s = strings.TrimSuffix(rest, "/")
+		switch {
+		case strings.EqualFold(scheme, "https"):
+			return "", errors.New("TLS to the upstream is not supported; give its plain port, such as http://127.0.0.1:3000")
+		case !strings.EqualFold(scheme, "http"):
+			s = ""
+		case strings.ContainsAny(s, "/?#@"):
+			return "", errors.New("requests are forwarded as they came, so want only a host and port, such as http://127.0.0.1:3000")
+		case !strings.Contains(s[strings.LastIndex(s, "]")+1:], ":"):
+			s += ":80"
+		}
+	}
+	host, port, ok := splitEndpoint(s)
+	if !ok || port == 0 {
+		return "", errors.New("want an address such as 127.0.0.1:3000, http://app.internal:3000 or unix:/run/app.sock")
+	}
+	if host == "" {
+		host = "localhost"
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+}
+
+// reaches reports whether a connection to the upstream server plainly arrives at the listener.
+func reaches(server, listener string) bool {
+	serverHost, serverPort, _ := splitEndpoint(server)
+	host, port, _ := splitEndpoint(listener)
+	if port == 0 || port != serverPort {
+		return false
+	}
+	isLocal := serverHost == "localhost" || serverHost == "127.0.0.1"
+	return host == serverHost || (host == "" || host == "0.0.0.0") && isLocal || host == "" && serverHost == "::1"
+}

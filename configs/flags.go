@@ -1,0 +1,130 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+const variablePrefix = "SEAWALL_"
+
+// given holds what one source says, by the setting's name.
+type given map[string][]text
+
+// Flags collects the settings on a command line. They are parsed when a [Loader] loads them.
+type Flags struct{ given given }
+
+// AddFlags adds a flag for every setting to the set.
+func AddFlags(set *pflag.FlagSet) *Flags {
+	flags := &Flags{given: given{}}
+	for _, s := range new(values).table().all() {
+		collect := func(value string) error {
+			if !s.is(repeatable) {
+				delete(flags.given, s.name)
+			}
+			flags.given[s.name] = append(flags.given[s.name], split(s, value, s.flag())...)
+			return nil
+		}
+		set.Func(s.name, s.help, collect)
+		if s.arg == "" {
+			set.Lookup(s.name).NoOptDefVal = "on"
+		}
+	}
+	return flags
+}
+
+// split cuts the value of a list at its commas.
+func split(s *setting, value, where string) []text {
+	if !s.is(repeatable) {
+		return []text{{value: value, where: where}}
+	}
+	var texts []text
+	for item := range strings.SplitSeq(value, ",") {
+		texts = append(texts, text{value: strings.TrimSpace(item), where: where})
+	}
+	return texts
+}
+
+// fromEnvironment reads the SEAWALL_ variables. An empty one counts as unset.
+func fromEnvironment(environ []string) (given, error) {
+	settings := map[string]*setting{}
+	var keys []string
+	for _, s := range new(values).table().all() {
+		settings[s.variable()] = s
+		keys = append(keys, strings.ToUpper(s.key()))
+	}
+	found := given{}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		key, isOurs := strings.CutPrefix(name, variablePrefix)
+		if value = strings.TrimSpace(value); !isOurs || value == "" {
+			continue
+		}
+		if s := settings[name]; s != nil {
+			found[s.name] = split(s, value, name)
+		} else if meant, isClose := nearest(key, keys); isClose {
+			// Only near misses: Kubernetes sets SEAWALL_PORT and the like for a service of that name.
+			return nil, fmt.Errorf("unknown variable %s; did you mean %s?", name, variablePrefix+meant)
+		}
+	}
+	return found, nil
+}
+
+// FlagError rewords an error of the set's Parse, so that it says what to type and quotes no value.
+func FlagError(set *pflag.FlagSet, err error) error {
+	var (
+		unknown *pflag.NotExistError
+		bare    *pflag.ValueRequiredError
+		syntax  *pflag.InvalidSyntaxError
+	)
+	switch {
+	case errors.As(err, &unknown):
+		dashes, name := "--", unknown.GetSpecifiedName()
+		if short := unknown.GetSpecifiedShortnames(); short != "" {
+			dashes = "-"
+			name, _, _ = strings.Cut(short, "=")
+		}
+		var names []string
+		set.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		return fmt.Errorf("unknown flag %s%s; did you mean --%s?", dashes, Redact(name), suggestion(name, names))
+	case errors.As(err, &bare):
+		for _, s := range new(values).table().all() {
+			if s.name == bare.GetSpecifiedName() {
+				return fmt.Errorf("%s needs a value: %[1]s %s", s.flag(), s.arg)
+			}
+		}
+	case errors.As(err, &syntax):
+		name, _, _ := strings.Cut(syntax.GetSpecifiedFlag(), "=")
+		return fmt.Errorf("%q is not a flag; write it as in --rate 100/s", name)
+	}
+	return err
+}
+
+// WriteHelp lists the flags by topic.
+func WriteHelp(w io.Writer) {
+	const indent, width = 30, 110
+	for _, g := range new(values).table() {
+		fmt.Fprintf(w, "\n%s:\n", g.title)
+		for _, s := range g.settings {
+			words := strings.Fields(s.help)
+			if s.is(repeatable) {
+				words = append(words, "Repeatable.")
+			}
+			if initial := s.defaultText(); s.arg != "" && initial != "none" {
+				words = append(words, "(default: "+initial+")")
+			}
+			line := fmt.Sprintf("  %-*s", indent-3, s.flag()+" "+s.arg)
+			for _, word := range words {
+				if len(line)+len(word) >= width {
+					fmt.Fprintln(w, line)
+					line = strings.Repeat(" ", indent-1)
+				}
+				line += " " + word
+			}
+			fmt.Fprintln(w, line)
+		}
+	}
+}

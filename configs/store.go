@@ -1,0 +1,121 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// text is a value as it was typed.
+type text struct {
+	value string
+	// where names the flag, the variable, or the file, line and key.
+	where string
+	// dir is what a path is relative to; the working folder if empty.
+	dir string
+}
+
+func (t text) path() string {
+	if t.dir == "" || filepath.IsAbs(t.value) {
+		return t.value
+	}
+	return filepath.Join(t.dir, t.value)
+}
+
+// wrong makes the error for a value that cannot be used.
+func (t text) wrong(why error) error {
+	return fmt.Errorf("%s: %q: %w", t.where, Redact(t.value), why)
+}
+
+var (
+	userInfo      = regexp.MustCompile(`(?s)^([\w+.-]+://)?.*@`)
+	passwordField = regexp.MustCompile(`(?is)(pass\w*=).*`)
+)
+
+// Redact hides whatever may be a password in a URL, even a malformed one.
+func Redact(value string) string {
+	value = passwordField.ReplaceAllString(value, "${1}***")
+	if strings.HasSuffix(value, "=***") && !strings.Contains(value, "?") {
+		return "***" // the match may have cut through a login
+	}
+	return userInfo.ReplaceAllString(value, "${1}***@")
+}
+
+// A parser's error says what is wanted; the caller adds the place and the value.
+type parser[T any] func(string) (T, error)
+
+// store parses the texts of one setting into its field. Only a list gets more or less than one.
+type store func([]text) error
+
+func parse[T any](t text, p parser[T]) (T, error) {
+	value, err := p(strings.TrimSpace(t.value))
+	if err != nil {
+		return value, t.wrong(err)
+	}
+	return value, nil
+}
+
+func one[T any](field *T, p parser[T]) store {
+	return func(texts []text) (err error) {
+		*field, err = parse(texts[0], p)
+		return err
+	}
+}
+
+func maybe[T any](field *optional[T], p parser[T]) store {
+	return func(texts []text) error {
+		field.isSet = true
+		return one(&field.value, p)(texts)
+	}
+}
+
+func list[T any](field *[]T, p parser[T]) store {
+	return func(texts []text) error {
+		*field = nil
+		for _, t := range texts {
+			value, err := parse(t, p)
+			if err != nil {
+				return err
+			}
+			*field = append(*field, value)
+		}
+		return nil
+	}
+}
+
+func path(field *string) store {
+	return func(texts []text) error {
+		if texts[0].value == "" {
+			return texts[0].wrong(errors.New("want a path"))
+		}
+		*field = texts[0].path()
+		return nil
+	}
+}
+
+func pathOrOff(field *optional[string]) store {
+	return func(texts []text) error {
+		*field = optional[string]{isSet: true}
+		if isOff(texts[0].value) {
+			return nil
+		}
+		return path(&field.value)(texts)
+	}
+}
+
+func isOff(value string) bool { return strings.EqualFold(value, "off") }
+
+// orOff also takes "off", for the zero value.
+func orOff[T any](p parser[T]) parser[T] {
+	return func(s string) (value T, err error) {
+		if isOff(s) {
+			return value, nil
+		}
+		if value, err = p(s); err != nil {
+			err = fmt.Errorf("%w, or off", err)
+		}
+		return value, err
+	}
+}

@@ -1,0 +1,206 @@
+package configs
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"seawall/counters"
+)
+
+// values are the settings after parsing. Zero is off.
+type values struct {
+	config           string
+	listen, upstream []string
+	mode             string
+
+	maxConns          optional[int64]
+	connsPerIP        int64
+	connRate          counters.Rate
+	headerTimeout     time.Duration
+	idleTimeout       time.Duration
+	streamIdleTimeout time.Duration
+	firstByteTimeout  time.Duration
+	minRate           optional[int64]
+	minRateGrace      time.Duration
+
+	maxHeader, maxBody int64
+	body               string
+	spoolSize          int64
+	spoolDir           string
+	upstreamTimeout    time.Duration
+
+	rate     counters.Rate
+	burst    int64
+	riskSize optional[int64]
+	riskRate optional[counters.Rate]
+	dryRun   bool
+
+	trustedProxy, allow, deny  []addressEntry
+	trustedOnly, proxyProtocol bool
+	clientIPHeader             optional[string]
+	ipv6Prefix                 int64
+
+	redis, redisPrefix string
+	syncInterval       time.Duration
+	shm                optional[string]
+	maxKeys            int64
+	drainTimeout       time.Duration
+}
+
+// optional is a value whose default derives from other settings.
+type optional[T any] struct {
+	value T
+	isSet bool
+}
+
+func (o optional[T]) or(derived T) T {
+	if o.isSet {
+		return o.value
+	}
+	return derived
+}
+
+// setting is one row of the table.
+type setting struct {
+	name string
+	// arg names the value in the help; a switch has none.
+	arg string
+	// initial is the default as one would type it. A default that cannot be typed is told in derived.
+	initial, derived string
+	help             string
+	store            store
+	traits           trait
+}
+
+type trait uint8
+
+const (
+	// repeatable settings hold a list.
+	repeatable trait = 1 << iota
+	// perListener settings may also be given for one listener.
+	perListener
+	// needsRestart settings are read once, at the start.
+	needsRestart
+	// secret values may hold a password.
+	secret
+)
+
+func (s *setting) is(t trait) bool { return s.traits&t != 0 }
+func (s *setting) flag() string    { return "--" + s.name }
+func (s *setting) key() string     { return strings.ReplaceAll(s.name, "-", "_") }
+func (s *setting) variable() string {
+	return variablePrefix + strings.ToUpper(s.key())
+}
+
+// defaultText is the default as the help and the docs give it.
+func (s *setting) defaultText() string {
+	if text := s.initial + s.derived; text != "" {
+		return text
+	}
+	return "none"
+}
+
+type group struct {
+	title    string
+	settings []*setting
+}
+
+// table holds every setting, bound to the fields of one values.
+type table []group
+
+func (t table) all() []*setting {
+	var all []*setting
+	for _, g := range t {
+		all = append(all, g.settings...)
+	}
+	return all
+}
+
+func (t table) find(name string) *setting {
+	all := t.all()
+	return all[slices.IndexFunc(all, func(s *setting) bool { return s.name == name })]
+}
+
+func (v *values) table() table {
+	return table{
+		{"Where traffic comes from and goes", []*setting{
+			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
+				help: "Address to serve; without a host, both IP families."},
+			{name: "upstream", arg: "ADDR", traits: repeatable, store: list(&v.upstream, parseUpstream),
+				help: "Server to protect: host:port, http://host:port or unix:PATH."},
+			{name: "mode", arg: "http|tcp", initial: "http", traits: perListener, store: one(&v.mode, oneOf("http", "tcp")),
+				help: "tcp relays bytes, under the connection limits and deadlines."},
+			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.upstreamTimeout, orOff(parseDuration)),
+				help: "Longest wait for a reply's head, and between its bytes (streams aside)."},
+		}},
+		{"Connections and slow clients", []*setting{
+			{name: "max-conns", arg: "N", derived: "from the open-file limit", store: maybe(&v.maxConns, orOff(parseCount)),
+				help: "Client connections in all. At the cap, a newcomer replaces the least useful one."},
+			{name: "conns-per-ip", arg: "N", initial: "256", traits: perListener, store: one(&v.connsPerIP, orOff(parseCount)),
+				help: "Open connections per address, counted from accept."},
+			{name: "conn-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.connRate, orOff(parseRate)),
+				help: "New connections per address."},
+			{name: "header-timeout", arg: "D", initial: "10s", traits: perListener, store: one(&v.headerTimeout, orOff(parseDuration)),
+				help: "Time for a whole request head or PROXY line."},
+			{name: "idle-timeout", arg: "D", initial: "60s", traits: perListener, store: one(&v.idleTimeout, orOff(parseDuration)),
+				help: "Time between requests."},
+			{name: "stream-idle-timeout", arg: "D", initial: "1h", traits: perListener, store: one(&v.streamIdleTimeout, orOff(parseDuration)),
+				help: "Silence both ways in a WebSocket, an event stream or a TCP relay."},
+			{name: "first-byte-timeout", arg: "D", initial: "off", traits: perListener, store: one(&v.firstByteTimeout, orOff(parseDuration)),
+				help: "In tcp mode, time for a client to send its first byte."},
+			{name: "min-rate", arg: "BYTES/s", derived: "256B/s; off in tcp mode", traits: perListener, store: maybe(&v.minRate, orOff(parseByteRate)),
+				help: "Slowest a client may send a body or read a reply."},
+			{name: "min-rate-grace", arg: "D", initial: "15s", traits: perListener, store: one(&v.minRateGrace, parseDuration),
+				help: "Longest stall in sending that is forgiven."},
+		}},
+		{"Request size", []*setting{
+			{name: "max-header", arg: "SIZE", initial: "32KiB", store: one(&v.maxHeader, orOff(parseSize)),
+				help: "Largest request head."},
+			{name: "max-body", arg: "SIZE", initial: "10MiB", store: one(&v.maxBody, orOff(parseSize)),
+				help: "Largest request body."},
+			{name: "body", arg: "buffer|stream", initial: "buffer", store: one(&v.body, oneOf("buffer", "stream")),
+				help: "buffer asks the upstream only once the body is whole; stream sends it as it comes."},
+			{name: "spool-size", arg: "SIZE", initial: "1GiB", store: one(&v.spoolSize, orOff(parseSize)),
+				help: "Disk for large bodies, and for replies that a client reads slowly."},
+			{name: "spool-dir", arg: "DIR", derived: "the temp folder", store: path(&v.spoolDir),
+				help: "Where those are kept."},
+		}},
+		{"Request rate and risk", []*setting{
+			{name: "rate", arg: "RATE", initial: "100/s", store: one(&v.rate, orOff(parseRate)),
+				help: "Requests per address: the token bucket named ip."},
+			{name: "burst", arg: "N", derived: "the rate's count; twice that for a rate per second", store: one(&v.burst, parseCount),
+				help: "That bucket's capacity."},
+			{name: "risk-size", arg: "SIZE", derived: "50% of the body cap", store: maybe(&v.riskSize, orOff(parseSize)),
+				help: "A client over both this size and --risk-rate is refused, and held to less for a while."},
+			{name: "risk-rate", arg: "RATE", derived: "70% of the address rate", store: maybe(&v.riskRate, orOff(parseRate)),
+				help: "The rate of that joint rule."},
+			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
+				help: "Count and log what limits and risk would refuse, and let it pass."},
+		}},
+		{"Who the client is", []*setting{
+			{name: "trusted-proxy", arg: "CIDR|FILE", traits: repeatable | perListener, store: addresses(&v.trustedProxy),
+				help: "Peers that may name the client, such as a load balancer or CDN."},
+			{name: "trusted-only", initial: "off", traits: perListener, store: one(&v.trustedOnly, parseSwitch),
+				help: "Refuse every other peer."},
+			{name: "client-ip-header", arg: "NAME", derived: "X-Forwarded-For; none under the PROXY protocol", store: maybe(&v.clientIPHeader, parseClientIPHeader),
+				help: "Where a trusted proxy names the client: also Forwarded, CF-Connecting-IP, X-Real-IP."},
+			{name: "proxy-protocol", initial: "off", traits: perListener, store: one(&v.proxyProtocol, parseSwitch),
+				help: "Expect a PROXY v1 or v2 header from trusted peers."},
+			{name: "ipv6-prefix", arg: "N", initial: "64", store: one(&v.ipv6Prefix, parsePrefixLength),
+				help: "How many bits of an IPv6 address make one client."},
+			{name: "allow", arg: "CIDR|FILE", traits: repeatable, store: addresses(&v.allow),
+				help: "Addresses that are never limited. Allow beats deny."},
+			{name: "deny", arg: "CIDR|FILE", traits: repeatable, store: addresses(&v.deny),
+				help: "Addresses that are never admitted. Files are read again when they change."},
+		}},
+		{"The process", []*setting{
+			{name: "shm", arg: "FILE", derived: "one per user and first port, under /dev/shm", traits: needsRestart, store: pathOrOff(&v.shm),
+				help: "The counter table, which outlives a restart. off keeps it in private memory."},
+			{name: "max-keys", arg: "N", initial: "500000", traits: needsRestart, store: one(&v.maxKeys, parseCount),
+				help: "Size of that table."},
+			{name: "drain-timeout", arg: "D", initial: "30s", store: one(&v.drainTimeout, parseWait),
+				help: "How long open requests may take to finish after SIGTERM."},
+		}},
+	}
+}

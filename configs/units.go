@@ -1,0 +1,173 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"seawall/counters"
+)
+
+var amountAndUnit = regexp.MustCompile(`^(\d{1,19}(?:\.\d{1,9})?) ?([a-z]*)$`)
+
+// A bare k, m or g is binary, as in nginx.
+var sizeUnits = map[string]int64{
+	"": 1, "b": 1,
+	"k": 1 << 10, "ki": 1 << 10, "kib": 1 << 10, "kb": 1e3,
+	"m": 1 << 20, "mi": 1 << 20, "mib": 1 << 20, "mb": 1e6,
+	"g": 1 << 30, "gi": 1 << 30, "gib": 1 << 30, "gb": 1e9,
+	"t": 1 << 40, "ti": 1 << 40, "tib": 1 << 40, "tb": 1e12,
+}
+
+// scaled reads a positive amount of one of the units, rounded down.
+func scaled(s string, units map[string]int64) (int64, bool) {
+	match := amountAndUnit.FindStringSubmatch(strings.ToLower(s))
+	if match == nil {
+		return 0, false
+	}
+	unit := units[match[2]]
+	amount, _ := new(big.Rat).SetString(match[1])
+	if unit == 1 && strings.Contains(match[1], ".") {
+		return 0, false // 1.000 may mean a thousand
+	}
+	amount.Mul(amount, big.NewRat(unit, 1))
+	whole := new(big.Int).Quo(amount.Num(), amount.Denom())
+	return whole.Int64(), whole.Sign() > 0 && whole.BitLen() <= 60
+}
+
+func parseSize(s string) (int64, error) {
+	size, ok := scaled(s, sizeUnits)
+	if !ok {
+		return 0, errors.New("want a size above zero, such as 512, 2KiB or 10MB")
+	}
+	return size, nil
+}
+
+func formatSize(size int64) string {
+	if size == 0 {
+		return "off"
+	}
+	for _, unit := range []string{"TiB", "GiB", "MiB", "KiB", "GB", "MB", "kB"} {
+		if bytes := sizeUnits[strings.ToLower(unit)]; size%bytes == 0 {
+			return fmt.Sprint(size/bytes, unit)
+		}
+	}
+	return fmt.Sprint(size, "B")
+}
+
+func parseByteRate(s string) (int64, error) {
+	rate, ok := scaled(strings.TrimSuffix(strings.ToLower(s), "/s"), sizeUnits)
+	if !ok {
+		return 0, errors.New("want bytes per second, such as 256B/s or 2KiB/s")
+	}
+	return rate, nil
+}
+
+var timeUnits = map[string]int64{
+	"ms": int64(time.Millisecond), "s": int64(time.Second), "sec": int64(time.Second), "m": int64(time.Minute),
+	"min": int64(time.Minute), "h": int64(time.Hour), "d": int64(24 * time.Hour), "day": int64(24 * time.Hour), "days": int64(24 * time.Hour),
+}
+
+func parseDuration(s string) (time.Duration, error) {
+	const longest = 10 * 365 * 24 * time.Hour
+	d, err := time.ParseDuration(s)
+	if err != nil {
+		if nanoseconds, ok := scaled(s, timeUnits); ok {
+			d = time.Duration(nanoseconds)
+		}
+	}
+	if d < time.Millisecond || d > longest {
+		return 0, errors.New("want a time above zero with its unit, such as 500ms, 10s or 2h")
+	}
+	return d, nil
+}
+
+// parseWait reads a time that may be zero. Off waits for ever.
+func parseWait(s string) (time.Duration, error) {
+	if isOff(s) {
+		return math.MaxInt64, nil
+	}
+	if d, err := time.ParseDuration(s); err == nil && d == 0 {
+		return 0, nil
+	}
+	d, err := parseDuration(s)
+	if err != nil {
+		return 0, errors.New("want a time with its unit, such as 0s, 30s or 2m, or off")
+	}
+	return d, nil
+}
+
+func parseCount(s string) (int64, error) {
+	count, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 32)
+	if err != nil || count <= 0 {
+		return 0, fmt.Errorf("want a whole number from 1 to %d, such as 100", math.MaxInt32)
+	}
+	return count, nil
+}
+
+func parsePrefixLength(s string) (int64, error) {
+	bits, err := parseCount(strings.TrimPrefix(s, "/"))
+	if err != nil || bits > 128 {
+		return 0, errors.New("want a prefix length from 1 to 128, such as 64")
+	}
+	return bits, nil
+}
+
+func parseRate(s string) (counters.Rate, error) {
+	rate, err := counters.ParseRate(s)
+	if err != nil || rate.Count <= 0 {
+		return counters.Rate{}, errors.New("want a rate above zero, such as 100/s, 10/m, 5/10m or 20/day")
+	}
+	return rate, nil
+}
+
+func parseSwitch(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "on", "true", "yes", "1":
+		return true, nil
+	case "off", "false", "no", "0":
+		return false, nil
+	}
+	return false, errors.New("want on or off")
+}
+
+// oneOf reads one of the words, in any letter case.
+func oneOf(words ...string) parser[string] {
+	return func(s string) (string, error) {
+		if i := slices.IndexFunc(words, func(word string) bool { return strings.EqualFold(s, word) }); i >= 0 {
+			return words[i], nil
+		}
+		return "", fmt.Errorf("want %s", alternatives(words))
+	}
+}
+
+var plainName = regexp.MustCompile(`^\w[\w.:-]{0,63}$`)
+
+func parseName(s string) (string, error) {
+	if !plainName.MatchString(s) {
+		return "", errors.New("want a name of up to 64 letters, digits, dots, dashes and underscores, such as shop-eu")
+	}
+	return s, nil
+}
+
+var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
+
+func parseHeaderName(s string) (string, error) {
+	if !headerName.MatchString(s) {
+		return "", errors.New("want the name of a header, such as X-Real-IP")
+	}
+	return s, nil
+}
+
+func parseClientIPHeader(s string) (string, error) {
+	if isOff(s) || strings.EqualFold(s, "none") {
+		return "", nil
+	}
+	return parseHeaderName(s)
+}
