@@ -20,6 +20,7 @@ func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
 		{"memory", (*lab).memory},
+		{"keys", (*lab).keys},
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
 	}
