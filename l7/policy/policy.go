@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"time"
+
+	"seawall/counters"
+	"seawall/netedge"
+)
+
+// Policy is what all HTTP listeners share.
+type Policy struct {
+	Upstreams map[string]netedge.UpstreamOptions
+	// Routes are tried in order; a request that matches none takes Default.
+	Routes  []Route
+	Default Route
+	Limits  map[string]Limit
+	// Keys add to BuiltInKeys. One named visitor, with no source, sets that key's ValuesPerIP.
+	Keys map[string]Key
+	JWT  *JWT
+
+	Allow, Deny *netedge.AddrSet
+	IPv6Prefix  int
+	// ClientIPHeader is the field in which a trusted proxy names the client; none if empty.
+	ClientIPHeader string
+	MaxHeader      int64
+	SpoolSize      int64
+	SpoolDir       string
+
+	// StripHeaders are patterns for the request fields that are never forwarded.
+	StripHeaders []string
+	// ResponseHeaders replace the upstream's fields of the same names. An empty value only removes.
+	ResponseHeaders map[string]string
+	// CORSOrigins are patterns for the origins that may read Seawall's own replies.
+	CORSOrigins []string
+
+	// BanTime is the length of a first automatic ban.
+	BanTime time.Duration
+	// BanPrivate lets loopback and private addresses be banned too.
+	BanPrivate bool
+	// Secret signs the visitor cookie. Without one, cookies last as long as the policy.
+	Secret []byte
+	// OnRedisError is what the limits per address do while Redis cannot be asked.
+	OnRedisError counters.FailMode
+	// DryRun reports what limits, risk and bans would refuse, and lets it pass.
+	DryRun bool
+}
+
+// Route is the terms of one kind of request.
+type Route struct {
+	// Name is empty for the default route.
+	Name  string
+	Match Match
+	// Upstream is a key of Policy.Upstreams.
+	Upstream        string
+	UpstreamTimeout time.Duration
+	MaxBody         int64
+	// MaxBodyByType takes the place of MaxBody for media types such as multipart/form-data or image/*.
+	MaxBodyByType map[string]int64
+	// StreamBody forwards a body as it comes, rather than once it is whole.
+	StreamBody bool
+	// Rate and Burst make the token bucket per address. Routes share the default route's unless OwnRate is set.
+	Rate    counters.Rate
+	Burst   int64
+	OwnRate bool
+	// RiskSize and RiskRate are the baselines of the joint rule, which needs both.
+	RiskSize int64
+	RiskRate counters.Rate
+	// Limits are keys of Policy.Limits.
+	Limits []string
+
+	// Exempt skips limits and risk. The body cap and the signature stay.
+	Exempt bool
+	// Deny refuses every client that is not in AllowFrom.
+	Deny      bool
+	AllowFrom *netedge.AddrSet
+	Signature *Signature
+	Honeypot  *Honeypot
+	// FailureStatus lists the upstream's statuses that count against a client.
+	FailureStatus []int
+}
+
+// Match selects requests. Each part that is not empty must match, by any one of its patterns.
+type Match struct {
+	Hosts, Paths, Methods []string
+	// Query and Headers hold patterns by name. Every name must be present and match.
+	Query, Headers map[string][]string
+}
+
+// Honeypot answers a request that fills in a field which people never see.
+type Honeypot struct {
+	Field string
+	Reply Reply
+}
+
+// Reply is a canned answer.
+type Reply struct {
+	Status      int
+	ContentType string
+	Body        []byte
+}
