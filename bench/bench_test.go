@@ -2,6 +2,10 @@ package main
 
 import (
 	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -74,6 +78,42 @@ func TestCells(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+// The sections that need no other program run here at their smallest, against
+// the real binary. Only what does not depend on the machine's speed is checked.
+func TestSectionsRunAgainstTheBinary(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "seawall")
+	build := exec.Command("go", "build", "-o", binary, "../cmd/seawall")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	o, err := parseOptions([]string{"-only", "keys,stream,drills", "-drills", "4", "-drill-duration", "2s", "-scale", "0.01",
+		"-proxies", "seawall", "-binary", "built=" + binary}, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	l, err := newLab(o, &out, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(l.dir)
+	for _, s := range o.sections {
+		if err := s.run(l, t.Context()); err != nil {
+			t.Errorf("%s: %v", s.name, err)
+		}
+	}
+	for _, row := range []string{
+		`\| 100,000 \| 500ms \|.*\| 0 \(0.0000%\) \|`,
+		`\| built( \| [\d.]+ MiB){3} \|`,
+		`\| 4. slow readers \| built \|.* / 10 / 10 \| 200: 10 \|`,
+	} {
+		if !regexp.MustCompile(row).MatchString(out.String()) {
+			t.Errorf("no row matches %s in:\n%s", row, &out)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"seawall/bench/internal/load"
@@ -30,7 +31,10 @@ func (l *lab) speed(ctx context.Context) error {
 		return err
 	}
 	defer origin.stop()
-	t := newTable(l.out, "Speed",
+	// Held back until the end, so that the lines of progress do not split it.
+	var text strings.Builder
+	defer fmt.Fprint(l.out, &text)
+	t := newTable(&text, "Speed",
 		fmt.Sprintf("Medians of %d interleaved rounds of %v. The ratio is of requests per CPU-second, round by round, with its quartiles.", l.rounds, l.duration),
 		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
 	var failures []error
