@@ -1,0 +1,33 @@
+package netedge
+
+import (
+	"net/netip"
+
+	"github.com/gaissmai/bart"
+)
+
+// AddrSet is an immutable set of address ranges. A nil set is empty.
+type AddrSet struct {
+	table bart.Lite
+}
+
+// NewAddrSet returns the set of the given ranges, or nil if there are none.
+func NewAddrSet(ranges []netip.Prefix) *AddrSet {
+	if len(ranges) == 0 {
+		return nil
+	}
+	set := &AddrSet{}
+	for _, prefix := range ranges {
+		const mappedBits = 96
+		if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
+			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
+		}
+		set.table.Insert(prefix)
+	}
+	return set
+}
+
+// Contains reports whether an unmapped address lies in the set.
+func (s *AddrSet) Contains(addr netip.Addr) bool {
+	return s != nil && s.table.Contains(addr)
+}

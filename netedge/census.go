@@ -1,0 +1,34 @@
+package netedge
+
+// Census counts the client connections by state, and the refusals since the start by reason.
+type Census struct {
+	Heads, Serving, Idle, Closing int
+	// WouldRefuse counts what dry-run let pass.
+	Refused, WouldRefuse map[string]uint64
+}
+
+// Census visits every loop, after it has handled the events and deadlines that are due.
+func (e *Edge) Census() Census {
+	census := Census{Refused: map[string]uint64{}, WouldRefuse: map[string]uint64{}}
+	// The first visit may join a round of the loop that polled before the call.
+	e.onEachLoop(func(*loop) {})
+	e.onEachLoop(func(l *loop) {
+		for c := range l.clients {
+			switch c.state {
+			case awaitingProxyHeader, awaitingHead, readingHead:
+				census.Heads++
+			case serving:
+				census.Serving++
+			case idle:
+				census.Idle++
+			case closing:
+				census.Closing++
+			}
+		}
+		for reason, count := range l.refusals {
+			census.Refused[reason] += count.refused
+			census.WouldRefuse[reason] += count.dryRun
+		}
+	})
+	return census
+}

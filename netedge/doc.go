@@ -1,0 +1,14 @@
+// Package netedge owns the sockets: it accepts clients, keeps them in a waiting room until they have
+// something to say, enforces their deadlines, connects to upstreams and relays TCP. It knows no HTTP.
+//
+// Each core runs one epoll loop. A [Protocol] serves a connection in sequential code on a coroutine
+// of that loop, so:
+//
+//   - A socket belongs to one loop for life, and only that loop touches or closes it. [Conn.Wake] is
+//     the one method that other goroutines may call.
+//   - Nothing on a loop may block. Socket calls return [ErrAgain], and [Conn.Wait] suspends the
+//     coroutine until one of its sockets, its deadline or a Wake calls it back, perhaps for nothing.
+//   - A connection that is not being served has no coroutine, and no buffer beyond the bytes it sent.
+//   - Events carry a generation, because the kernel reuses descriptor numbers.
+//   - A limit or duration of zero is off.
+package netedge

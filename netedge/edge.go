@@ -1,0 +1,105 @@
+package netedge
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"seawall/counters"
+)
+
+// Options configure an [Edge].
+type Options struct {
+	Table *counters.Table
+	Log   *slog.Logger
+	// MaxConns caps the client connections of all listeners. At the cap a newcomer takes the place
+	// of the least useful connection, or is reset if all are useful.
+	MaxConns int
+	// Loops is the number of event loops; GOMAXPROCS if zero.
+	Loops int
+	// Clock is the table's clock if nil.
+	Clock func() counters.Instant
+}
+
+// Edge is a set of event loops and the listeners that feed them.
+type Edge struct {
+	table    *counters.Table
+	log      *slog.Logger
+	clock    func() counters.Instant
+	loops    []*loop
+	running  sync.WaitGroup
+	maxConns atomic.Int64
+	open     atomic.Int64
+	reported recentRefusals
+
+	mu        sync.Mutex
+	listeners []*Listener
+	servers   map[string]*server
+}
+
+// Start runs the event loops until [Edge.Shutdown].
+func Start(options Options) (*Edge, error) {
+	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, servers: map[string]*server{}}
+	if e.clock == nil {
+		e.clock = e.table.Now
+	}
+	e.SetMaxConns(options.MaxConns)
+	count := options.Loops
+	if count == 0 {
+		count = runtime.GOMAXPROCS(0)
+	}
+	for index := range count {
+		l, err := newLoop(e, index)
+		if err != nil {
+			for _, made := range e.loops {
+				made.release()
+			}
+			return nil, fmt.Errorf("starting an event loop: %w", err)
+		}
+		e.loops = append(e.loops, l)
+	}
+	for _, l := range e.loops {
+		e.running.Go(l.run)
+	}
+	return e, nil
+}
+
+// Loops returns the number of event loops, which bounds [Conn.Loop].
+func (e *Edge) Loops() int { return len(e.loops) }
+
+// SetMaxConns changes [Options.MaxConns].
+func (e *Edge) SetMaxConns(limit int) { e.maxConns.Store(int64(limit)) }
+
+// Shutdown stops accepting and lets open requests finish. When ctx ends it resets the connections
+// that remain, and returns their number. Call it once.
+func (e *Edge) Shutdown(ctx context.Context) (cut int) {
+	e.mu.Lock()
+	listeners := e.listeners
+	e.mu.Unlock()
+	for _, listener := range listeners {
+		listener.Close()
+	}
+	e.onEachLoop((*loop).drain)
+	for _, l := range e.loops {
+		select {
+		case <-l.drained:
+		case <-ctx.Done():
+		}
+	}
+	e.onEachLoop(func(l *loop) { cut += l.stop() })
+	e.running.Wait()
+	return cut
+}
+
+// onEachLoop runs work on one loop after the other, and returns when all have done it.
+func (e *Edge) onEachLoop(work func(*loop)) {
+	for _, l := range e.loops {
+		done := make(chan struct{})
+		if l.inbox.post(message{call: func() { work(l); close(done) }}) {
+			<-done
+		}
+	}
+}

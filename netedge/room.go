@@ -1,0 +1,153 @@
+package netedge
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"seawall/netedge/internal/proxyproto"
+)
+
+const (
+	headReadSize = 32 << 10
+	// drainGrace lets a request that is already on the wire be answered rather than cut by a close.
+	drainGrace = time.Second
+)
+
+// enter puts a connection in a state of the waiting room.
+func (l *loop) enter(c *Conn, state connState, timeout time.Duration) {
+	c.state = state
+	if l.draining && state != readingHead && (timeout <= 0 || timeout > drainGrace) {
+		timeout = drainGrace
+	}
+	if c.flushing {
+		timeout = settleEvery
+	}
+	l.timers.set(&c.Socket, After(l.now, timeout))
+	if state == idle && !c.flushing {
+		l.victims.addIdle(c, l.now)
+	} else {
+		l.victims.addStalled(c, l.now)
+	}
+}
+
+// park takes a served connection back, with the start of its next request if any came.
+func (l *loop) park(c *Conn, rest []byte) {
+	l.enter(c, idle, c.Rules().IdleTimeout)
+	if len(rest) > 0 {
+		l.hold(c, rest, c.Rules().Protocol.Scan(rest, 0))
+	}
+	if c.readable {
+		l.schedule(c)
+	}
+}
+
+// listen reads from a connection in the waiting room.
+func (l *loop) listen(c *Conn) {
+	n, err := c.Socket.Read(l.scratch[:headReadSize])
+	switch {
+	case errors.Is(err, ErrAgain):
+		return
+	case errors.Is(err, io.EOF) && c.flushing:
+		l.beginClosing(c)
+		return
+	case err != nil:
+		l.drop(c, (*Socket).Close)
+		return
+	}
+	data, seen := l.scratch[:n], len(c.pending)
+	if seen > 0 {
+		c.pending = append(c.pending, data...)
+		data = c.pending
+	}
+	if c.state == awaitingProxyHeader {
+		l.readProxyHeader(c, data)
+	} else {
+		l.examine(c, data, seen)
+	}
+	if c.readable && c.task == nil {
+		l.schedule(c)
+	}
+}
+
+// examine serves a connection if data begins with a whole head.
+func (l *loop) examine(c *Conn, data []byte, seen int) {
+	if head := c.Rules().Protocol.Scan(data, seen); head == HeadWhole {
+		l.start(c, data)
+	} else {
+		l.hold(c, data, head)
+	}
+}
+
+// hold keeps the bytes of an unfinished head. The header deadline of a new connection runs from
+// its accept, and otherwise from the head's first byte.
+func (l *loop) hold(c *Conn, data []byte, head HeadState) {
+	if len(c.pending) == 0 {
+		c.pending = append(c.pending, data...)
+	}
+	switch {
+	case head != HeadPartial:
+	case c.state == awaitingHead && c.destination == nil && !l.draining:
+		c.state = readingHead
+	case c.state != readingHead:
+		l.enter(c, readingHead, c.Rules().HeaderTimeout)
+	}
+}
+
+func (l *loop) readProxyHeader(c *Conn, data []byte) {
+	header, size, err := proxyproto.Parse(data)
+	if err != nil {
+		l.refuse(c.Peer(), causeProxyHeader)
+		l.drop(c, (*Socket).Reset)
+		return
+	}
+	if size == 0 {
+		l.hold(c, data, HeadAbsent)
+		return
+	}
+	rules := c.listener.rules.Load()
+	l.victims.remove(c)
+	destination := header.Destination
+	if header.Source.IsValid() {
+		var ok bool
+		if c.client, ok = l.admit(header.Source, rules); !ok {
+			l.drop(c, (*Socket).Reset)
+			return
+		}
+	} else {
+		destination = c.localAddr()
+	}
+	c.destination, c.pending = &destination, nil
+	// A balancer sends its header as it connects, which may be long before the client's first request.
+	l.enter(c, awaitingHead, rules.IdleTimeout)
+	l.examine(c, data[size:], 0)
+}
+
+// expire handles the deadline of a connection that no task is serving.
+func (l *loop) expire(c *Conn) {
+	switch {
+	case c.flushing:
+		c.reader.unsettled += settleEvery
+		l.checkFlush(c)
+	case c.state == readingHead:
+		l.refuse(c.Peer(), causeSlowHead)
+		if _, err := c.Send(c.Rules().Protocol.SlowHead(c)); err != nil {
+			l.drop(c, (*Socket).Reset)
+			return
+		}
+		l.beginClosing(c)
+	default:
+		// Browsers open connections that they never use, and would take a 408 for their next reply.
+		l.drop(c, (*Socket).Close)
+	}
+}
+
+// drain shortens the wait of connections that are between requests.
+func (l *loop) drain() {
+	l.draining = true
+	for c := range l.clients {
+		if !c.flushing && (c.state == idle || c.state == awaitingHead || c.state == awaitingProxyHeader) {
+			l.timers.set(&c.Socket, min(c.timer.deadline, l.now.Add(drainGrace)))
+		}
+	}
+}

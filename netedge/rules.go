@@ -1,0 +1,85 @@
+package netedge
+
+import (
+	"math"
+	"time"
+
+	"seawall/counters"
+)
+
+// Never is a deadline that does not come.
+const Never counters.Instant = math.MaxInt64
+
+// After returns the deadline that lies timeout after now, or [Never] if the timeout is off.
+func After(now counters.Instant, timeout time.Duration) counters.Instant {
+	if timeout <= 0 || timeout > Never.Sub(now) {
+		return Never
+	}
+	return now.Add(timeout)
+}
+
+// Rules are one listener's settings.
+type Rules struct {
+	Protocol Protocol
+
+	ConnsPerIP int
+	ConnRate   counters.Rate
+	IPv6Prefix int
+	// DryRun reports what ConnsPerIP and ConnRate would refuse, and admits it.
+	DryRun bool
+
+	Allow, Deny, Trusted *AddrSet
+	TrustedOnly          bool
+	ProxyProtocol        bool
+
+	HeaderTimeout     time.Duration
+	IdleTimeout       time.Duration
+	StreamIdleTimeout time.Duration
+	// MinRate is in bytes per second.
+	MinRate      int64
+	MinRateGrace time.Duration
+}
+
+// activeRules are Rules bound to the counter table.
+type activeRules struct {
+	Rules
+	connRate *counters.Limit
+}
+
+// Protocol serves the connections of a listener.
+type Protocol interface {
+	// Scan says how far a request head has come. The first seen bytes were scanned before.
+	// It must answer HeadWhole once the bytes reach its size cap.
+	Scan(data []byte, seen int) HeadState
+	// Serve handles one request, whose head is in [Conn.Buffered].
+	Serve(c *Conn) Next
+	// SlowHead returns the last words for a client whose head came too slowly.
+	SlowHead(c *Conn) []byte
+}
+
+// HeadState is the progress of a request head.
+type HeadState uint8
+
+const (
+	// HeadAbsent means that nothing of a request has come.
+	HeadAbsent HeadState = iota
+	// HeadPartial means that a head has begun.
+	HeadPartial
+	// HeadWhole means that the head can be served or refused.
+	HeadWhole
+)
+
+// Next is what becomes of a connection once it has been served.
+type Next uint8
+
+const (
+	// Abort resets the connection.
+	Abort Next = iota
+	// KeepAlive waits for another request.
+	KeepAlive
+	// Close ends a connection whose client has nothing more to send.
+	Close
+	// Linger closes our half and drops a bounded amount of input, since closing on unread bytes
+	// would reset the connection and destroy the reply.
+	Linger
+)
