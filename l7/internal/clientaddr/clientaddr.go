@@ -1,0 +1,105 @@
+// Package clientaddr finds the client behind trusted proxies, from the fields that they add.
+package clientaddr
+
+import (
+	"bytes"
+	"net/netip"
+	"strings"
+	"unsafe"
+
+	"seawall/l7/internal/wire"
+)
+
+// maxHops bounds the walk; a longer chain of trusted addresses ends at the last one read.
+const maxHops = 32
+
+// Header is the field that names the client. The zero value reads none.
+type Header struct {
+	name string
+	// structured is set for Forwarded, whose items are parameter lists (RFC 7239).
+	structured bool
+}
+
+// NewHeader takes a field name in any letter case, or "" for none.
+func NewHeader(name string) Header {
+	name = strings.ToLower(name)
+	return Header{name: name, structured: name == "forwarded"}
+}
+
+// Name returns the lower-case field name.
+func (h Header) Name() string { return h.name }
+
+// Trusted is the set of proxies that may name a client.
+type Trusted interface {
+	Contains(netip.Addr) bool
+}
+
+// Client walks the field from the right, starting at a trusted peer, to the first address that is not
+// trusted. All to the left of that is the client's own claim. An item that is no address ends the
+// walk at the proxy that wrote it.
+func (h Header) Client(fields *wire.Fields, peer netip.Addr, trusted Trusted) netip.Addr {
+	client, hops := peer, 0
+	for i := fields.Len() - 1; i >= 0; i-- {
+		if !wire.EqualFold(fields.Name(i), h.name) {
+			continue
+		}
+		for item, list := []byte(nil), fields.Value(i); len(list) > 0; {
+			if list, item = cutLast(list, ','); len(item) == 0 {
+				continue
+			}
+			if h.structured {
+				item = forParameter(item)
+			}
+			addr, ok := parse(item)
+			if !ok {
+				return client
+			}
+			if client, hops = addr, hops+1; hops == maxHops || !trusted.Contains(addr) {
+				return client
+			}
+		}
+	}
+	return client
+}
+
+// cutLast splits off the last item. It reads quotes from the right, so that an unbalanced one in the
+// client's part cannot swallow what a proxy appended.
+func cutLast(list []byte, separator byte) (rest, item []byte) {
+	quoted := false
+	for i := len(list) - 1; i >= 0; i-- {
+		switch {
+		case list[i] == '"' && (!quoted || i == 0 || list[i-1] != '\\'):
+			quoted = !quoted
+		case list[i] == separator && !quoted:
+			return list[:i], wire.TrimSpace(list[i+1:])
+		}
+	}
+	return nil, wire.TrimSpace(list)
+}
+
+func forParameter(element []byte) []byte {
+	for pair := []byte(nil); len(element) > 0; {
+		element, pair = cutLast(element, ';')
+		if name, value, _ := bytes.Cut(pair, []byte{'='}); wire.EqualFold(wire.TrimSpace(name), "for") {
+			return wire.TrimSpace(value)
+		}
+	}
+	return nil
+}
+
+// parse reads an address with or without quotes, brackets, a port or a zone.
+func parse(item []byte) (netip.Addr, bool) {
+	// The parser keeps no part of its input once the zone is cut off, and a copy would allocate.
+	text := strings.Trim(unsafe.String(unsafe.SliceData(item), len(item)), `"`)
+	if inside, bracketed := strings.CutPrefix(text, "["); bracketed {
+		text, _, _ = strings.Cut(inside, "]")
+	} else if colon := strings.LastIndexByte(text, ':'); colon >= 0 && strings.Contains(text[:colon], ".") {
+		// Only after a dotted address is the last group a port; in bare IPv6 it is part of the address.
+		if zone := strings.IndexByte(text, '%'); zone < 0 {
+			text = text[:colon]
+		}
+	}
+	text, _, _ = strings.Cut(text, "%")
+	addr, err := netip.ParseAddr(text)
+	return addr.Unmap(), err == nil
+}

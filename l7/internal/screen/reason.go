@@ -1,0 +1,48 @@
+package screen
+
+import "github.com/valyala/fasthttp"
+
+// Reason is why Seawall answers a request itself.
+type Reason uint8
+
+// The reasons; None is a request that passes.
+const (
+	None Reason = iota
+	Malformed
+	Denied
+	SlowHeader
+	SlowBody
+	Size
+	HeaderSize
+	Rate
+	Joint
+	UpstreamError
+	UpstreamTimeout
+	Overload
+)
+
+var reasons = [...]struct {
+	name    string
+	status  int
+	setting string
+}{
+	Malformed:       {"malformed", fasthttp.StatusBadRequest, ""},
+	Denied:          {"denied", fasthttp.StatusForbidden, "--deny"},
+	SlowHeader:      {"slow_header", fasthttp.StatusRequestTimeout, "--header-timeout"},
+	SlowBody:        {"slow_body", fasthttp.StatusRequestTimeout, "--min-rate"},
+	Size:            {"size", fasthttp.StatusRequestEntityTooLarge, "--max-body"},
+	HeaderSize:      {"header_size", fasthttp.StatusRequestHeaderFieldsTooLarge, "--max-header"},
+	Rate:            {"rate", fasthttp.StatusTooManyRequests, "--rate"},
+	Joint:           {"joint", fasthttp.StatusTooManyRequests, "--risk-size and --risk-rate"},
+	UpstreamError:   {"upstream_error", fasthttp.StatusBadGateway, "--upstream"},
+	UpstreamTimeout: {"upstream_timeout", fasthttp.StatusGatewayTimeout, "--upstream-timeout"},
+	Overload:        {"overload", fasthttp.StatusServiceUnavailable, "--spool-size"},
+}
+
+func (r Reason) String() string { return reasons[r].name }
+
+// Status returns the HTTP status of the reply.
+func (r Reason) Status() int { return reasons[r].status }
+
+// Setting names what governs the reason, unless a refusal says otherwise.
+func (r Reason) Setting() string { return reasons[r].setting }

@@ -1,0 +1,67 @@
+// Package spool holds bytes between a fast side and a slow one: a little in memory, the rest in an
+// unlinked file, within a budget that all queues share.
+//
+// File calls are made in line. They go to the page cache, and block only if the disk falls far behind.
+package spool
+
+import (
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// Store is the disk budget. Its settings may change while queues hold space.
+type Store struct {
+	dir         atomic.Pointer[string]
+	limit, used atomic.Int64
+}
+
+// Configure sets the folder and the budget; a limit of zero is none.
+func (s *Store) Configure(dir string, limit int64) error {
+	if dir == "" {
+		dir = os.TempDir()
+	}
+	fd, err := openUnlinked(dir)
+	if err != nil {
+		return fmt.Errorf("cannot spool to %s (--spool-dir): %w", dir, err)
+	}
+	s.dir.Store(&dir)
+	s.limit.Store(limit)
+	return unix.Close(fd)
+}
+
+// Used returns the bytes that queues hold on disk.
+func (s *Store) Used() int64 { return s.used.Load() }
+
+// Fits reports whether size bytes could ever be held.
+func (s *Store) Fits(size int64) bool {
+	limit := s.limit.Load()
+	return limit == 0 || size <= limit || size <= memorySize
+}
+
+func (s *Store) reserve(size int64) bool {
+	if limit := s.limit.Load(); s.used.Add(size) > limit && limit > 0 {
+		s.used.Add(-size)
+		return false
+	}
+	return true
+}
+
+func openUnlinked(dir string) (int, error) {
+	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	if err != unix.EOPNOTSUPP && err != unix.EISDIR { //nolint:errorlint // a bare errno
+		return fd, err
+	}
+	// This file system has no O_TMPFILE.
+	file, err := os.CreateTemp(dir, "seawall-spool-")
+	if err != nil {
+		return -1, err
+	}
+	defer file.Close()
+	if err = os.Remove(file.Name()); err != nil {
+		return -1, err
+	}
+	return unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+}

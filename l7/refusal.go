@@ -1,0 +1,122 @@
+package l7
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"seawall/l7/internal/screen"
+	"seawall/l7/internal/wire"
+	"seawall/netedge"
+)
+
+// sendRefusal answers with the passage's refusal, or breaks off if part of a reply has gone out.
+func (x *exchange) sendRefusal() netedge.Next {
+	refusal := &x.passage.Refusal
+	x.report(refusal, false)
+	x.toUpstream.Reset()
+	if x.status != 0 {
+		return x.breakOff()
+	}
+	if refusal.Reason == screen.SlowBody && x.conn.PeerClosed() {
+		return netedge.Abort
+	}
+	w := x.worker
+	reply := refusalReply{Refusal: *refusal, html: x.parsed && prefersHTML(x.request.First(wire.Accept))}
+	w.text = reply.appendBody(w.text[:0])
+	x.keepAlive = x.mayKeepAlive() && refusal.Reason != screen.Size && refusal.Reason != screen.Malformed
+	head, body := x.endHead(reply.appendHead(w.head[:0], len(w.text), w.dateLine(x.conn.Now()))), w.text
+	if x.request.IsHead() {
+		body = nil
+	}
+	if x.sendHead(head, body, nil) != nil {
+		return netedge.Abort
+	}
+	return x.finishReply()
+}
+
+// breakOff ends a reply that cannot be completed. The missing bytes or last chunk tell the client;
+// where the end of the connection is the end of the body, only a reset does.
+func (x *exchange) breakOff() netedge.Next {
+	if x.passage.Refusal.Reason == screen.SlowBody || !x.request.HTTP11 || x.flushAll() != nil {
+		return netedge.Abort
+	}
+	return netedge.Linger
+}
+
+func prefersHTML(accept []byte) bool {
+	html, json := bytes.Index(accept, []byte("text/html")), bytes.Index(accept, []byte("json"))
+	return html >= 0 && (json < 0 || html < json)
+}
+
+// refusalReply is written by hand, so that refusing allocates nothing. No text in it comes from the client.
+type refusalReply struct {
+	screen.Refusal
+	html bool
+}
+
+// retrySeconds is rounded up, so that a client that waits as told is served; 0 if waiting will not help.
+func (r *refusalReply) retrySeconds() int64 {
+	if status := r.Reason.Status(); status != fasthttp.StatusTooManyRequests && status != fasthttp.StatusServiceUnavailable {
+		return 0
+	}
+	return max(int64((r.RetryAfter+time.Second-1)/time.Second), 1)
+}
+
+func appendStatus(dst []byte, status int) []byte {
+	return append(append(strconv.AppendInt(dst, int64(status), 10), ' '), fasthttp.StatusMessage(status)...)
+}
+
+// appendHead leaves the head open for more fields.
+func (r *refusalReply) appendHead(head []byte, size int, dateLine []byte) []byte {
+	head = append(appendStatus(append(head, versionPrefix...), r.Reason.Status()), "\r\nCache-Control: no-store\r\n"...)
+	if r.html {
+		head = append(head, "Content-Type: text/html; charset=utf-8\r\n"...)
+	} else {
+		head = append(head, "Content-Type: application/json\r\n"...)
+	}
+	if seconds := r.retrySeconds(); seconds > 0 {
+		head = append(strconv.AppendInt(append(head, "Retry-After: "...), seconds, 10), "\r\n"...)
+	}
+	return append(appendLength(head, int64(size)), dateLine...)
+}
+
+func (r *refusalReply) appendBody(body []byte) []byte {
+	if r.html {
+		return r.appendPage(body)
+	}
+	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.Reason.Status())...)
+	body = append(append(append(body, `","reason":"`...), r.Reason.String()...), '"')
+	if r.Limit != "" {
+		body = appendJSONString(append(body, `,"limit":`...), r.Limit)
+	}
+	if seconds := r.retrySeconds(); seconds > 0 {
+		body = strconv.AppendInt(append(body, `,"retry_after":`...), seconds, 10)
+	}
+	return append(body, "}\n"...)
+}
+
+func (r *refusalReply) appendPage(page []byte) []byte {
+	page = append(page, `<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>`...)
+	page = append(appendStatus(page, r.Reason.Status()), "</title><h1>"...)
+	page = append(append(page, fasthttp.StatusMessage(r.Reason.Status())...), "</h1>"...)
+	if seconds := r.retrySeconds(); seconds > 0 {
+		page = append(strconv.AppendInt(append(page, "<p>Please try again in "...), seconds, 10), " s.</p>"...)
+	}
+	return append(append(append(page, "<p>Reason: "...), r.Reason.String()...), "</p></html>\n"...)
+}
+
+func appendJSONString(dst []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}

@@ -1,0 +1,63 @@
+package l7
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"seawall/counters"
+	"seawall/l7/internal/wire"
+	"seawall/netedge"
+)
+
+// spareExchanges caps the exchanges that a worker keeps for reuse; others are left to the collector.
+const spareExchanges = 512
+
+// worker is the proxy's state on one event loop, which needs no lock.
+type worker struct {
+	parser   wire.Parser
+	response wire.Response
+	spare    []*exchange
+	// head and text are room to compose in. Their content lasts until the next wait.
+	head, text []byte
+
+	date      []byte
+	dateUntil counters.Instant
+	_         [64]byte // keeps the next worker off this one's cache line
+}
+
+func (w *worker) begin(p *Proxy, c *netedge.Conn) *exchange {
+	var x *exchange
+	if last := len(w.spare) - 1; last >= 0 {
+		x, w.spare = w.spare[last], w.spare[:last]
+	} else {
+		x = &exchange{proxy: p, worker: w}
+	}
+	x.conn, x.snapshot, x.progress = c, p.current.Load(), progress{}
+	return x
+}
+
+func (w *worker) keep(x *exchange) {
+	if len(w.spare) < spareExchanges {
+		w.spare = append(w.spare, x)
+	}
+}
+
+// dateLine returns the Date field, which is formatted once a second.
+func (w *worker) dateLine(now counters.Instant) []byte {
+	if now >= w.dateUntil {
+		wall := time.Now()
+		w.date = append(fasthttp.AppendHTTPDate(append(w.date[:0], "Date: "...), wall), "\r\n"...)
+		w.dateUntil = now.Add(time.Second - time.Duration(wall.Nanosecond()))
+	}
+	return w.date
+}
+
+func appendField(dst []byte, nameAndColon string, value []byte) []byte {
+	return append(append(append(dst, nameAndColon...), value...), "\r\n"...)
+}
+
+func appendAddrField(dst []byte, nameAndColon string, addr netip.Addr) []byte {
+	return append(addr.AppendTo(append(dst, nameAndColon...)), "\r\n"...)
+}
