@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"seawall/counters"
 	"seawall/netedge/internal/sys"
 )
 
@@ -127,37 +126,6 @@ func (e *Edge) overfull(open int64) bool {
 	return limit > 0 && open > limit
 }
 
-// admit applies the lists and the limits by address, cheapest first.
-func (l *loop) admit(peer netip.AddrPort, rules *activeRules) (client, bool) {
-	addr := peer.Addr()
-	who := client{
-		peer: peer, key: counters.AddrKey(addr, rules.IPv6Prefix),
-		trusted: rules.Trusted.Contains(addr), allowed: rules.Allow.Contains(addr),
-	}
-	// A trusted proxy is not the client: what it carries is judged by request.
-	if who.allowed || who.trusted {
-		return who, true
-	}
-	if rules.Deny.Contains(addr) {
-		l.refuse(addr, causeDenied)
-		return who, false
-	}
-	over := func(why cause) (client, bool) {
-		l.report(&Refusal{Client: addr, Reason: why.reason, Setting: why.setting, DryRun: rules.DryRun})
-		return who, rules.DryRun
-	}
-	if rules.connRate != nil && rules.connRate.Take(who.key, l.now).Outcome == counters.Refuse {
-		return over(causeConnRate)
-	}
-	if rules.ConnsPerIP > 0 {
-		var free bool
-		if who.slot, free = l.edge.table.AcquireSlot(who.key, rules.ConnsPerIP, l.now); !free {
-			return over(causeConnsPerIP)
-		}
-	}
-	return who, true
-}
-
 // chooseHost picks the loop for a newcomer: one with the best victim if slots are short, and
 // otherwise a less busy one.
 func (l *loop) chooseHost(full bool) *loop {
@@ -210,7 +178,7 @@ func (l *loop) seat(a *arrival) {
 
 func (l *loop) turnAway(a *arrival) {
 	l.refuse(a.peer.Addr(), causeFull)
-	a.slot.Release()
+	a.releaseSlots()
 	l.edge.open.Add(-1)
 	sys.Reset(a.fd)
 }

@@ -151,3 +151,50 @@ func TestVictimIsFoundOnAnyLoop(t *testing.T) {
 		t.Errorf("an idle connection went before a stalled one: %+v", census)
 	}
 }
+
+func TestUnfinishedHeadsEarnABanAndUnusedConnectionsDoNot(t *testing.T) {
+	rules := Rules{Protocol: lines{}, HeaderTimeout: time.Second, BanTime: time.Minute, IPv6Prefix: 64}
+	r := newRig(t, Options{}, rules)
+	for range 100 {
+		r.dial("127.0.0.1", "private addresses are spared")
+		r.dial("127.0.0.2", "unfinished")
+		r.dial("127.0.0.3", "")
+	}
+	r.advance(time.Second)
+	r.dial("127.0.0.1", "a\n").expect("127.0.0.1\n")
+	r.dial("127.0.0.2", "a\n").expectEnd()
+	r.dial("127.0.0.3", "a\n").expect("127.0.0.3\n")
+
+	rules.Bans = BansOff
+	r.listener.SetRules(rules)
+	r.dial("127.0.0.2", "a\n").expect("127.0.0.2\n")
+	rules.Bans, rules.Banned = BansAtAccept, set("127.0.0.3/32")
+	r.listener.SetRules(rules)
+	r.advance(2 * time.Minute)
+	r.dial("127.0.0.2", "a\n").expect("127.0.0.2\n")
+	r.dial("127.0.0.3", "a\n").expectEnd()
+}
+
+func TestScopesCountApart(t *testing.T) {
+	r := newRig(t, Options{}, Rules{ConnsPerIP: 1})
+	r.dial("127.0.0.2", "")
+	r.listener.SetRules(Rules{Protocol: lines{}, ConnsPerIP: 5, ClusterConnsPerIP: 1, Scope: "ssh"})
+	r.dial("127.0.0.2", "a\n").expect("127.0.0.2\n")
+	r.dial("127.0.0.2", "a\n").expectEnd()
+	if refused := r.Census().Refused; refused["cluster_conns_per_ip"] != 1 {
+		t.Errorf("refusals %v", refused)
+	}
+}
+
+func TestAnotherEdgeTakesAListenerOver(t *testing.T) {
+	old, next := newRig(t, Options{}, Rules{}), newRig(t, Options{}, Rules{})
+	files, err := old.listener.Files()
+	must(t, err)
+	next.listener, err = next.Adopt(files, Rules{Protocol: lines{}})
+	must(t, err)
+	must(t, files[0].Close())
+	old.listener.Close()
+	if next.dial("127.0.0.1", "a\n").expect("127.0.0.1\n"); next.listener.Addr() != old.listener.Addr() || next.Census().Idle != 1 {
+		t.Error("the new edge does not serve the old port")
+	}
+}

@@ -48,10 +48,15 @@ type Conn struct {
 
 // client is who is at the other end, and what admitting them took.
 type client struct {
-	peer             netip.AddrPort
-	key              counters.Key
-	slot             counters.Slot
-	trusted, allowed bool
+	peer              netip.AddrPort
+	key               counters.Key
+	slot, clusterSlot counters.Slot
+	trusted, allowed  bool
+}
+
+func (who *client) releaseSlots() {
+	who.slot.Release()
+	who.clusterSlot.Release()
 }
 
 // Peer returns the address of the other end, or the one its PROXY header gave.
@@ -118,7 +123,7 @@ func (l *loop) drop(c *Conn, end func(*Socket)) {
 		return
 	}
 	l.victims.remove(c)
-	c.slot.Release()
+	c.releaseSlots()
 	l.conns.Add(-1)
 	l.edge.open.Add(-1)
 	end(&c.Socket)

@@ -7,12 +7,12 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"seawall/counters"
 	"seawall/netedge/internal/sys"
 )
 
@@ -30,6 +30,57 @@ func (e *Edge) Listen(address string, rules Rules) (*Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listening on %s: %w", address, err)
 	}
+	return e.serve(fds, rules)
+}
+
+// Adopt serves the sockets that another process got from [Listener.Files]. The caller keeps the files.
+func (e *Edge) Adopt(files []*os.File, rules Rules) (*Listener, error) {
+	var fds []int
+	for _, file := range files {
+		fd, err := duplicate(file)
+		if err != nil {
+			closeAll(fds)
+			return nil, fmt.Errorf("adopting the listener %s: %w", file.Name(), err)
+		}
+		fds = append(fds, fd)
+	}
+	if len(fds) == 0 {
+		return nil, errors.New("adopting a listener: no sockets")
+	}
+	return e.serve(fds, rules)
+}
+
+// duplicate avoids File.Fd, which may make the socket blocking for every process that shares it.
+func duplicate(file *os.File) (fd int, err error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return -1, err
+	}
+	controlErr := raw.Control(func(original uintptr) {
+		if err = unix.SetNonblock(int(original), true); err == nil {
+			fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
+		}
+	})
+	return fd, errors.Join(controlErr, err)
+}
+
+// Files returns copies of the open listener's sockets, for a process that takes over. The caller closes them.
+func (ln *Listener) Files() ([]*os.File, error) {
+	var files []*os.File
+	for _, fd := range ln.fds {
+		copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			for _, file := range files {
+				file.Close()
+			}
+			return nil, fmt.Errorf("copying the listener %s: %w", ln.addr, err)
+		}
+		files = append(files, os.NewFile(uintptr(copied), ln.addr.String()))
+	}
+	return files, nil
+}
+
+func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 	listener := &Listener{edge: e, fds: fds, addr: sys.LocalAddr(fds[0])}
 	listener.SetRules(rules)
 	e.mu.Lock()
@@ -38,7 +89,7 @@ func (e *Edge) Listen(address string, rules Rules) (*Listener, error) {
 	e.onEachLoop(func(l *loop) { err = errors.Join(err, l.addGates(listener)) })
 	if err != nil {
 		listener.Close()
-		return nil, fmt.Errorf("listening on %s: %w", address, err)
+		return nil, fmt.Errorf("listening on %s: %w", listener.addr, err)
 	}
 	return listener, nil
 }
@@ -47,16 +98,7 @@ func (e *Edge) Listen(address string, rules Rules) (*Listener, error) {
 func (ln *Listener) Addr() netip.AddrPort { return ln.addr }
 
 // SetRules replaces the rules, for open connections too.
-func (ln *Listener) SetRules(rules Rules) {
-	active := &activeRules{Rules: rules}
-	if rules.ConnRate.Count > 0 {
-		active.connRate = ln.edge.table.Limit(counters.LimitSpec{
-			Name: "conn_rate", Algorithm: counters.TokenBucket, Rate: rules.ConnRate,
-			Sync: counters.Local, DryRun: rules.DryRun,
-		})
-	}
-	ln.rules.Store(active)
-}
+func (ln *Listener) SetRules(rules Rules) { ln.rules.Store(rules.activate(ln.edge.table)) }
 
 // Close stops accepting. Open connections go on.
 func (ln *Listener) Close() {

@@ -28,18 +28,21 @@ type Refusal struct {
 type cause struct{ reason, setting string }
 
 var (
-	causeDenied      = cause{"denied", "--deny"}
-	causeUntrusted   = cause{"untrusted", "--trusted-only"}
-	causeConnRate    = cause{"conn_rate", "--conn-rate"}
-	causeConnsPerIP  = cause{"conns_per_ip", "--conns-per-ip"}
-	causeFull        = cause{"max_conns", "--max-conns"}
-	causeEvicted     = cause{"evicted", "--max-conns"}
-	causeSpoolFull   = cause{"evicted", "--spool-size"}
-	causeProxyHeader = cause{"proxy_protocol", "--proxy-protocol"}
-	causeSlowHead    = cause{"slow_header", "--header-timeout"}
-	causeSlowSender  = cause{"slow_body", "--min-rate"}
-	causeSlowReader  = cause{"slow_read", "--min-rate"}
-	causeSilent      = cause{"first_byte", "--first-byte-timeout"}
+	causeDenied       = cause{"denied", "--deny"}
+	causeBanned       = cause{"banned", "--ban-time"}
+	causeBannedByHand = cause{"banned", "seawall unban"}
+	causeClusterConns = cause{"cluster_conns_per_ip", "--cluster-conns-per-ip"}
+	causeUntrusted    = cause{"untrusted", "--trusted-only"}
+	causeConnRate     = cause{"conn_rate", "--conn-rate"}
+	causeConnsPerIP   = cause{"conns_per_ip", "--conns-per-ip"}
+	causeFull         = cause{"max_conns", "--max-conns"}
+	causeEvicted      = cause{"evicted", "--max-conns"}
+	causeSpoolFull    = cause{"evicted", "--spool-size"}
+	causeProxyHeader  = cause{"proxy_protocol", "--proxy-protocol"}
+	causeSlowHead     = cause{"slow_header", "--header-timeout"}
+	causeSlowSender   = cause{"slow_body", "--min-rate"}
+	causeSlowReader   = cause{"slow_read", "--min-rate"}
+	causeSilent       = cause{"first_byte", "--first-byte-timeout"}
 )
 
 type refusalCount struct{ refused, dryRun uint64 }

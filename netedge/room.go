@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"seawall/counters"
 	"seawall/netedge/internal/proxyproto"
 )
 
@@ -131,6 +132,7 @@ func (l *loop) expire(c *Conn) {
 		l.checkFlush(c)
 	case c.state == readingHead:
 		l.refuse(c.Peer(), causeSlowHead)
+		l.blame(&c.client, c.listener.rules.Load(), counters.Unfinished)
 		if _, err := c.Send(c.Rules().Protocol.SlowHead(c)); err != nil {
 			l.drop(c, (*Socket).Reset)
 			return

@@ -22,11 +22,22 @@ func After(now counters.Instant, timeout time.Duration) counters.Instant {
 type Rules struct {
 	Protocol Protocol
 
+	// Scope names the counts of ConnsPerIP and ConnRate. Listeners with the same scope share them.
+	Scope      string
 	ConnsPerIP int
-	ConnRate   counters.Rate
-	IPv6Prefix int
-	// DryRun reports what ConnsPerIP and ConnRate would refuse, and admits it.
+	// ClusterConnsPerIP caps the sum over all nodes, as it was last synced.
+	ClusterConnsPerIP int
+	ConnRate          counters.Rate
+	IPv6Prefix        int
+	// DryRun reports what the limits by address and automatic bans would refuse, and admits it.
 	DryRun bool
+
+	Bans BanMode
+	// BanTime is the length of a first automatic ban.
+	BanTime    time.Duration
+	BanPrivate bool
+	// Banned holds the bans that an operator made.
+	Banned *AddrSet
 
 	Allow, Deny, Trusted *AddrSet
 	TrustedOnly          bool
@@ -43,7 +54,27 @@ type Rules struct {
 // activeRules are Rules bound to the counter table.
 type activeRules struct {
 	Rules
-	connRate *counters.Limit
+	scope        counters.Key
+	connRate     *counters.Limit
+	clusterConns *counters.Concurrency
+	score        *counters.Score
+}
+
+func (r *Rules) activate(table *counters.Table) *activeRules {
+	active := &activeRules{Rules: *r, score: table.Score(counters.ScoreSpec{BanTime: r.BanTime, DryRun: r.DryRun})}
+	suffix := ""
+	if r.Scope != "" {
+		active.scope, suffix = counters.TextKey([]byte(r.Scope)), " "+r.Scope
+	}
+	active.connRate = table.Limit(counters.LimitSpec{
+		Name: "conn_rate" + suffix, Rate: r.ConnRate, Sync: counters.Local, IPv6Sites: true, DryRun: r.DryRun,
+	})
+	if r.ClusterConnsPerIP > 0 {
+		active.clusterConns = table.Concurrency(counters.ConcurrencySpec{
+			Name: "cluster_conns" + suffix, Max: r.ClusterConnsPerIP, DryRun: r.DryRun,
+		})
+	}
+	return active
 }
 
 // Protocol serves the connections of a listener.

@@ -1,12 +1,14 @@
 // Package sys makes the system calls of the request path.
 //
 // Every descriptor is non-blocking, so the calls skip the scheduler's bookkeeping for calls that
-// may block. They return a bare errno and allocate nothing.
+// may block. They return a bare errno and allocate nothing. They enter through package syscall, as
+// the same entry in x/sys adds an assembly wrapper that shows in profiles.
 package sys
 
 import (
 	"encoding/binary"
 	"net/netip"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,20 +16,20 @@ import (
 
 // Recv reads from a socket.
 func Recv(fd int, p []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
 	return int(n), errno
 }
 
 // Discard drops up to limit received bytes of a TCP socket without copying them.
 func Discard(fd, limit int) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, uintptr(limit), unix.MSG_TRUNC, 0, 0)
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, uintptr(limit), unix.MSG_TRUNC, 0, 0)
 	return int(n), errno
 }
 
 // Send writes to a socket.
 func Send(fd int, p []byte) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
 	return int(n), errno
 }
@@ -41,13 +43,13 @@ func SendParts(fd int, parts [3][]byte) (int, unix.Errno) {
 	}
 	message := unix.Msghdr{Iov: &vectors[0]}
 	message.SetIovlen(len(vectors))
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
 	return int(n), errno
 }
 
 // Splice moves up to limit bytes between a socket and a pipe inside the kernel.
 func Splice(from, to, limit int) (int, unix.Errno) {
-	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(limit),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(limit),
 		unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
 	return int(n), errno
 }
@@ -56,7 +58,7 @@ func Splice(from, to, limit int) (int, unix.Errno) {
 func Accept(listener int) (fd int, peer netip.AddrPort, errno unix.Errno) {
 	var raw unix.RawSockaddrInet6
 	size := uint32(unix.SizeofSockaddrInet6)
-	n, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener), uintptr(unsafe.Pointer(&raw)),
+	n, _, errno := syscall.RawSyscall6(unix.SYS_ACCEPT4, uintptr(listener), uintptr(unsafe.Pointer(&raw)),
 		uintptr(unsafe.Pointer(&size)), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0, 0)
 	if errno != 0 {
 		return -1, peer, errno
@@ -72,7 +74,7 @@ func Accept(listener int) (fd int, peer netip.AddrPort, errno unix.Errno) {
 // Unacknowledged returns the bytes written to a socket that its peer has not confirmed.
 func Unacknowledged(fd int) int64 {
 	var queued int32
-	_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&queued)))
+	_, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&queued)))
 	if errno != 0 {
 		return 0
 	}
@@ -81,13 +83,13 @@ func Unacknowledged(fd int) int64 {
 
 // Close closes a descriptor; the kernel still delivers what a socket has queued.
 func Close(fd int) {
-	_, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) // the descriptor is gone whatever the result
+	_, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) // the descriptor is gone whatever the result
 }
 
 // Reset closes a socket with an RST, so that the kernel drops its queues at once.
 func Reset(fd int) {
 	linger := unix.Linger{Onoff: 1}
-	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_LINGER,
+	_, _, _ = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_LINGER,
 		uintptr(unsafe.Pointer(&linger)), unix.SizeofLinger, 0) // a plain close is the fallback
 	Close(fd)
 }
