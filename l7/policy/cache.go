@@ -1,0 +1,26 @@
+package policy
+
+// Cache is how a route uses the cache, which Policy.CacheSize turns on.
+type Cache struct {
+	Off bool
+	// KeepQuery holds patterns for the query parameters that count; nil keeps them all. The others
+	// are left out of the key and of the upstream's request.
+	KeepQuery []string
+	// BypassCookies holds patterns for the names of cookies that take a request past the cache.
+	BypassCookies []string
+	// MissLimit is a key of Policy.Limits, which only requests that reach the upstream spend.
+	MissLimit string
+}
+
+// Challenge is when a browser has to show proof of work.
+type Challenge uint8
+
+// The times for a challenge.
+const (
+	// ChallengeUnset is off in a policy, and in a route whatever its policy says.
+	ChallengeUnset Challenge = iota
+	ChallengeOff
+	// ChallengeAuto asks strangers during an overload, and tightened clients.
+	ChallengeAuto
+	ChallengeAlways
+)
