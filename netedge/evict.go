@@ -4,9 +4,13 @@ package netedge
 const candidates = 16
 
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
-// the longest idle; else the oldest unfinished head. It reports false if all are at work.
+// the longest queued; else the longest idle; else the oldest unfinished head. It reports false if all are at work.
 func (l *loop) evict() bool {
 	if l.evictStalled(false, causeEvicted) {
+		return true
+	}
+	if s := l.victims.queued.oldest; s != nil {
+		l.expel(s.owner, causeEvicted)
 		return true
 	}
 	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {

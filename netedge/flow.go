@@ -41,7 +41,7 @@ func (f *flow) step(l *loop) (moved bool, err error) {
 	case !f.from.readable:
 		return false, nil
 	}
-	if f.bulk {
+	if f.bulk = f.bulk && f.from.tls == nil && f.to.tls == nil; f.bulk {
 		f.pipe, f.bulk = l.pipes.take()
 	}
 	if f.bulk {

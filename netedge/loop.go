@@ -36,6 +36,8 @@ type loop struct {
 	generation uint32
 	timers     timerHeap
 	scratch    []byte
+	// joined and sealed hold plain and cipher text for the length of one Send.
+	joined, sealed []byte
 	// ready holds the connections to attend to next round, without an event.
 	ready, spareReady []*Conn
 	spareMessages     []message
@@ -46,6 +48,7 @@ type loop struct {
 	conns        atomic.Int32
 	victims      victims
 	refusals     map[string]*refusalCount
+	spawned      map[*Conn]struct{}
 	freeConns    freeList[*Conn]
 	freeTasks    freeList[*task]
 	pipes        pipePool
@@ -60,6 +63,7 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	l := &loop{
 		edge: e, index: index, now: e.clock(), scratch: make([]byte, scratchSize), reopenGates: Never,
 		refusals: map[string]*refusalCount{}, drained: make(chan struct{}), generation: firstGeneration,
+		spawned: map[*Conn]struct{}{},
 	}
 	var err error
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
@@ -233,6 +237,10 @@ func (l *loop) stop() (cut int) {
 	for c := range l.clients {
 		cut++
 		l.drop(c, (*Socket).Reset)
+	}
+	for c := range l.spawned {
+		c.open = false
+		l.schedule(c)
 	}
 	for len(l.ready) > 0 {
 		l.runReady()

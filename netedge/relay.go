@@ -32,6 +32,7 @@ func (t *TCPRelay) Serve(c *Conn) Next {
 	if err != nil {
 		return Abort
 	}
+	upstream.Praise()
 	return c.relay(upstream, &relayTerms{firstByteBy: firstByteBy, paceSender: true})
 }
 
@@ -81,6 +82,9 @@ func (c *Conn) relay(upstream *Socket, terms *relayTerms) Next {
 		if err != nil {
 			return Abort
 		}
+	}
+	for upstream.holdsUnsent() && c.Wait(0, After(lastMoved, c.Rules().StreamIdleTimeout)) == nil {
+		continue // the loop sends it as room comes
 	}
 	upstream.Close()
 	return Close

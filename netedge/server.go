@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -13,7 +14,8 @@ import (
 )
 
 const (
-	unixPrefix = "unix:"
+	unixPrefix   = "unix:"
+	securePrefix = "https://"
 	// resolveEvery is how old a name's addresses may get before a dial has them looked up again.
 	resolveEvery   = 10 * time.Second
 	resolveTimeout = 3 * time.Second
@@ -21,14 +23,18 @@ const (
 	retryDownAfter = 2 * time.Second
 )
 
-// server is one address of an upstream: host:port or unix:PATH.
+// server is one address of an upstream: host:port, https://host:port or unix:PATH.
 type server struct {
 	address string
 	log     *slog.Logger
+	// tls is nil for a server that speaks plain text.
+	tls *tls.Config
+	// sick is set while the server fails its health checks.
+	sick atomic.Bool
 	// idle holds the pooled connections of each loop.
 	idle []paddedList
 	busy atomic.Int32
-	// failedAt is when the last dial failed; 0 while the server is up.
+	// failedAt is when the server last failed a connection; 0 while the server is up.
 	failedAt atomic.Int64
 
 	resolved   atomic.Pointer[resolution]
@@ -52,7 +58,7 @@ func (s *server) unixPath() (string, bool) { return strings.CutPrefix(s.address,
 
 // resolve blocks, so it never runs on a loop. A failure keeps the addresses known before.
 func (s *server) resolve() {
-	addrs, err := lookUp(s.address)
+	addrs, err := lookUp(strings.TrimPrefix(s.address, securePrefix))
 	if old := s.resolved.Load(); err != nil && old != nil && len(old.addrs) > 0 {
 		return
 	}
@@ -92,7 +98,7 @@ func (s *server) addresses(now counters.Instant) *resolution {
 
 func (s *server) isDown(now counters.Instant) bool {
 	failedAt := s.failedAt.Load()
-	return failedAt != 0 && now.Sub(counters.Instant(failedAt)) < retryDownAfter
+	return s.sick.Load() || failedAt != 0 && now.Sub(counters.Instant(failedAt)) < retryDownAfter
 }
 
 func (s *server) markDown(now counters.Instant, cause error) {

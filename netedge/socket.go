@@ -25,6 +25,7 @@ type Socket struct {
 	owner *Conn
 	// server is where an upstream socket leads.
 	server     *server
+	tls        *tlsLayer
 	timer      timer
 	link       link
 	sent       int64
@@ -65,10 +66,14 @@ func (l *loop) watch(s *Socket, fd int, connecting bool) error {
 func (s *Socket) note(events uint32) {
 	const failed = unix.EPOLLHUP | unix.EPOLLERR
 	if events&(unix.EPOLLIN|unix.EPOLLRDHUP|failed) != 0 {
-		s.readable = true
+		if s.readable = true; s.tls != nil {
+			s.tls.wireReadable = true
+		}
 	}
 	if events&(unix.EPOLLOUT|failed) != 0 {
-		s.writable = true
+		if s.writable = true; s.tls != nil {
+			_ = s.tls.flush() // a failure marks the socket broken
+		}
 	}
 	if events&(unix.EPOLLPRI|unix.EPOLLRDHUP|failed) != 0 {
 		s.readToEnd = true
@@ -79,6 +84,13 @@ func (s *Socket) note(events uint32) {
 
 // Read returns some bytes, or [ErrAgain], io.EOF or the socket's failure.
 func (s *Socket) Read(p []byte) (int, error) {
+	if s.tls != nil && s.readable {
+		return s.tls.readPlain(p)
+	}
+	return s.readWire(p)
+}
+
+func (s *Socket) readWire(p []byte) (int, error) {
 	if !s.readable {
 		return 0, s.notReady()
 	}
@@ -113,8 +125,15 @@ func (s *Socket) took(n int, errno unix.Errno) (int, error) {
 	return n, nil
 }
 
-// Send writes as much of p as the socket takes now, which may be nothing.
+// Send writes some of p, which may be nothing. While the socket stays Writable, it will take more.
 func (s *Socket) Send(p []byte) (int, error) {
+	if s.tls != nil || s.fd == noDescriptor {
+		return s.SendParts([3][]byte{p})
+	}
+	return s.sendWire(p)
+}
+
+func (s *Socket) sendWire(p []byte) (int, error) {
 	if !s.writable {
 		return 0, s.notWritable()
 	}
@@ -124,11 +143,17 @@ func (s *Socket) Send(p []byte) (int, error) {
 
 // SendParts is Send for three slices in a row.
 func (s *Socket) SendParts(parts [3][]byte) (int, error) {
-	if !s.writable {
+	size := len(parts[0]) + len(parts[1]) + len(parts[2])
+	switch {
+	case !s.writable:
 		return 0, s.notWritable()
+	case s.tls != nil:
+		return s.tls.sendPlain(parts)
+	case s.fd == noDescriptor:
+		return size, nil
 	}
 	n, errno := sys.SendParts(int(s.fd), parts)
-	return s.gave(n, len(parts[0])+len(parts[1])+len(parts[2]), errno)
+	return s.gave(n, size, errno)
 }
 
 func (s *Socket) notWritable() error {
@@ -166,7 +191,18 @@ func (s *Socket) PeerClosed() bool { return s.peerClosed }
 // Broken reports whether the connection has been reset or has failed.
 func (s *Socket) Broken() bool { return s.broken }
 
+// holdsUnsent reports whether bytes that Send has taken are still in our memory.
+func (s *Socket) holdsUnsent() bool { return s.tls != nil && len(s.tls.unsent) > 0 }
+
 func (s *Socket) closeWrite() {
+	if s.tls != nil {
+		s.tls.closeWrite()
+	} else {
+		s.shutWire()
+	}
+}
+
+func (s *Socket) shutWire() {
 	if s.open {
 		_ = unix.Shutdown(int(s.fd), unix.SHUT_WR) // a failure shows in the next read
 	}

@@ -20,6 +20,8 @@ type task struct {
 	// sentBefore is the connection's count of sent bytes when the task began.
 	sentBefore int64
 	next       Next
+	// work takes the place of the protocol on a spawned connection.
+	work func(*Conn)
 
 	// run continues the coroutine until it suspends; it yields true when a connection is done.
 	run     func() (done, alive bool)
@@ -53,6 +55,10 @@ func (t *task) serve() {
 				"fault", fmt.Sprint(fault), "stack", string(debug.Stack()))
 		}
 	}()
+	if t.work != nil {
+		t.work(c)
+		return
+	}
 	for {
 		protocol := c.Rules().Protocol
 		t.next = protocol.Serve(c)
@@ -66,14 +72,18 @@ func (t *task) serve() {
 	}
 }
 
-// start serves a connection whose input begins with a whole head.
-func (l *loop) start(c *Conn, input []byte) {
+func (l *loop) takeTask(c *Conn, input []byte) *task {
 	t, ok := l.freeTasks.take()
 	if !ok {
 		t = newTask()
 	}
 	t.conn, t.input, t.offset, t.sentBefore = c, append(t.input[:0], input...), 0, c.sent
-	c.task, c.state, c.pending = t, serving, nil
+	return t
+}
+
+// start serves a connection whose input begins with a whole head.
+func (l *loop) start(c *Conn, input []byte) {
+	c.task, c.state, c.pending = l.takeTask(c, input), serving, nil
 	l.victims.remove(c)
 	l.resume(c)
 }
@@ -90,6 +100,9 @@ func (l *loop) resume(c *Conn) {
 	c.task, t.conn, c.standing.holdsSpool = nil, nil, false
 	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply
 	switch {
+	case t.work != nil:
+		t.work = nil
+		l.endSpawned(c)
 	case !c.open:
 		l.recycle(c)
 	case t.next == Abort:

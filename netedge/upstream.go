@@ -1,8 +1,14 @@
 package netedge
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +25,12 @@ const (
 
 // UpstreamOptions describe where connections are forwarded to.
 type UpstreamOptions struct {
-	// Servers are host:port or unix:PATH.
+	// Servers are host:port, https://host:port or unix:PATH.
 	Servers []string
+	// RootCAs holds, in PEM, the authorities that vouch for https servers; the system's if empty.
+	RootCAs []byte
+	// ServerName is the name that their certificates must bear; each server's own host if empty.
+	ServerName string
 	// SendProxyProtocol is 1 or 2 to start each connection with a PROXY header of that version.
 	// Such connections name one client, so they are never pooled.
 	SendProxyProtocol int
@@ -39,19 +49,78 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	defer e.mu.Unlock()
 	u := &Upstream{sendProxyProtocol: options.SendProxyProtocol}
 	for _, address := range options.Servers {
-		s := e.servers[address]
+		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, "\n", string(options.RootCAs))
+		s := e.servers[identity]
 		if s == nil {
-			s = &server{address: address, log: e.log, idle: make([]paddedList, len(e.loops))}
+			s = &server{address: address, log: e.log, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
 			if _, isUnix := s.unixPath(); !isUnix {
 				s.resolvedAt.Store(int64(e.clock()))
 				s.resolve()
 			}
-			e.servers[address] = s
+			e.servers[identity] = s
 		}
 		u.servers = append(u.servers, s)
 	}
 	return u
 }
+
+func (o *UpstreamOptions) clientTLS(address string) *tls.Config {
+	address, secure := strings.CutPrefix(address, securePrefix)
+	if !secure {
+		return nil
+	}
+	host, _, _ := net.SplitHostPort(address)
+	config := &tls.Config{ServerName: cmp.Or(o.ServerName, host), ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	if len(o.RootCAs) > 0 {
+		config.RootCAs = x509.NewCertPool()
+		config.RootCAs.AppendCertsFromPEM(o.RootCAs)
+	} else {
+		config.RootCAs, _ = x509.SystemCertPool() // read here rather than on a loop; if nil, verifying says why
+	}
+	return config
+}
+
+// Servers returns the number of servers.
+func (u *Upstream) Servers() int { return len(u.servers) }
+
+// SetHealth records the verdict of a check on server i. Sick servers are used only if all are.
+func (u *Upstream) SetHealth(i int, problem error) {
+	s := u.servers[i]
+	switch wasSick := s.sick.Swap(problem != nil); {
+	case problem != nil && !wasSick:
+		s.log.Warn("upstream fails its health check", "server", s.address, "error", problem.Error())
+	case problem == nil && wasSick:
+		s.log.Info("upstream passes its health check", "server", s.address)
+	}
+}
+
+// Dial makes a blocking connection to server i, for health checks. It never runs on a loop.
+func (u *Upstream) Dial(ctx context.Context, i int) (conn net.Conn, err error) {
+	s := u.servers[i]
+	network, address := "tcp", strings.TrimPrefix(s.address, securePrefix)
+	if path, isUnix := s.unixPath(); isUnix {
+		network, address = "unix", path
+	}
+	if conn, err = new(net.Dialer).DialContext(ctx, network, address); err != nil {
+		return nil, err
+	}
+	if u.sendProxyProtocol != 0 {
+		if _, err = conn.Write(proxyproto.Header{}.Append(nil, u.sendProxyProtocol)); err != nil {
+			conn.Close()
+			return nil, err
+		}
+	}
+	if s.tls != nil {
+		conn = tls.Client(conn, s.tls)
+	}
+	return conn, nil
+}
+
+// Blame has the socket's server passed over for a while, as it has failed a request.
+func (s *Socket) Blame(cause error) { s.server.markDown(s.loop.now, cause) }
+
+// Praise notes that the socket's server has answered.
+func (s *Socket) Praise() { s.server.markUp() }
 
 // choose returns the index of the least busy server that is up, taking turns among equals.
 func (u *Upstream) choose(now counters.Instant) int {
@@ -74,11 +143,9 @@ func (u *Upstream) choose(now counters.Instant) int {
 func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Instant) (s *Socket, reused bool, err error) {
 	l := c.home
 	first := u.choose(l.now)
-	if s = u.servers[first].takeIdle(l, maxIdle); s != nil && u.sendProxyProtocol == 0 {
+	if s = u.servers[first].takeIdle(l, maxIdle); s != nil {
 		c.adopt(s)
 		return s, true, nil
-	} else if s != nil {
-		s.Close()
 	}
 	for step := range u.servers {
 		target := u.servers[(first+step)%len(u.servers)]
@@ -87,8 +154,10 @@ func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Ins
 			until = min(deadline, l.now.Add(failoverTimeout))
 		}
 		if s, err = c.dialServer(target, until); err == nil {
-			target.markUp()
-			return s, false, c.introduce(s, u.sendProxyProtocol)
+			if err = c.greet(s, u.sendProxyProtocol, until); err == nil {
+				return s, false, nil
+			}
+			s.Reset()
 		}
 		if errors.Is(err, net.ErrClosed) || errors.Is(err, ErrNoDescriptors) {
 			break
@@ -98,17 +167,19 @@ func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Ins
 	return nil, false, err
 }
 
-func (c *Conn) introduce(s *Socket, version int) error {
-	if version == 0 {
-		return nil
+// greet sends what comes before the client's bytes: a PROXY header, then a TLS handshake.
+func (c *Conn) greet(s *Socket, proxyVersion int, deadline counters.Instant) error {
+	if proxyVersion != 0 {
+		s.single = true
+		// A new socket's buffer always has room for the header.
+		if _, err := s.Send(proxyproto.Header{Source: c.peer, Destination: c.localAddr()}.Append(nil, proxyVersion)); err != nil {
+			return err
+		}
 	}
-	s.single = true
-	// A new socket's buffer always has room for the header.
-	_, err := s.Send(proxyproto.Header{Source: c.peer, Destination: c.localAddr()}.Append(nil, version))
-	if err != nil {
-		s.Reset()
+	if config := s.server.tls; config != nil {
+		return c.secure(s, func(wire net.Conn) *tls.Conn { return tls.Client(wire, config) }, 0, deadline)
 	}
-	return err
+	return nil
 }
 
 // takeIdle returns the most recently used connection, so that the others age and retire.
@@ -142,7 +213,7 @@ func (s *Socket) leaveOwner() {
 // while pooled closes it.
 func (s *Socket) Release() {
 	var probe [1]byte
-	if _, err := s.Read(probe[:]); s.single || s.peerClosed || !errors.Is(err, ErrAgain) {
+	if _, err := s.Read(probe[:]); s.single || s.peerClosed || s.holdsUnsent() || !errors.Is(err, ErrAgain) {
 		s.Close()
 		return
 	}

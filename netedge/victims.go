@@ -29,8 +29,8 @@ type standing struct {
 // victims orders a loop's connections for eviction. Those whose request is at the upstream are in no list.
 type victims struct {
 	// stalled holds the connections that keep us waiting, by tier, and apart if they hold spool.
-	stalled [tiers][2]socketList
-	idle    socketList
+	stalled      [tiers][2]socketList
+	queued, idle socketList
 	// stalledBy counts stalled connections by hashed address. A collision overrates both addresses.
 	stalledBy [1 << 15]uint16
 
@@ -57,6 +57,13 @@ func (v *victims) remove(c *Conn) {
 func (v *victims) addIdle(c *Conn, now counters.Instant) {
 	v.remove(c)
 	v.idle.add(&c.Socket, now)
+}
+
+func (v *victims) addQueued(c *Conn, now counters.Instant) {
+	if c.link.list != &v.queued {
+		v.remove(c)
+		v.queued.add(&c.Socket, now)
+	}
 }
 
 // addStalled lists a connection that keeps us waiting. It keeps its place unless it has made progress.
@@ -106,12 +113,16 @@ const (
 	rankNone = iota
 	rankYoung
 	rankIdle
+	rankQueued
 	rankStalled
 )
 
 func (v *victims) rank(now counters.Instant) int {
 	if victim, tier := v.stalest(now.Add(-stallAge), false); victim != nil {
 		return rankStalled + tier
+	}
+	if v.queued.oldest != nil {
+		return rankQueued
 	}
 	if v.idle.oldest != nil {
 		return rankIdle

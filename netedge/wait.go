@@ -22,6 +22,8 @@ const (
 	Sending Awaited = 1 << iota
 	// Reading runs its credit as a reader down.
 	Reading
+	// Queued runs no credit down, but gives the connection up before idle ones when slots run short.
+	Queued
 	// expendable runs no credit down.
 	expendable
 )
@@ -36,8 +38,12 @@ func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 	if deadline <= l.now {
 		return ErrDeadline
 	}
-	if awaited == 0 {
+	if awaited == 0 || c.fd == noDescriptor {
 		l.victims.remove(c)
+		return c.suspend(deadline)
+	}
+	if awaited == Queued {
+		l.victims.addQueued(c, l.now)
 		return c.suspend(deadline)
 	}
 

@@ -115,6 +115,13 @@ func parseBinary(data []byte) (Header, int, error) {
 
 // Append writes the header in version 1 or 2.
 func (h Header) Append(dst []byte, version int) []byte {
+	switch {
+	case h.Source.IsValid():
+	case version == 1:
+		return append(dst, textPrefix+"UNKNOWN\r\n"...)
+	default:
+		return append(append(dst, binaryPrefix...), commandLocal, 0, 0, 0)
+	}
 	source, destination := h.Source.Addr(), h.Destination.Addr()
 	word, family := "TCP4", byte(familyInet)
 	if !source.Is4() || !destination.Is4() {

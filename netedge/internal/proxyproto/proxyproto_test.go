@@ -58,7 +58,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("the first %d bytes give %d, %v", cut, n, err)
 			}
 		}
-		for version := 1; version <= 2 && header.Source.IsValid(); version++ {
+		for version := 1; version <= 2; version++ {
 			if again, _, err := Parse(header.Append(nil, version)); again != header {
 				t.Fatalf("version %d reads back as %v, %v", version, again, err)
 			}
