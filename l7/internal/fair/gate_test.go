@@ -1,0 +1,216 @@
+package fair
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"seawall/counters"
+)
+
+func TestRegularsAreServedThroughAFlood(t *testing.T) {
+	const lasting = 20 * time.Second
+	for name, c := range map[string]struct {
+		perSecond float64
+		addresses int
+		cost      func(*world) time.Duration
+		newcomers float64
+	}{
+		"searches at ten times capacity":  {800, 2000, func(*world) time.Duration { return search }, 0.85},
+		"the visitors' mix at five times": {2750, 2000, (*world).visitorsMix, 0.7},
+		"four addresses":                  {400, 4, func(*world) time.Duration { return search }, 0.95},
+		"a little too much":               {100, 2000, func(*world) time.Duration { return search }, 0.85},
+	} {
+		for seats, want := range map[int]float64{8: 0.99, Auto: 0.95} {
+			t.Run(fmt.Sprint(name, "/", seats), func(t *testing.T) {
+				w := newWorld(seats, 8)
+				w.visit(10 * time.Second)
+				w.run(10 * time.Second)
+				w.busy = 0
+				regulars, newcomers := w.visit(lasting)
+				w.arrivals(c.perSecond, lasting, func() { w.ask(from(100+w.random.IntN(c.addresses)), c.cost(w), &tally{}, nil) })
+				w.run(lasting)
+				busy := float64(w.busy) / float64(8*lasting)
+				w.run(time.Minute)
+				t.Logf("%s %d: regulars %.3f, newcomers %.3f, origin busy %.2f", name, seats, regulars.share(), newcomers.share(), busy)
+				if regulars.share() < want || newcomers.share() < c.newcomers*want || busy < 0.9 {
+					t.Error("too few were served")
+				}
+				if load := w.gate.Load(w.now); load.Taken+load.Queued+len(w.gate.tree.nodes) != 0 || load.Overloaded {
+					t.Errorf("afterwards: %+v and %d nodes", load, len(w.gate.tree.nodes))
+				}
+			})
+		}
+	}
+}
+
+// loop keeps n requests going, each asked as soon as the last has ended.
+func (w *world) loop(n int, r Request, cost, lasting time.Duration) *tally {
+	count, end := &tally{}, w.now.Add(lasting)
+	var again func()
+	again = func() {
+		if w.now < end {
+			w.ask(r, cost, count, again)
+		}
+	}
+	for range n {
+		w.after(0, again)
+	}
+	return count
+}
+
+// TestSharesAgreeWithAnEvenSplit compares with the plain model: parties that always have a request
+// waiting get equal time, however many requests they make and whatever those cost.
+func TestSharesAgreeWithAnEvenSplit(t *testing.T) {
+	tenant := func(n int) counters.Key { return counters.TextKey([]byte{byte(n)}) }
+	for name, party := range map[string]func(n int) Request{
+		"subnets": from,
+		"clients": func(n int) Request { r := from(0); r.Client = tenant(n); return r },
+		"tenants": func(n int) Request { r := from(0); r.Tenant = tenant(n); return r },
+		"routes":  func(n int) Request { r := from(0); r.Route = n; return r },
+	} {
+		for seed := range 5 {
+			w := newWorld(4, 4)
+			var counts []*tally
+			for n := range 2 + seed {
+				counts = append(counts, w.loop(5+w.random.IntN(20), party(n), time.Duration(2+w.random.IntN(15))*time.Millisecond, 20*time.Second))
+			}
+			w.run(30 * time.Second)
+			for n, count := range counts {
+				if want := 4 * 20 / float64(len(counts)); math.Abs(count.time.Seconds()-want) > want/15 {
+					t.Errorf("%s: party %d of %d got %v, want %.1f s", name, n, len(counts), count.time, want)
+				}
+			}
+		}
+	}
+}
+
+func TestStandingGetsMostButNotAll(t *testing.T) {
+	w := newWorld(4, 4)
+	vouched := from(1)
+	vouched.Vouched = true
+	good, stranger := w.loop(20, vouched, page, 10*time.Second), w.loop(20, from(2), page, 10*time.Second)
+	w.run(20 * time.Second)
+	if ratio := float64(good.time) / float64(stranger.time); ratio < 8 || ratio > 10 {
+		t.Errorf("good standing got %.1f times the strangers' share", ratio)
+	}
+}
+
+func TestRegularThatTurnsHeavyFallsBehind(t *testing.T) {
+	w := newWorld(8, 8)
+	w.visit(10 * time.Second)
+	w.run(10 * time.Second)
+	regulars := &tally{}
+	w.arrivals(100, 20*time.Second, func() { w.ask(from(1+w.random.IntN(49)), w.visitorsMix(), regulars, nil) })
+	w.loop(200, from(0), search, 20*time.Second)
+	if w.run(30 * time.Second); regulars.share() < 0.99 {
+		t.Errorf("%.3f of the light regulars were served", regulars.share())
+	}
+}
+
+func TestFirstBotsThroughGainNoStanding(t *testing.T) {
+	w := newWorld(8, 8)
+	regular, bot := from(0), from(1)
+	w.ask(regular, page, &tally{}, nil)
+	w.run(time.Minute)
+	w.loop(100, bot, search, time.Minute)
+	w.run(50 * time.Second)
+	if !w.gate.HasStanding(&regular, w.now) || w.gate.HasStanding(&bot, w.now) || !w.gate.Overloaded(&bot, w.now) {
+		t.Error("wrong standing in an overload")
+	}
+
+	// Requests that are turned away before the queue keep the overload alive.
+	bot.Kind = mix(uint64(search), 1)
+	w.arrivals(400, time.Minute, func() { w.gate.Overloaded(&bot, w.now) })
+	if w.run(time.Minute); !w.gate.Load(w.now).Overloaded {
+		t.Error("the overload ended while the flood went on")
+	}
+	if w.run(time.Minute); w.gate.Overloaded(&bot, w.now) {
+		t.Error("the overload outlasted the flood")
+	}
+}
+
+func TestAutoHoldsNothingBackWithoutAnAttack(t *testing.T) {
+	w := newWorld(Auto, 64)
+	all := &tally{}
+	const lasting = 2 * time.Minute
+	w.arrivals(500, lasting, func() { w.ask(from(w.random.IntN(500)), w.visitorsMix(), all, nil) })
+	w.arrivals(5, lasting, func() { w.ask(from(w.random.IntN(500)), 3*time.Second, all, nil) })
+	w.arrivals(20, lasting, func() { w.ask(from(w.random.IntN(500)), -30*time.Second, all, nil) })
+	for _, pause := range []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second} {
+		w.run(20 * time.Second)
+		for i := range w.freeAt {
+			w.freeAt[i] = max(w.freeAt[i], w.now).Add(pause)
+		}
+	}
+	w.run(20 * time.Second)
+	w.extra = 400 * time.Millisecond // a backend has become slower
+	if w.run(2 * time.Minute); all.queued != 0 || all.served != all.asked {
+		t.Errorf("%+v", all)
+	}
+}
+
+func TestAutoKeepsTheRateOfAClosedLoop(t *testing.T) {
+	for _, c := range []struct {
+		workers, connections int
+		cost, extra          time.Duration
+	}{{1, 128, time.Millisecond, 0}, {8, 128, page, 0}, {8, 1000, page, 0}, {8, 128, search, 0}, {200, 500, search, 0}, {8, 500, page, search}} {
+		served := map[int]int{}
+		for _, seats := range []int{Auto, math.MaxInt} {
+			w := newWorld(seats, c.workers)
+			w.extra = c.extra
+			w.ask(from(0), c.cost, &tally{}, nil)
+			w.run(time.Second)
+			count := w.loop(c.connections, from(0), c.cost, 10*time.Second)
+			w.run(10 * time.Second)
+			served[seats] = count.served
+		}
+		if served[Auto] < served[math.MaxInt]*97/100 {
+			t.Errorf("%+v: served %d of %d", c, served[Auto], served[math.MaxInt])
+		}
+	}
+}
+
+func TestAutoLeavesRoomBesideLongPolls(t *testing.T) {
+	w := newWorld(Auto, 8)
+	w.arrivals(5, time.Minute, func() { w.ask(from(w.random.IntN(50)), -30*time.Second, &tally{}, nil) })
+	w.visit(30 * time.Second)
+	w.run(30 * time.Second)
+	regulars, _ := w.visit(30 * time.Second)
+	w.arrivals(800, 30*time.Second, func() { w.ask(from(100+w.random.IntN(2000)), search, &tally{}, nil) })
+	if w.run(time.Minute); regulars.share() < 0.9 {
+		t.Errorf("%.3f of the regulars were served", regulars.share())
+	}
+}
+
+func TestLongBudgetKeepsRoomForGoodStanding(t *testing.T) {
+	var gate Gate
+	stranger, vouched := from(1), Request{Vouched: true}
+	taken := 0
+	for _, r := range []*Request{&stranger, &vouched} {
+		for gate.EnterLong(r, 8, 0) {
+			taken++
+		}
+		if want := map[bool]int{false: 6, true: 8}[r.Vouched]; taken != want {
+			t.Errorf("%d places taken, want %d", taken, want)
+		}
+	}
+	if gate.LeaveLong(); !gate.EnterLong(&vouched, 8, 0) {
+		t.Error("the place did not come back")
+	}
+}
+
+func TestKinds(t *testing.T) {
+	kind := func(target string) uint64 { return KindOf(0, []byte("GET"), []byte(target)) }
+	for _, same := range [][2]string{{"/items/1", "/items/22"}, {"/search?q=a", "/Search?q=b/c"}, {"/a/b/c", "/a/b/d/e"}} {
+		if kind(same[0]) != kind(same[1]) {
+			t.Errorf("%q are of two kinds", same)
+		}
+	}
+	for _, apart := range [][2]string{{"/", "/?s=a"}, {"/page", "/search"}, {"/api/users", "/api/search"}, {"/api/users/1", "/api/search/1"}} {
+		if kind(apart[0]) == kind(apart[1]) {
+			t.Errorf("%q are of one kind", apart)
+		}
+	}
+}
