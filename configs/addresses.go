@@ -83,22 +83,25 @@ func lastAddress(prefix netip.Prefix) netip.Addr {
 	return addr
 }
 
-// appendAddressList reads the text of an address file. An error starts with the line's number.
-func appendAddressList(ranges []netip.Prefix, content string) ([]netip.Prefix, error) {
+func parseAddressList(content []byte) (ranges []netip.Prefix, err error) {
+	decoded, err := decodeText(content)
+	if err != nil {
+		return nil, err
+	}
 	number := 0
-	for line := range strings.Lines(content) {
+	for line := range strings.Lines(decoded) {
 		number++
 		entry := withoutComment(line)
 		if entry == "" {
 			continue
 		}
 		if !strings.HasSuffix(line, "\n") && looksCutOff(entry) {
-			return nil, fmt.Errorf("%d: %q looks cut off; if it is whole, end the line", number, entry)
+			return nil, lineError{number, fmt.Errorf("%q looks cut off; if it is whole, end the line", excerpt(entry))}
 		}
 		var ok bool
 		if ranges, ok = appendLine(ranges, entry); !ok {
-			return nil, fmt.Errorf("%d: %q: want an address such as 203.0.113.7 or a range such as 203.0.113.0/24; a comment starts with # or ;",
-				number, excerpt(entry))
+			return nil, lineError{number, fmt.Errorf("%q: want an address such as 203.0.113.7 or a range such as 203.0.113.0/24; a comment starts with # or ;",
+				excerpt(entry))}
 		}
 	}
 	return ranges, nil

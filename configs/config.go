@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"seawall/counters"
 	"seawall/l7/policy"
@@ -25,31 +26,12 @@ type Config struct {
 	DrainTimeout time.Duration
 	Table        Table
 	Redis        Redis
+	// StateDir may not exist yet. It is empty for a user without a home.
+	StateDir string
 	// Warnings are about settings that are valid but probably not meant.
 	Warnings []string
-}
 
-// Listener is one port.
-type Listener struct {
-	Addr string
-	// Rules lack their Protocol.
-	Rules netedge.Rules
-	// Relay is nil for a listener that serves HTTP.
-	Relay *Relay
-}
-
-// Mode is http or tcp.
-func (l Listener) Mode() string {
-	if l.Relay != nil {
-		return "tcp"
-	}
-	return "http"
-}
-
-// Relay is where a TCP listener's bytes go.
-type Relay struct {
-	Upstream                         netedge.UpstreamOptions
-	ConnectTimeout, FirstByteTimeout time.Duration
+	settings []inForce
 }
 
 // Table says where the counts are kept.
@@ -71,10 +53,13 @@ type Redis struct {
 type builder struct {
 	values
 	host  Host
+	file  policyFile
 	files watchlist
 	// texts are the settings in force, defaults aside.
-	texts  given
-	result Config
+	texts     given
+	listeners []listenerSpec
+	policy    policy.Policy
+	result    Config
 }
 
 func (b *builder) warn(format string, args ...any) {
@@ -105,53 +90,81 @@ func (b *builder) parseSettings(sources ...given) error {
 	return nil
 }
 
+// whereSet names the flag, variable or line that gave a setting.
+func (b *builder) whereSet(name string) string {
+	if texts := b.texts[name]; len(texts) > 0 {
+		return texts[0].where
+	}
+	return "--" + name
+}
+
+var errNoUpstream = errors.New("no upstream: name the server to protect, as in --upstream 127.0.0.1:3000, " +
+	"or give the policy file an upstream named default")
+
 func (b *builder) build() (*Config, error) {
-	if len(b.upstream) == 0 {
-		return nil, errors.New("no upstream: name the server to protect, as in --upstream 127.0.0.1:3000")
-	}
-	c := &b.result
-	c.Policy = &policy.Policy{
-		Upstreams:  map[string]netedge.UpstreamOptions{defaultUpstream: {Servers: b.upstream}},
-		Default:    b.route(),
-		IPv6Prefix: int(b.ipv6Prefix),
-		MaxHeader:  b.maxHeader,
-		SpoolSize:  b.spoolSize,
-		SpoolDir:   cmp.Or(b.spoolDir, os.TempDir()),
-		DryRun:     b.dryRun,
-	}
-	var err error
-	if c.Policy.Allow, err = b.files.addressSet(b.allow); err != nil {
-		return nil, err
-	}
-	if c.Policy.Deny, err = b.files.addressSet(b.deny); err != nil {
-		return nil, err
-	}
-	for _, addr := range b.listen {
-		if err := b.addListener(addr, &b.values, defaultUpstream); err != nil {
+	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.readSecret, b.decodeSections, b.addListeners} {
+		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	c.Policy.ClientIPHeader = b.clientIPHeader.or(b.usualClientIPHeader())
+	b.policy.ClientIPHeader = b.clientIPHeader.or(b.usualClientIPHeader())
+	if err := b.validate(); err != nil {
+		return nil, err
+	}
+	c := &b.result
+	c.Policy = &b.policy
 	c.MaxConns = b.connectionCap()
 	c.DrainTimeout = b.drainTimeout
 	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
 	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}
+	c.StateDir = cmp.Or(b.stateDir, b.host.usualStateDir())
+	c.settings = b.settingsInForce()
 	return c, nil
 }
 
-// route gives the terms that the values set, with what derives from them.
-func (v *values) route() policy.Route {
-	const riskPercentOfRate = 70
-	return policy.Route{
-		Upstream:        defaultUpstream,
-		UpstreamTimeout: v.upstreamTimeout,
-		MaxBody:         v.maxBody,
-		StreamBody:      v.body == "stream",
-		Rate:            v.rate,
-		Burst:           burstFor(v.rate, v.burst),
-		RiskSize:        v.riskSize.or((v.maxBody + 1) / 2),
-		RiskRate:        v.riskRate.or(v.rate.Percent(riskPercentOfRate)),
+// startPolicy fills in what the settings alone decide.
+func (b *builder) startPolicy() (err error) {
+	b.policy = policy.Policy{
+		Upstreams:  map[string]netedge.UpstreamOptions{},
+		Default:    b.terms(policy.Route{Upstream: defaultUpstream}),
+		IPv6Prefix: int(b.ipv6Prefix),
+		MaxHeader:  b.maxHeader,
+		SpoolSize:  b.spoolSize,
+		SpoolDir:   cmp.Or(b.spoolDir, b.host.variable("TMPDIR"), "/tmp"),
+		BanTime:    b.banTime,
+		BanPrivate: b.banPrivate,
+		DryRun:     b.dryRun,
 	}
+	if len(b.upstream) > 0 {
+		b.policy.Upstreams[defaultUpstream] = netedge.UpstreamOptions{Servers: b.upstream}
+	}
+	if b.policy.Allow, err = b.files.addressSet(b.allow); err != nil {
+		return err
+	}
+	b.policy.Deny, err = b.files.addressSet(b.deny)
+	return err
+}
+
+func (b *builder) checkSpoolDir() error {
+	if b.spoolDir == "" {
+		return nil
+	}
+	if err := unix.Access(b.spoolDir+"/", unix.W_OK); err != nil {
+		return b.texts["spool-dir"][0].wrong(fmt.Errorf("%w; want a folder that Seawall may write to", err))
+	}
+	return nil
+}
+
+func (b *builder) readSecret() error {
+	const shortest = 16
+	if b.secretFile.value == "" {
+		return nil
+	}
+	err := b.secret(&b.policy.Secret)([]text{b.secretFile})
+	if err == nil && len(b.policy.Secret) < shortest {
+		return b.secretFile.wrong(fmt.Errorf("want a secret of at least %d bytes, as from: openssl rand -hex 32", shortest))
+	}
+	return err
 }
 
 func burstFor(rate counters.Rate, given int64) int64 {
@@ -164,46 +177,6 @@ func burstFor(rate counters.Rate, given int64) int64 {
 		return 2 * rate.Count
 	}
 	return rate.Count
-}
-
-// addListener adds a port under the given values, which may differ from the top level's.
-func (b *builder) addListener(addr string, v *values, upstreamName string) error {
-	const usualMinRate = 256
-	c := &b.result
-	trusted, err := b.files.addressSet(v.trustedProxy)
-	if err != nil {
-		return err
-	}
-	switch {
-	case len(v.trustedProxy) > 0:
-	case v.proxyProtocol:
-		return errors.New("--proxy-protocol lets a peer claim any address, so it needs --trusted-proxy, as in --trusted-proxy 10.0.0.0/8")
-	case v.trustedOnly:
-		return errors.New("--trusted-only would refuse everyone: add --trusted-proxy, as in --trusted-proxy 10.0.0.0/8")
-	}
-	_, port, _ := splitEndpoint(addr)
-	if port != 0 && slices.ContainsFunc(c.Listeners, func(l Listener) bool { return l.Addr == addr }) {
-		return fmt.Errorf("--listen: %s is given twice", addr)
-	}
-	upstream := c.Policy.Upstreams[upstreamName]
-	for _, server := range upstream.Servers {
-		if reaches(server, addr) {
-			return fmt.Errorf("--upstream %s is Seawall's own address %s: give --listen another port", server, addr)
-		}
-	}
-	listener := Listener{Addr: addr, Rules: netedge.Rules{
-		ConnsPerIP: int(v.connsPerIP), ConnRate: v.connRate, IPv6Prefix: int(v.ipv6Prefix), DryRun: v.dryRun,
-		Allow: c.Policy.Allow, Deny: c.Policy.Deny, Trusted: trusted, TrustedOnly: v.trustedOnly, ProxyProtocol: v.proxyProtocol,
-		HeaderTimeout: v.headerTimeout, IdleTimeout: v.idleTimeout, StreamIdleTimeout: v.streamIdleTimeout,
-		MinRate: v.minRate.or(usualMinRate), MinRateGrace: v.minRateGrace,
-	}}
-	if v.mode == "tcp" {
-		// Nothing tells a quiet session from a slow attack, so there is no floor unless one is asked for.
-		listener.Rules.MinRate = v.minRate.value
-		listener.Relay = &Relay{Upstream: upstream, ConnectTimeout: v.upstreamTimeout, FirstByteTimeout: v.firstByteTimeout}
-	}
-	c.Listeners = append(c.Listeners, listener)
-	return nil
 }
 
 func (b *builder) usualClientIPHeader() string {

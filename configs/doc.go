@@ -4,5 +4,6 @@
 //     and the help, so they cannot drift apart.
 //   - A flag beats the environment, which beats the file. A list is replaced whole, never merged.
 //   - An error says where the value was given, what it was, and a right form. It never holds a password.
+//   - This package checks the file's shape and units; l7 checks what a policy means.
 //   - Loading opens no socket, and a [Config] is never changed once it has been returned.
 package configs

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"seawall/counters/cluster"
 )
 
 var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
@@ -48,12 +50,12 @@ func parseUpstream(s string) (string, error) {
 		}
 		return unixPrefix + socket, nil
 	}
-	if scheme, rest, isURL := strings.Cut(s, "://"); isURL {
+	if protocol, rest, isURL := strings.Cut(s, "://"); isURL {
 		s = strings.TrimSuffix(rest, "/")
 		switch {
-		case strings.EqualFold(scheme, "https"):
+		case strings.EqualFold(protocol, "https"):
 			return "", errors.New("TLS to the upstream is not supported; give its plain port, such as http://127.0.0.1:3000")
-		case !strings.EqualFold(scheme, "http"):
+		case !strings.EqualFold(protocol, "http") || s == "":
 			s = ""
 		case strings.ContainsAny(s, "/?#@"):
 			return "", errors.New("requests are forwarded as they came, so want only a host and port, such as http://127.0.0.1:3000")
@@ -69,6 +71,30 @@ func parseUpstream(s string) (string, error) {
 		host = "localhost"
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+}
+
+// servers reads upstream addresses. A socket's path is relative like any other.
+func servers(field *[]string) store {
+	return func(texts []text) error {
+		if err := list(field, parseUpstream)(texts); err != nil {
+			return err
+		}
+		for i, server := range *field {
+			if socket, isUnix := strings.CutPrefix(server, unixPrefix); isUnix && socket[0] != '@' {
+				(*field)[i] = unixPrefix + text{value: socket, dir: texts[i].dir}.path()
+			}
+		}
+		return nil
+	}
+}
+
+func parseRedisPrefix(s string) (string, error) { return s, cluster.CheckPrefix(s) }
+
+func parseRedisURL(s string) (string, error) {
+	if err := cluster.CheckURL(s); err != nil {
+		return "", fmt.Errorf("%w; want a URL such as redis://127.0.0.1:6379", err)
+	}
+	return s, nil
 }
 
 // reaches reports whether a connection to the upstream server plainly arrives at the listener.

@@ -1,6 +1,12 @@
 package configs
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+)
 
 // Host is what the settings take from the process's surroundings.
 type Host struct {
@@ -9,12 +15,40 @@ type Host struct {
 	OpenFiles uint64
 }
 
+func (h Host) variable(name string) string {
+	for _, entry := range h.Environ {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+func (h Host) usualStateDir() string {
+	under := func(variable, folder string) string {
+		if base := h.variable(variable); base != "" {
+			return filepath.Join(base, folder)
+		}
+		return ""
+	}
+	fromSystemd, _, _ := strings.Cut(h.variable("STATE_DIRECTORY"), ":")
+	return cmp.Or(fromSystemd, under("XDG_STATE_HOME", "seawall"), under("HOME", ".local/state/seawall"))
+}
+
 // Loader makes configurations, and follows the files that the one in force names.
 // It is for one goroutine.
 type Loader struct {
 	flags *Flags
 	host  Host
-	files watchlist
+	// current made the configuration in force.
+	current sources
+}
+
+// sources are all that a configuration is made from, beside the flags.
+type sources struct {
+	environment given
+	file        policyFile
+	files       watchlist
 }
 
 // NewLoader returns a loader for flags that have been parsed.
@@ -22,44 +56,44 @@ func NewLoader(flags *Flags, host Host) *Loader { return &Loader{flags: flags, h
 
 // Load reads everything afresh and hands the outcome to apply. If either fails, the loader goes on
 // following the configuration that it had.
-func (l *Loader) Load(apply func(*Config) error) error {
-	files := watchlist{}
-	config, err := l.build(files)
-	if err == nil {
-		err = apply(config)
+func (l *Loader) Load(apply func(*Config) error) (err error) {
+	next := sources{files: watchlist{}}
+	if next.environment, err = fromEnvironment(l.host.Environ); err != nil {
+		return err
 	}
-	if err == nil {
-		l.files = files
+	if names := slices.Concat(l.flags.given["config"], next.environment["config"]); len(names) > 0 && names[0].value != "" {
+		if next.file, err = readPolicyFile(names[0]); err != nil {
+			return err
+		}
+	}
+	if err = l.build(next, apply); err == nil {
+		l.current = next
 	}
 	return err
 }
 
-// Poll reads again the files of addresses that have changed, hands the outcome to apply, and returns
-// their paths. It waits until a file is the same at two calls in a row, so call it at intervals.
-// A bad file keeps its old content, and is reported once.
+// Poll reads again the files of addresses, keys and secrets that have changed, hands each outcome to
+// apply, and returns their paths. It waits until a file is the same at two calls in a row, so call it
+// at intervals. A bad file keeps its old content, and is reported once. The policy file is left to Load.
 func (l *Loader) Poll(apply func(*Config) error) (changed []string, err error) {
-	changed, badFiles := l.files.poll()
-	if len(changed) == 0 {
-		return nil, badFiles
+	for _, w := range l.current.files {
+		isNew, problem := w.poll(func() error { return l.build(l.current, apply) })
+		if err = errors.Join(err, problem); isNew {
+			changed = append(changed, w.paths...)
+		}
 	}
-	config, err := l.build(l.files)
-	if err == nil {
-		err = apply(config)
-	}
-	if err != nil {
-		changed = nil
-	}
-	return changed, errors.Join(badFiles, err)
+	slices.Sort(changed)
+	return slices.Compact(changed), err
 }
 
-func (l *Loader) build(files watchlist) (*Config, error) {
-	environment, err := fromEnvironment(l.host.Environ)
+func (l *Loader) build(from sources, apply func(*Config) error) error {
+	b := &builder{host: l.host, file: from.file, files: from.files}
+	if err := b.parseSettings(from.file.settings, from.environment, l.flags.given); err != nil {
+		return err
+	}
+	config, err := b.build()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	b := &builder{host: l.host, files: files}
-	if err := b.parseSettings(environment, l.flags.given); err != nil {
-		return nil, err
-	}
-	return b.build()
+	return apply(config)
 }

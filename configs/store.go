@@ -30,17 +30,23 @@ func (t text) wrong(why error) error {
 }
 
 var (
-	userInfo      = regexp.MustCompile(`(?s)^([\w+.-]+://)?.*@`)
-	passwordField = regexp.MustCompile(`(?is)(pass\w*=).*`)
+	scheme = regexp.MustCompile(`^[\w+.-]+://`)
+	// plainPlace is a host, a port and a path, with no room for a login or a query.
+	plainPlace = regexp.MustCompile(`^(\[[\w:.%]+\]|[\w.-]*)(:\d+)?(/[\w./-]*)?$`)
 )
 
 // Redact hides whatever may be a password in a URL, even a malformed one.
 func Redact(value string) string {
-	value = passwordField.ReplaceAllString(value, "${1}***")
-	if strings.HasSuffix(value, "=***") && !strings.Contains(value, "?") {
-		return "***" // the match may have cut through a login
+	start := scheme.FindString(value)
+	rest := value[len(start):]
+	at := strings.LastIndex(rest, "@")
+	switch {
+	case plainPlace.MatchString(rest), start == "" && !strings.ContainsAny(rest, "@?"):
+		return value
+	case plainPlace.MatchString(rest[at+1:]) && !strings.Contains(rest, "?"):
+		return start + "***" + rest[at:]
 	}
-	return userInfo.ReplaceAllString(value, "${1}***@")
+	return start + "***"
 }
 
 // A parser's error says what is wanted; the caller adds the place and the value.
@@ -95,6 +101,14 @@ func path(field *string) store {
 	}
 }
 
+// fileName keeps the text whole, for a file that is read later.
+func fileName(field *text) store {
+	return func(texts []text) error {
+		*field = texts[0]
+		return path(new(string))(texts)
+	}
+}
+
 func pathOrOff(field *optional[string]) store {
 	return func(texts []text) error {
 		*field = optional[string]{isSet: true}
@@ -105,7 +119,10 @@ func pathOrOff(field *optional[string]) store {
 	}
 }
 
-func isOff(value string) bool { return strings.EqualFold(value, "off") }
+// isOff also takes false, which tools that rewrite YAML make of off.
+func isOff(value string) bool {
+	return strings.EqualFold(value, "off") || strings.EqualFold(value, "false")
+}
 
 // orOff also takes "off", for the zero value.
 func orOff[T any](p parser[T]) parser[T] {

@@ -10,7 +10,7 @@ import (
 
 // values are the settings after parsing. Zero is off.
 type values struct {
-	config           string
+	config           text
 	listen, upstream []string
 	mode             string
 
@@ -36,6 +36,9 @@ type values struct {
 	riskRate optional[counters.Rate]
 	dryRun   bool
 
+	banTime    time.Duration
+	banPrivate bool
+
 	trustedProxy, allow, deny  []addressEntry
 	trustedOnly, proxyProtocol bool
 	clientIPHeader             optional[string]
@@ -45,6 +48,8 @@ type values struct {
 	syncInterval       time.Duration
 	shm                optional[string]
 	maxKeys            int64
+	stateDir           string
+	secretFile         text
 	drainTimeout       time.Duration
 }
 
@@ -84,6 +89,8 @@ const (
 	needsRestart
 	// secret values may hold a password.
 	secret
+	// outsideFile settings are no keys of the policy file.
+	outsideFile
 )
 
 func (s *setting) is(t trait) bool { return s.traits&t != 0 }
@@ -125,9 +132,11 @@ func (t table) find(name string) *setting {
 func (v *values) table() table {
 	return table{
 		{"Where traffic comes from and goes", []*setting{
+			{name: "config", arg: "FILE", traits: outsideFile, store: fileName(&v.config),
+				help: "Policy file, in YAML: any of these settings, and routes, limits and keys. SIGHUP reads it again."},
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
 				help: "Address to serve; without a host, both IP families."},
-			{name: "upstream", arg: "ADDR", traits: repeatable, store: list(&v.upstream, parseUpstream),
+			{name: "upstream", arg: "ADDR", traits: repeatable, store: servers(&v.upstream),
 				help: "Server to protect: host:port, http://host:port or unix:PATH."},
 			{name: "mode", arg: "http|tcp", initial: "http", traits: perListener, store: one(&v.mode, oneOf("http", "tcp")),
 				help: "tcp relays bytes, under the connection limits and deadlines."},
@@ -159,14 +168,14 @@ func (v *values) table() table {
 				help: "Largest request head."},
 			{name: "max-body", arg: "SIZE", initial: "10MiB", store: one(&v.maxBody, orOff(parseSize)),
 				help: "Largest request body."},
-			{name: "body", arg: "buffer|stream", initial: "buffer", store: one(&v.body, oneOf("buffer", "stream")),
+			{name: "body", arg: "buffer|stream", initial: "buffer", store: one(&v.body, parseBodyMode),
 				help: "buffer asks the upstream only once the body is whole; stream sends it as it comes."},
 			{name: "spool-size", arg: "SIZE", initial: "1GiB", store: one(&v.spoolSize, orOff(parseSize)),
 				help: "Disk for large bodies, and for replies that a client reads slowly."},
 			{name: "spool-dir", arg: "DIR", derived: "the temp folder", store: path(&v.spoolDir),
 				help: "Where those are kept."},
 		}},
-		{"Request rate and risk", []*setting{
+		{"Request rate, risk and bans", []*setting{
 			{name: "rate", arg: "RATE", initial: "100/s", store: one(&v.rate, orOff(parseRate)),
 				help: "Requests per address: the token bucket named ip."},
 			{name: "burst", arg: "N", derived: "the rate's count; twice that for a rate per second", store: one(&v.burst, parseCount),
@@ -175,8 +184,12 @@ func (v *values) table() table {
 				help: "A client over both this size and --risk-rate is refused, and held to less for a while."},
 			{name: "risk-rate", arg: "RATE", derived: "70% of the address rate", store: maybe(&v.riskRate, orOff(parseRate)),
 				help: "The rate of that joint rule."},
+			{name: "ban-time", arg: "D", initial: "1m", store: one(&v.banTime, orOff(parseDuration)),
+				help: "A first automatic ban. It doubles on repeats, up to a day."},
+			{name: "ban-private", initial: "off", store: one(&v.banPrivate, parseSwitch),
+				help: "Also ban 127.0.0.1, ::1 and private addresses, which are otherwise only limited."},
 			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
-				help: "Count and log what limits and risk would refuse, and let it pass."},
+				help: "Count and log what limits, risk and bans would refuse, and let it pass."},
 		}},
 		{"Who the client is", []*setting{
 			{name: "trusted-proxy", arg: "CIDR|FILE", traits: repeatable | perListener, store: addresses(&v.trustedProxy),
@@ -194,11 +207,23 @@ func (v *values) table() table {
 			{name: "deny", arg: "CIDR|FILE", traits: repeatable, store: addresses(&v.deny),
 				help: "Addresses that are never admitted. Files are read again when they change."},
 		}},
+		{"Several nodes", []*setting{
+			{name: "redis", arg: "URL", traits: needsRestart | secret, store: one(&v.redis, orOff(parseRedisURL)),
+				help: "Redis through which nodes sum their counts."},
+			{name: "redis-prefix", arg: "NAME", initial: "seawall", traits: needsRestart, store: one(&v.redisPrefix, parseRedisPrefix),
+				help: "Nodes with one prefix are one cluster."},
+			{name: "sync-interval", arg: "D", initial: "100ms", traits: needsRestart, store: one(&v.syncInterval, parseDuration),
+				help: "Time between syncs."},
+		}},
 		{"The process", []*setting{
 			{name: "shm", arg: "FILE", derived: "one per user and first port, under /dev/shm", traits: needsRestart, store: pathOrOff(&v.shm),
 				help: "The counter table, which outlives a restart. off keeps it in private memory."},
 			{name: "max-keys", arg: "N", initial: "500000", traits: needsRestart, store: one(&v.maxKeys, parseCount),
 				help: "Size of that table."},
+			{name: "state-dir", arg: "DIR", derived: "systemd's, else under the user's state folder", traits: needsRestart, store: path(&v.stateDir),
+				help: "Where the signing secret is kept."},
+			{name: "secret-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.secretFile),
+				help: "Signs the visitor cookie. Give all nodes the same one."},
 			{name: "drain-timeout", arg: "D", initial: "30s", store: one(&v.drainTimeout, parseWait),
 				help: "How long open requests may take to finish after SIGTERM."},
 		}},

@@ -147,14 +147,7 @@ func oneOf(words ...string) parser[string] {
 	}
 }
 
-var plainName = regexp.MustCompile(`^\w[\w.:-]{0,63}$`)
-
-func parseName(s string) (string, error) {
-	if !plainName.MatchString(s) {
-		return "", errors.New("want a name of up to 64 letters, digits, dots, dashes and underscores, such as shop-eu")
-	}
-	return s, nil
-}
+func parseBodyMode(s string) (string, error) { return oneOf("buffer", "stream")(s) }
 
 var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 

@@ -16,6 +16,7 @@ type watched struct {
 	value any
 	// stamps are those of the last read, good or bad; seen are those of the last poll.
 	stamps, seen []stamp
+	quietPolls   int
 }
 
 func (w *watched) currentStamps() []stamp {
@@ -26,12 +27,18 @@ func (w *watched) currentStamps() []stamp {
 	return stamps
 }
 
+// pollsForWriter is how long a file that a writer holds open must stay the same. The wait ends,
+// because some writers never close theirs.
+const pollsForWriter = 20
+
 // poll reads the files again if they changed and have been left alone since the previous poll.
-func (w *watched) poll() (changed bool, err error) {
+// It keeps the new value only if accept, which sees it in place, agrees.
+func (w *watched) poll(accept func() error) (changed bool, err error) {
 	now := w.currentStamps()
-	hasSettled := slices.Equal(now, w.seen)
-	w.seen = now
-	if !hasSettled || slices.Equal(now, w.stamps) || slices.ContainsFunc(w.paths, isBeingWritten) {
+	if w.quietPolls++; !slices.Equal(now, w.seen) {
+		w.seen, w.quietPolls = now, 0
+	}
+	if w.quietPolls == 0 || slices.Equal(now, w.stamps) || w.quietPolls < pollsForWriter && slices.ContainsFunc(w.paths, isBeingWritten) {
 		return false, nil
 	}
 	value, err := w.read()
@@ -41,8 +48,12 @@ func (w *watched) poll() (changed bool, err error) {
 	if w.stamps = now; err != nil {
 		return false, err
 	}
+	old := w.value
 	w.value = value
-	return true, nil
+	if err = accept(); err != nil {
+		w.value = old
+	}
+	return err == nil, err
 }
 
 // watchlist holds the watched values of one configuration, by a text that says what each is made of.
@@ -61,16 +72,31 @@ func watch[T any](list watchlist, id string, paths []string, read func() (T, err
 	return value, err
 }
 
-func (list watchlist) poll() (changed []string, err error) {
-	for _, w := range list {
-		isNew, pollErr := w.poll()
-		if err = errors.Join(err, pollErr); isNew {
-			changed = append(changed, w.paths...)
-		}
-	}
-	slices.Sort(changed)
-	return slices.Compact(changed), err
+// watchFile returns what parse makes of one file.
+func watchFile[T any](list watchlist, as string, file text, parse func([]byte) (T, error)) (T, error) {
+	return watch(list, as+" "+file.path(), []string{file.path()}, func() (T, error) { return parseFile(file, parse) })
 }
+
+func parseFile[T any](file text, parse func([]byte) (T, error)) (value T, err error) {
+	content, err := readFile(file.path())
+	if err != nil {
+		return value, fmt.Errorf("%s: %w", file.where, err)
+	}
+	if value, err = parse(content); errors.As(err, new(lineError)) {
+		err = fmt.Errorf("%s: %s:%w", file.where, file.path(), err)
+	} else if err != nil {
+		err = fmt.Errorf("%s: %s: %w", file.where, file.path(), err)
+	}
+	return value, err
+}
+
+// lineError is a fault in a line of a file that its reader knows no name for.
+type lineError struct {
+	line    int
+	problem error
+}
+
+func (e lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.problem) }
 
 // addressSet joins the entries into one set.
 func (list watchlist) addressSet(entries []addressEntry) (*netedge.AddrSet, error) {
@@ -88,13 +114,11 @@ func (list watchlist) addressSet(entries []addressEntry) (*netedge.AddrSet, erro
 	return watch(list, fmt.Sprintf("addresses %v %q", inline, paths), paths, func() (*netedge.AddrSet, error) {
 		ranges := slices.Clone(inline)
 		for _, file := range files {
-			content, err := readText(file.path())
+			listed, err := parseFile(file, parseAddressList)
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", file.where, err)
+				return nil, err
 			}
-			if ranges, err = appendAddressList(ranges, content); err != nil {
-				return nil, fmt.Errorf("%s: %s:%w", file.where, file.path(), err)
-			}
+			ranges = append(ranges, listed...)
 		}
 		return netedge.NewAddrSet(ranges), nil
 	})

@@ -24,12 +24,16 @@ const examples = `  # Protect a site, and visit it on port 8080.
   # Behind a load balancer, with one limit for all nodes.
   seawall --upstream 127.0.0.1:3000 --trusted-proxy 10.0.0.0/8 --redis redis://10.0.0.5:6379
 
+  # Limits by route and by user.
+  seawall --config policy.yaml
+
   # Any other protocol.
   seawall --mode tcp --listen :2222 --upstream 127.0.0.1:22 --conns-per-ip 20`
 
 const valueForms = `
 Sizes are like 512, 2KiB or 10MB; rates like 100/s, 5/10m or 20/day; times (D) like 500ms or 2h. off turns
-a limit off. Each flag is also a variable: --max-body is SEAWALL_MAX_BODY. A flag beats a variable.
+a limit off. Each flag is also a variable and a key of the policy file: --max-body is SEAWALL_MAX_BODY and
+max_body. A flag beats a variable, which beats the file.
 `
 
 // takesSettings marks the commands whose help lists the settings.
@@ -44,7 +48,8 @@ func newCommand() *cobra.Command {
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetHelpFunc(writeHelp)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
-	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"), demoCommand(), versionCommand())
+	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
+		checkCommand(), demoCommand(), versionCommand())
 	return root
 }
 

@@ -9,16 +9,22 @@ import (
 	"seawall/cmd/internal/eventlog"
 	"seawall/configs"
 	"seawall/counters"
+	"seawall/counters/cluster"
 	"seawall/l7"
 	"seawall/netedge"
 )
 
 // node is the parts of a running proxy.
 type node struct {
-	log    *eventlog.Log
-	table  *counters.Table
-	edge   *netedge.Edge
-	proxy  *l7.Proxy
+	log     *eventlog.Log
+	table   *counters.Table
+	edge    *netedge.Edge
+	proxy   *l7.Proxy
+	cluster *cluster.Sync
+	// started is the first configuration, and config the one in force.
+	started *configs.Config
+	// secret signs cookies if the settings name none. It is made when first needed.
+	secret []byte
 	config *configs.Config
 	ports  []port
 }
@@ -34,6 +40,12 @@ func (n *node) start(config *configs.Config) (err error) {
 	if n.table, err = n.openTable(config.Table); err != nil {
 		return failed(fmt.Errorf("opening the counter table (--shm, --max-keys): %w", err))
 	}
+	if redis := config.Redis; redis.URL != "" {
+		n.cluster, err = cluster.Start(n.table, cluster.Options{URL: redis.URL, Prefix: redis.Prefix, Interval: redis.SyncInterval, Log: n.log.Events})
+		if err != nil {
+			return failed(fmt.Errorf("--redis: %w", err))
+		}
+	}
 	loops := runtime.GOMAXPROCS(0)
 	n.edge, err = netedge.Start(netedge.Options{Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, Loops: loops})
 	if err != nil {
@@ -43,9 +55,10 @@ func (n *node) start(config *configs.Config) (err error) {
 	runtime.GOMAXPROCS(loops + 1)
 	n.proxy = l7.New(l7.Options{Edge: n.edge, Table: n.table, Log: n.log.Events})
 	// A listener serves from the moment it opens, so the policy has to be there first.
-	if err := n.proxy.Apply(config.Policy); err != nil {
+	if err := n.applyPolicy(config); err != nil {
 		return err
 	}
+	n.started = config
 	return n.apply(config)
 }
 
@@ -64,7 +77,7 @@ func (n *node) openTable(want configs.Table) (*counters.Table, error) {
 func (n *node) apply(config *configs.Config) error {
 	ports, opened, retired, err := n.openPorts(config.Listeners)
 	if err == nil && n.config != nil {
-		err = n.proxy.Apply(config.Policy)
+		err = n.applyPolicy(config)
 	}
 	if err != nil {
 		for _, p := range opened {
@@ -90,6 +103,14 @@ func (n *node) apply(config *configs.Config) error {
 	}
 	n.config, n.ports = config, ports
 	return nil
+}
+
+func (n *node) applyPolicy(config *configs.Config) error {
+	rules := *config.Policy
+	if len(rules.Secret) == 0 && len(rules.Limits) > 0 {
+		rules.Secret = n.ownSecret(config.StateDir)
+	}
+	return n.proxy.Apply(&rules)
 }
 
 // openPorts pairs each listener with its socket, opening those that are new. It closes nothing.
@@ -130,6 +151,11 @@ func (n *node) close() {
 		now, cancel := context.WithCancel(context.Background())
 		cancel()
 		n.edge.Shutdown(now)
+	}
+	if n.cluster != nil {
+		if err := n.cluster.Close(); err != nil {
+			n.log.Lifecycle.Warn("leaving the cluster", "error", err)
+		}
 	}
 	if n.table != nil {
 		if err := n.table.Close(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ const pollInterval = 250 * time.Millisecond
 func run(loader *configs.Loader) error {
 	stop := make(chan os.Signal, 2)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
 	// A log reader that goes away must not take the site with it.
 	signal.Ignore(syscall.SIGPIPE)
 
@@ -37,6 +40,8 @@ func run(loader *configs.Loader) error {
 		select {
 		case <-ticker.C:
 			n.followFiles(loader)
+		case <-reload:
+			_ = n.reload(loader) // it is logged, and nobody waits for an answer
 		case <-stop:
 			summary := n.drain(stop)
 			n.close()
@@ -44,6 +49,19 @@ func run(loader *configs.Loader) error {
 			return nil
 		}
 	}
+}
+
+// reload reads the policy file again, and every file that it names.
+func (n *node) reload(loader *configs.Loader) error {
+	if err := loader.Load(n.apply); err != nil {
+		n.log.Lifecycle.Error("reload failed; the old policy stays", "error", err)
+		return err
+	}
+	if keys := n.config.NeedsRestart(n.started); len(keys) > 0 {
+		n.log.Lifecycle.Warn("some changes need a restart", "settings", strings.Join(keys, ","))
+	}
+	n.log.Lifecycle.Info("reloaded", "routes", len(n.config.Policy.Routes), "limits", len(n.config.Policy.Limits))
+	return nil
 }
 
 func (n *node) followFiles(loader *configs.Loader) {

@@ -1,0 +1,114 @@
+package configs
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"seawall/l7/policy"
+)
+
+func (b *builder) decodeJWT(e entry) error {
+	jwt := &policy.JWT{}
+	b.policy.JWT = jwt
+	return fields{
+		"secret_file":     single(b.secret(&jwt.Secret)),
+		"public_key_file": single(b.content(&jwt.PublicKey)),
+		"jwks_file":       single(b.content(&jwt.JWKS)),
+		"jwks_url":        scalar(&jwt.JWKSURL, parseText),
+		"algorithms":      words(&jwt.Algorithms),
+		"issuer":          scalar(&jwt.Issuer, parseText),
+		"audience":        words(&jwt.Audiences),
+		"cookie":          scalar(&jwt.Cookie, parseText),
+		"forward":         byName(&jwt.Forward, func(header *string) decoder { return scalar(header, parseHeaderName) }),
+		"verified_header": scalar(&jwt.VerifiedHeader, parseHeaderName),
+	}.decode(e)
+}
+
+func (b *builder) signature(field **policy.Signature) decoder {
+	return func(e entry) error {
+		s := &policy.Signature{}
+		*field = s
+		err := fields{
+			"scheme":      scalar(&s.Scheme, oneOf("stripe", "github", "hmac-sha256")),
+			"secret_file": single(b.secret(&s.Secret)),
+			"header":      scalar(&s.Header, parseHeaderName),
+			"prefix":      single(func(texts []text) error { s.Prefix = texts[0].value; return nil }),
+			"encoding":    scalar(&s.Encoding, oneOf("hex", "base64")),
+		}.decode(e)
+		if err != nil {
+			return err
+		}
+		return e.require("scheme", "secret_file")
+	}
+}
+
+// content reads the text of a file.
+func (b *builder) content(field *[]byte) store {
+	return func(texts []text) (err error) {
+		*field, err = watchFile(b.files, "text", texts[0], func(content []byte) ([]byte, error) {
+			decoded, err := decodeText(content)
+			if err == nil && strings.TrimSpace(decoded) == "" {
+				err = errEmptyFile
+			}
+			return []byte(decoded), err
+		})
+		return err
+	}
+}
+
+var errEmptyFile = errors.New("the file is empty")
+
+// placeholder starts the secrets that come with the sample policies.
+const placeholder = "replace-me"
+
+func (b *builder) secret(field *[]byte) store {
+	return func(texts []text) (err error) {
+		*field, err = watchFile(b.files, "secret", texts[0], parseSecret)
+		if bytes.HasPrefix(*field, []byte(placeholder)) {
+			b.warn("%s: %s holds a placeholder that anyone can read; put the real secret there", texts[0].where, texts[0].path())
+		}
+		return err
+	}
+}
+
+// parseSecret takes off what an editor adds to a line of text. Binary secrets stay as they are.
+func parseSecret(content []byte) ([]byte, error) {
+	decoded, err := decodeText(content)
+	isWide := err == nil && !utf8.Valid(content) && !strings.ContainsFunc(decoded, func(r rune) bool { return r >= utf8.RuneSelf })
+	if err == nil && (utf8.Valid(content) || isWide) {
+		content = []byte(strings.TrimSpace(decoded))
+	}
+	if len(content) == 0 {
+		return nil, errEmptyFile
+	}
+	return content, nil
+}
+
+// parseDigests reads the first word of each line, so that the output of sha256sum will do.
+func parseDigests(content []byte) ([][sha256.Size]byte, error) {
+	decoded, err := decodeText(content)
+	if err != nil {
+		return nil, err
+	}
+	var digests [][sha256.Size]byte
+	number := 0
+	for line := range strings.Lines(decoded) {
+		number++
+		words := strings.Fields(withoutComment(line))
+		if len(words) == 0 {
+			continue
+		}
+		digest, err := hex.DecodeString(words[0])
+		if err != nil || len(digest) != sha256.Size {
+			// The line is not quoted: it may well be a key itself.
+			return nil, lineError{number, fmt.Errorf("want a SHA-256 in %d hex digits, as from: printf %%s KEY | sha256sum", 2*sha256.Size)}
+		}
+		digests = append(digests, [sha256.Size]byte(digest))
+	}
+	return digests, nil
+}

@@ -1,0 +1,255 @@
+package configs
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// entry is a node, and its place in the policy file.
+type entry struct {
+	*node
+	file string
+	line int
+	// path is the keys that lead here, as in routes[3].max_body.
+	path string
+}
+
+func (e entry) where() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", e.file, e.line, e.path), ": ")
+}
+
+func (e entry) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", e.where(), fmt.Errorf(format, args...))
+}
+
+func (e entry) child(index int) entry {
+	c := e.children[index]
+	path := fmt.Sprintf("%s[%d]", e.path, index)
+	if e.kind == mapping {
+		path = strings.TrimPrefix(e.path+"."+excerpt(c.key), ".")
+	}
+	return entry{c.node, e.file, c.line, path}
+}
+
+// follow goes down the keys and indexes as far as the file has them.
+func (e entry) follow(steps []string) entry {
+	for _, step := range steps {
+		index := slices.IndexFunc(e.children, func(c child) bool { return c.key == step })
+		if index < 0 {
+			index = slices.IndexFunc(e.children, func(c child) bool { return plainKey(c.key) == step })
+		}
+		if number, err := strconv.Atoi(step); e.kind == sequence && err == nil && number < len(e.children) {
+			index = number
+		}
+		if index < 0 {
+			break
+		}
+		e = e.child(index)
+	}
+	return e
+}
+
+// plainKey forgives a key's letter case, and dashes as in the flags.
+func plainKey(key string) string { return strings.ReplaceAll(strings.ToLower(key), "-", "_") }
+
+func (e entry) text() (text, error) {
+	switch e.kind {
+	case nothing:
+		return text{}, e.errorf("the value is missing")
+	case sequence, mapping:
+		return text{}, e.errorf("want a single value, not a list or keys")
+	}
+	return text{value: e.scalar, where: e.where(), dir: filepath.Dir(e.file)}, nil
+}
+
+// texts reads one value or a list of them.
+func (e entry) texts() ([]text, error) {
+	texts := []text{}
+	err := e.eachItem(func(item entry) error {
+		t, err := item.text()
+		texts = append(texts, t)
+		return err
+	})
+	return texts, err
+}
+
+// eachItem visits the items of a list. A single value stands for a list of one.
+func (e entry) eachItem(visit decoder) error {
+	if e.kind != sequence && e.kind != nothing {
+		return visit(e)
+	}
+	for i := range e.children {
+		if err := visit(e.child(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachPair visits a mapping whose keys are the operator's own names.
+func (e entry) eachPair(visit func(key string, value entry) error) error {
+	if e.kind != mapping && e.kind != nothing {
+		return e.errorf("want keys and values, as in `name: value`, with a space after the colon")
+	}
+	for i, c := range e.children {
+		if err := visit(c.key, e.child(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decoder reads an entry into the field that it is bound to.
+type decoder func(entry) error
+
+// fields are the keys that a mapping may have.
+type fields map[string]decoder
+
+func (f fields) decode(e entry) error {
+	seen := map[string]int{}
+	return e.eachPair(func(key string, value entry) error {
+		name := plainKey(key)
+		if f[name] == nil {
+			return value.errorf("unknown key%s", didYouMean(name, slices.Sorted(maps.Keys(f))))
+		}
+		if line, isRepeated := seen[name]; isRepeated {
+			return value.errorf("already set on line %d", line)
+		}
+		seen[name] = value.line
+		return f[name](value)
+	})
+}
+
+func didYouMean(name string, known []string) string {
+	const mostListed = 24
+	if len(known) == 0 {
+		return ""
+	}
+	advice := fmt.Sprintf("; did you mean %s?", suggestion(name, known))
+	if _, isClose := nearest(name, known); !isClose && len(known) > 1 && len(known) <= mostListed {
+		advice += " Want " + alternatives(known)
+	}
+	return advice
+}
+
+// has reports whether a mapping has the key.
+func (e entry) has(key string) bool {
+	return slices.ContainsFunc(e.children, func(c child) bool { return plainKey(c.key) == key })
+}
+
+func (e entry) require(keys ...string) error {
+	for _, key := range keys {
+		if !e.has(key) {
+			return e.errorf("%s is missing", key)
+		}
+	}
+	return nil
+}
+
+// textsFor reads the value of a setting.
+func (e entry) textsFor(s *setting) ([]text, error) {
+	if s.is(repeatable) {
+		return e.texts()
+	}
+	t, err := e.text()
+	return []text{t}, err
+}
+
+func (s *setting) decode(e entry) error {
+	texts, err := e.textsFor(s)
+	if err != nil {
+		return err
+	}
+	return s.store(texts)
+}
+
+func single(into store) decoder  { return (&setting{store: into}).decode }
+func several(into store) decoder { return (&setting{store: into, traits: repeatable}).decode }
+
+func scalar[T any](field *T, p parser[T]) decoder { return single(one(field, p)) }
+
+// words reads one text or a list. An empty list is refused, since it would read as "any".
+func words(field *[]string) decoder {
+	return func(e entry) error {
+		err := several(list(field, parseText))(e)
+		if err == nil && len(*field) == 0 {
+			return e.errorf("the value is missing")
+		}
+		return err
+	}
+}
+
+// byName reads a mapping from names to values of one kind.
+func byName[T any](field *map[string]T, decode func(*T) decoder) decoder {
+	return func(e entry) error {
+		return e.eachPair(func(name string, value entry) error {
+			var item T
+			if err := decode(&item)(value); err != nil {
+				return err
+			}
+			if *field == nil {
+				*field = map[string]T{}
+			}
+			(*field)[name] = item
+			return nil
+		})
+	}
+}
+
+func parseText(s string) (string, error) {
+	if s == "" {
+		return "", errors.New("want some text")
+	}
+	return s, nil
+}
+
+func parseInt(s string) (int, error) {
+	count, err := parseCount(s)
+	return int(count), err
+}
+
+// choice reads one of the names as its value.
+func choice[T any](values map[string]T) parser[T] {
+	return func(s string) (T, error) {
+		names := slices.Sorted(maps.Keys(values))
+		name, err := oneOf(names...)(plainKey(s))
+		return values[name], err
+	}
+}
+
+// appendJSON keeps the order of the keys.
+func (n *node) appendJSON(out []byte) []byte {
+	switch n.kind {
+	case nothing:
+		return append(out, "null"...)
+	case bareWord:
+		if literal := strings.ToLower(n.scalar); json.Valid([]byte(literal)) {
+			return append(out, literal...)
+		}
+		fallthrough
+	case word:
+		quoted, _ := json.Marshal(n.scalar) // a string always can be
+		return append(out, quoted...)
+	}
+	brackets := "[]"
+	if n.kind == mapping {
+		brackets = "{}"
+	}
+	out = append(out, brackets[0])
+	for i, c := range n.children {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		if n.kind == mapping {
+			out = append((&node{kind: word, scalar: c.key}).appendJSON(out), ':')
+		}
+		out = c.appendJSON(out)
+	}
+	return append(out, brackets[1])
+}

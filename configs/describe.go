@@ -1,0 +1,157 @@
+package configs
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"seawall/l7/policy"
+)
+
+// inForce is the outcome of one setting.
+type inForce struct {
+	*setting
+	// typed is what was given or is the default, password and all. shown has derived defaults filled in.
+	typed, shown, source string
+}
+
+func (b *builder) settingsInForce() []inForce {
+	c, route := &b.result, &b.policy.Default
+	var addresses []string
+	for _, l := range c.Listeners {
+		addresses = append(addresses, l.Addr)
+	}
+	derived := map[string]any{
+		"listen": strings.Join(addresses, ", "), "upstream": strings.Join(b.policy.Upstreams[defaultUpstream].Servers, ", "),
+		"max-conns": c.MaxConns, "spool-dir": b.policy.SpoolDir, "burst": route.Burst,
+		"risk-size": formatSize(route.RiskSize), "risk-rate": route.RiskRate, "client-ip-header": b.policy.ClientIPHeader,
+		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir,
+	}
+	var all []inForce
+	for _, s := range new(values).table().all() {
+		var typed []string
+		row := inForce{setting: s, shown: s.defaultText(), source: "default"}
+		for _, t := range b.texts[s.name] {
+			typed, row.source = append(typed, t.value), t.where
+		}
+		row.typed = cmp.Or(strings.Join(typed, ", "), s.initial)
+		if value, isDerived := derived[s.name]; typed == nil && isDerived {
+			row.shown = cmp.Or(fmt.Sprint(value), "none")
+			for _, key := range []string{s.name + "s", s.name + "ers"} {
+				if section, found := b.file.sections[key]; found {
+					row.source = section.where()
+				}
+			}
+		} else if typed != nil {
+			row.shown = row.typed
+		}
+		if s.is(secret) {
+			row.shown = Redact(row.shown)
+		}
+		row.source, _, _ = strings.Cut(row.source, ": ")
+		all = append(all, row)
+	}
+	return all
+}
+
+// NeedsRestart names the settings that differ from those that a process started with, and that it reads only then.
+func (c *Config) NeedsRestart(started *Config) (keys []string) {
+	for i, s := range c.settings {
+		if s.is(needsRestart) && s.typed != started.settings[i].typed {
+			keys = append(keys, s.key())
+		}
+	}
+	return keys
+}
+
+// String lists the settings in force and where each comes from, then the listeners, limits and routes. It holds no secret.
+func (c *Config) String() string {
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) { fmt.Fprintln(columns, strings.Join(cells, "\t")) }
+	row("SETTING", "VALUE", "FROM")
+	for _, s := range c.settings {
+		row(s.key(), s.shown, s.source)
+	}
+	row("\nLISTENER", "MODE", "CONNS PER IP", "CONN RATE", "UPSTREAM")
+	for _, l := range c.Listeners {
+		upstream, slots := "by route", "off"
+		if l.Relay != nil {
+			upstream = strings.Join(l.Relay.Upstream.Servers, ", ")
+		}
+		if l.Rules.ConnsPerIP > 0 {
+			slots = fmt.Sprint(l.Rules.ConnsPerIP)
+		}
+		row(l.Addr, l.Mode(), slots, l.Rules.ConnRate.String(), upstream)
+	}
+	if len(c.Policy.Limits) > 0 {
+		row("\nLIMIT", "ADMITS", "BY")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Policy.Limits)) {
+		limit := c.Policy.Limits[name]
+		row(name, describeLimit(&limit), cmp.Or(strings.Join(limit.By, " + "), "ip"))
+	}
+	if len(c.Policy.Routes) > 0 {
+		row("\nROUTE", "MAX BODY", "LIMITS", "UPSTREAM", "MATCHES")
+	}
+	for _, route := range c.Policy.Routes {
+		row(route.Name, describeBodyCaps(&route), describeLimits(&route), route.Upstream, describeMatch(&route.Match))
+	}
+	_ = columns.Flush() // into memory
+	return out.String()
+}
+
+func describeLimit(l *policy.Limit) string {
+	text := fmt.Sprintf("%v, %v", l.Rate, l.Algorithm)
+	if l.Concurrent > 0 {
+		text = fmt.Sprint(l.Concurrent, " at once")
+	}
+	if !l.AnonymousRate.Off() {
+		text += fmt.Sprintf(", %v without the key", l.AnonymousRate)
+	}
+	if l.DryRun {
+		text += ", dry run"
+	}
+	return text
+}
+
+func describeBodyCaps(r *policy.Route) string {
+	text := formatSize(r.MaxBody)
+	for _, mediaType := range slices.Sorted(maps.Keys(r.MaxBodyByType)) {
+		text += fmt.Sprintf(", %s %s", mediaType, formatSize(r.MaxBodyByType[mediaType]))
+	}
+	return text
+}
+
+func describeLimits(r *policy.Route) string {
+	text := strings.Join(append([]string{"ip " + r.Rate.String()}, r.Limits...), ", ")
+	if r.Exempt {
+		text = "exempt"
+	}
+	switch {
+	case r.AllowFrom != nil:
+		return text + ", allow_from"
+	case r.Deny:
+		return "denied"
+	}
+	return text
+}
+
+func describeMatch(m *policy.Match) string {
+	var parts []string
+	for _, patterns := range [][]string{m.Methods, m.Hosts, m.Paths} {
+		if len(patterns) > 0 {
+			parts = append(parts, strings.Join(patterns, ","))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Query)) {
+		parts = append(parts, "?"+name+"="+strings.Join(m.Query[name], ","))
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+		parts = append(parts, name+": "+strings.Join(m.Headers[name], ","))
+	}
+	return cmp.Or(strings.Join(parts, " "), "everything")
+}

@@ -1,0 +1,136 @@
+package configs
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"seawall/netedge"
+)
+
+// Listener is one port.
+type Listener struct {
+	Addr string
+	// Rules lack their Protocol.
+	Rules netedge.Rules
+	// Relay is nil for a listener that serves HTTP.
+	Relay *Relay
+}
+
+// Mode is http or tcp.
+func (l Listener) Mode() string {
+	if l.Relay != nil {
+		return "tcp"
+	}
+	return "http"
+}
+
+// Relay is where a TCP listener's bytes go.
+type Relay struct {
+	Upstream                         netedge.UpstreamOptions
+	ConnectTimeout, FirstByteTimeout time.Duration
+}
+
+// listenerSpec is a port, and the top level's values with its own laid over them.
+type listenerSpec struct {
+	values
+	addr, upstreamName string
+	// where is its place in the file, if it has one.
+	where        string
+	hasOwnLimits bool
+	bans         netedge.BanMode
+}
+
+func parseBanMode(s string) (netedge.BanMode, error) {
+	if isOff(s) {
+		return netedge.BansOff, nil
+	}
+	return choice(map[string]netedge.BanMode{"accept": netedge.BansAtAccept, "request": netedge.BansByRequest, "off": netedge.BansOff})(s)
+}
+
+func (b *builder) plainListener(addr string) listenerSpec {
+	return listenerSpec{values: b.values, addr: addr, upstreamName: defaultUpstream}
+}
+
+func (b *builder) addListeners() error {
+	if _, isAsked := b.texts["listen"]; isAsked || b.listeners == nil {
+		b.listeners = nil
+		for _, addr := range b.listen {
+			b.listeners = append(b.listeners, b.plainListener(addr))
+		}
+	}
+	if len(b.listeners) == 0 {
+		return fmt.Errorf("%s: want at least one address, such as :8080", b.file.root.follow([]string{"listen"}).where())
+	}
+	for _, spec := range b.listeners {
+		if err := b.checkListener(&spec); err != nil {
+			return err
+		}
+		if err := b.addListener(&spec); err != nil {
+			return err
+		}
+	}
+	if _, found := b.policy.Upstreams[defaultUpstream]; !found {
+		// Every listener is a relay, so no request takes this route.
+		b.policy.Default.Upstream = b.listeners[0].upstreamName
+	}
+	return nil
+}
+
+func (b *builder) checkListener(spec *listenerSpec) error {
+	wrong := func(setting, format string, args ...any) error {
+		where := spec.where
+		if where == "" {
+			where = b.whereSet(setting)
+		}
+		return fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...))
+	}
+	const trustSome = "needs --trusted-proxy, as in --trusted-proxy 10.0.0.0/8"
+	_, port, _ := splitEndpoint(spec.addr)
+	upstream, found := b.policy.Upstreams[spec.upstreamName]
+	switch {
+	case !found:
+		return errNoUpstream
+	case spec.proxyProtocol && len(spec.trustedProxy) == 0:
+		return wrong("proxy-protocol", "the PROXY protocol lets a peer claim any address, so it %s", trustSome)
+	case spec.trustedOnly && len(spec.trustedProxy) == 0:
+		return wrong("trusted-only", "admitting only trusted peers would refuse everyone; it %s", trustSome)
+	case spec.mode == "tcp" && spec.bans == netedge.BansByRequest:
+		return wrong("mode", "a relay has no requests; want bans: accept or off")
+	case port != 0 && slices.ContainsFunc(b.result.Listeners, func(l Listener) bool { return l.Addr == spec.addr }):
+		return wrong("listen", "%s is given twice", spec.addr)
+	}
+	for _, server := range upstream.Servers {
+		if reaches(server, spec.addr) {
+			return wrong("listen", "the upstream %s is Seawall's own address %s; listen on another port", server, spec.addr)
+		}
+	}
+	return nil
+}
+
+func (b *builder) addListener(spec *listenerSpec) error {
+	const usualMinRate = 256
+	trusted, err := b.files.addressSet(spec.trustedProxy)
+	if err != nil {
+		return err
+	}
+	listener := Listener{Addr: spec.addr, Rules: netedge.Rules{
+		ConnsPerIP: int(spec.connsPerIP), ConnRate: spec.connRate, IPv6Prefix: int(spec.ipv6Prefix), DryRun: spec.dryRun,
+		Allow: b.policy.Allow, Deny: b.policy.Deny, Trusted: trusted, TrustedOnly: spec.trustedOnly, ProxyProtocol: spec.proxyProtocol,
+		HeaderTimeout: spec.headerTimeout, IdleTimeout: spec.idleTimeout, StreamIdleTimeout: spec.streamIdleTimeout,
+		MinRate: spec.minRate.or(usualMinRate), MinRateGrace: spec.minRateGrace,
+		Bans: spec.bans, BanTime: spec.banTime, BanPrivate: spec.banPrivate,
+	}}
+	if spec.hasOwnLimits {
+		listener.Rules.Scope = spec.addr
+	}
+	if spec.mode == "tcp" {
+		// Nothing tells a quiet session from a slow attack, so there is no floor unless one is asked for.
+		listener.Rules.MinRate = spec.minRate.value
+		listener.Relay = &Relay{
+			Upstream: b.policy.Upstreams[spec.upstreamName], ConnectTimeout: spec.upstreamTimeout, FirstByteTimeout: spec.firstByteTimeout,
+		}
+	}
+	b.result.Listeners = append(b.result.Listeners, listener)
+	return nil
+}

@@ -1,0 +1,198 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"seawall/l7/policy"
+	"seawall/netedge"
+)
+
+// largestPolicy is room for tens of thousands of routes.
+const largestPolicy = 8 << 20
+
+// policyFile is a parsed file. The zero value stands for none.
+type policyFile struct {
+	root entry
+	// settings are the top-level keys that are also flags.
+	settings given
+	// sections are the other top-level keys.
+	sections map[string]entry
+}
+
+func readPolicyFile(name text) (policyFile, error) {
+	content, err := readText(name.value)
+	if err != nil {
+		return policyFile{}, fmt.Errorf("%s: %w", name.where, err)
+	}
+	return parsePolicyFile(name.value, content)
+}
+
+func parsePolicyFile(name, content string) (policyFile, error) {
+	if strings.TrimSpace(content) == "" {
+		// More likely a write that failed than a wish to drop every rule.
+		return policyFile{}, fmt.Errorf("%s is empty", name)
+	} else if len(content) > largestPolicy {
+		return policyFile{}, fmt.Errorf("%s is larger than %s; keep long lists of addresses in files of their own", name, formatSize(largestPolicy))
+	}
+	root, err := parseYAML(content)
+	if err != nil {
+		return policyFile{}, fmt.Errorf("%s:%w", name, err)
+	}
+	file := policyFile{root: entry{node: root, file: name, line: root.line}, settings: given{}, sections: map[string]entry{}}
+	keys := fields{}
+	for _, s := range new(values).table().all() {
+		if s.is(outsideFile) {
+			continue
+		}
+		keys[s.key()] = func(e entry) (err error) {
+			if file.settings[s.name], err = e.textsFor(s); err != nil {
+				return err
+			}
+			return s.store(file.settings[s.name]) // a wrong value is wrong even while a flag hides it
+		}
+	}
+	for _, section := range new(builder).sections() {
+		keys[section.key] = func(e entry) error { file.sections[section.key] = e; return nil }
+	}
+	return file, keys.decode(file.root)
+}
+
+type section struct {
+	key    string
+	decode decoder
+}
+
+// sections are in the order in which they depend on each other.
+func (b *builder) sections() []section {
+	p := &b.policy
+	return []section{
+		{"upstreams", b.decodeUpstreams},
+		{"listeners", b.decodeListeners},
+		{"jwt", b.decodeJWT},
+		{"keys", byName(&p.Keys, b.key)},
+		{"limits", byName(&p.Limits, b.limit)},
+		{"routes", func(e entry) error { return e.eachItem(b.decodeRoute) }},
+		{"strip_headers", several(list(&p.StripHeaders, parseText))},
+		{"response_headers", byName(&p.ResponseHeaders, headerValue)},
+		{"cors_origins", several(list(&p.CORSOrigins, parseText))},
+	}
+}
+
+func (b *builder) decodeSections() error {
+	for _, section := range b.sections() {
+		if e, found := b.file.sections[section.key]; found {
+			if err := section.decode(e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func headerValue(value *string) decoder {
+	return func(e entry) error {
+		if e.kind == nothing {
+			return nil
+		}
+		t, err := e.text()
+		*value = strings.TrimSpace(t.value)
+		return err
+	}
+}
+
+func (b *builder) decodeUpstreams(e entry) error {
+	err := byName(&b.policy.Upstreams, func(u *netedge.UpstreamOptions) decoder {
+		return func(e entry) error {
+			readServers := several(servers(&u.Servers))
+			decode := readServers
+			if e.kind == mapping {
+				decode = fields{
+					"servers":             readServers,
+					"send_proxy_protocol": scalar(&u.SendProxyProtocol, orOff(choice(map[string]int{"v1": 1, "v2": 2}))),
+				}.decode
+			}
+			err := decode(e)
+			if err == nil && len(u.Servers) == 0 {
+				return e.errorf(`want servers, as in {servers: ["127.0.0.1:3000"]}`)
+			}
+			return err
+		}
+	})(e)
+	if err != nil || len(b.upstream) == 0 {
+		return err
+	}
+	if _, inFile := b.file.settings["upstream"]; inFile && e.has(defaultUpstream) {
+		return e.follow([]string{defaultUpstream}).errorf("the key upstream also sets it; keep one of the two")
+	}
+	fromFlag := b.policy.Upstreams[defaultUpstream]
+	fromFlag.Servers = b.upstream
+	b.policy.Upstreams[defaultUpstream] = fromFlag
+	return nil
+}
+
+func (b *builder) decodeListeners(e entry) error {
+	if _, inFile := b.file.settings["listen"]; inFile {
+		return e.errorf("the key listen also sets them; keep one of the two")
+	}
+	if len(e.children) == 0 && e.scalar == "" {
+		return e.errorf(`want at least one, as in [{addr: ":8080"}]`)
+	}
+	return e.eachItem(func(e entry) error {
+		spec := b.plainListener("")
+		spec.where = e.where()
+		keys := fields{
+			"addr":     scalar(&spec.addr, parseListen),
+			"upstream": scalar(&spec.upstreamName, parseText),
+			"bans":     scalar(&spec.bans, parseBanMode),
+		}
+		for _, s := range spec.table().all() {
+			if s.is(perListener) {
+				keys[s.key()] = s.decode
+			}
+		}
+		decode := keys["addr"]
+		if e.kind == mapping {
+			decode = keys.decode
+		}
+		if err := decode(e); err != nil {
+			return err
+		}
+		if spec.mode != b.mode && !e.has("min_rate") {
+			spec.minRate = optional[int64]{} // a floor meant for uploads would cut a quiet SSH session
+		}
+		spec.hasOwnLimits = e.has("conns_per_ip") || e.has("conn_rate")
+		upstream := e.follow([]string{"upstream"})
+		_, isKnown := b.policy.Upstreams[spec.upstreamName]
+		switch {
+		case spec.addr == "":
+			return e.require("addr")
+		case e.has("upstream") && spec.mode != "tcp":
+			return upstream.errorf("only a listener with mode: tcp has its own; for HTTP, name it in a route")
+		case e.has("upstream") && !isKnown:
+			return upstream.errorf("no upstream is named %q%s", spec.upstreamName, didYouMean(spec.upstreamName, slices.Sorted(maps.Keys(b.policy.Upstreams))))
+		}
+		b.listeners = append(b.listeners, spec)
+		return nil
+	})
+}
+
+// validate has l7 check what the policy means, and says where a fault was written.
+func (b *builder) validate() error {
+	var err error
+	var fault *policy.Error
+	if !errors.As(err, &fault) || len(fault.Path) == 0 {
+		return err
+	}
+	problem := fault.Problem
+	if fault.Unknown != "" {
+		problem += didYouMean(fault.Unknown, fault.Known)
+	}
+	if section, found := b.file.sections[fault.Path[0]]; found {
+		return section.follow(fault.Path[1:]).errorf("%s", problem)
+	}
+	return fmt.Errorf("%s: %s", b.whereSet(strings.ReplaceAll(fault.Path[0], "_", "-")), problem)
+}

@@ -1,0 +1,188 @@
+package configs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"seawall/counters"
+	"seawall/l7/policy"
+)
+
+// terms fills in what the values set for a route, and what derives from that.
+func (v *values) terms(route policy.Route) policy.Route {
+	const riskPercentOfRate = 70
+	caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), v.maxBody)
+	largestBody := slices.Max(caps)
+	if slices.Contains(caps, 0) {
+		largestBody = 0
+	}
+	route.UpstreamTimeout = v.upstreamTimeout
+	route.MaxBody, route.StreamBody = v.maxBody, v.body == "stream"
+	route.Rate, route.Burst = v.rate, burstFor(v.rate, v.burst)
+	route.RiskSize = v.riskSize.or((largestBody + 1) / 2)
+	route.RiskRate = v.riskRate.or(v.rate.Percent(riskPercentOfRate))
+	return route
+}
+
+func (b *builder) decodeRoute(e entry) error {
+	route := policy.Route{Name: fmt.Sprint("route-", len(b.policy.Routes)+1), Upstream: defaultUpstream}
+	own := b.values
+	if e.has("rate") {
+		own.burst = 0 // the top level's was chosen for another rate
+	}
+	var allowFrom []addressEntry
+	err := fields{
+		"name":    scalar(&route.Name, parseText),
+		"host":    words(&route.Match.Hosts),
+		"path":    words(&route.Match.Paths),
+		"methods": words(&route.Match.Methods),
+		"query":   byName(&route.Match.Query, patterns),
+		"headers": byName(&route.Match.Headers, patterns),
+
+		"upstream":         scalar(&route.Upstream, parseText),
+		"upstream_timeout": scalar(&own.upstreamTimeout, orOff(parseDuration)),
+		"max_body":         bodyCaps(&own.maxBody, &route.MaxBodyByType),
+		"body":             scalar(&own.body, parseBodyMode),
+		"rate":             scalar(&own.rate, orOff(parseRate)),
+		"burst":            scalar(&own.burst, parseCount),
+		"risk":             own.decodeRisk,
+		"limits":           several(list(&route.Limits, parseText)),
+
+		"exempt":         scalar(&route.Exempt, parseSwitch),
+		"deny":           scalar(&route.Deny, parseSwitch),
+		"allow_from":     several(addresses(&allowFrom)),
+		"signature":      b.signature(&route.Signature),
+		"honeypot":       honeypot(&route.Honeypot),
+		"failure_status": statuses(&route.FailureStatus),
+	}.decode(e)
+	if err != nil {
+		return err
+	}
+	if len(e.children) == 0 {
+		return e.errorf("want a route, as in {name: login, path: /login, rate: 10/m}")
+	}
+	if e.has("allow_from") {
+		route.Deny = true
+		if route.AllowFrom, err = b.files.addressSet(allowFrom); err != nil {
+			return err
+		}
+	}
+	route.OwnRate = e.has("rate") || e.has("burst")
+	b.policy.Routes = append(b.policy.Routes, own.terms(route))
+	return nil
+}
+
+// patterns may be empty, to match a parameter that has no value.
+func patterns(field *[]string) decoder {
+	return func(e entry) error {
+		if len(e.children) == 0 && e.kind != word && e.kind != bareWord {
+			return e.errorf(`want a pattern; "*" matches any value`)
+		}
+		return several(list(field, func(s string) (string, error) { return s, nil }))(e)
+	}
+}
+
+func bodyCaps(usual *int64, byType *map[string]int64) decoder {
+	size := func(field *int64) decoder { return scalar(field, orOff(parseSize)) }
+	return func(e entry) error {
+		if e.kind != mapping {
+			return size(usual)(e)
+		}
+		*byType = map[string]int64{}
+		return e.eachPair(func(mediaType string, value entry) error {
+			if plainKey(mediaType) == "default" {
+				return size(usual)(value)
+			} else if !strings.Contains(mediaType, "/") {
+				return value.errorf("want a media type such as multipart/form-data or image/*, or default")
+			}
+			var limit int64
+			err := size(&limit)(value)
+			(*byType)[mediaType] = limit
+			return err
+		})
+	}
+}
+
+func (v *values) decodeRisk(e entry) error {
+	if isOff(e.scalar) {
+		v.riskSize, v.riskRate = optional[int64]{isSet: true}, optional[counters.Rate]{isSet: true}
+		return nil
+	} else if e.kind != mapping {
+		return e.errorf("want off, or baselines as in {size: 500B, rate: 10/s}")
+	}
+	return fields{"size": single(maybe(&v.riskSize, orOff(parseSize))), "rate": single(maybe(&v.riskRate, orOff(parseRate)))}.decode(e)
+}
+
+func honeypot(field **policy.Honeypot) decoder {
+	return func(e entry) error {
+		trap := &policy.Honeypot{Reply: policy.Reply{Status: http.StatusOK}}
+		*field = trap
+		if err := (fields{"field": scalar(&trap.Field, parseText), "reply": reply(&trap.Reply)}).decode(e); err != nil {
+			return err
+		}
+		return e.require("field")
+	}
+}
+
+// reply reads a canned answer over the status that it already has.
+func reply(r *policy.Reply) decoder {
+	body := func(contentType string, read func(entry) ([]byte, error)) decoder {
+		return func(e entry) (err error) {
+			if r.ContentType != "" {
+				return e.errorf("a reply has only one of json, text and html")
+			}
+			r.ContentType = contentType
+			r.Body, err = read(e)
+			return err
+		}
+	}
+	asTyped := func(e entry) ([]byte, error) {
+		t, err := e.text()
+		return []byte(t.value), err
+	}
+	return fields{
+		"status": scalar(&r.Status, parseStatus),
+		"json":   body("application/json", func(e entry) ([]byte, error) { return e.appendJSON(nil), nil }),
+		"text":   body("text/plain; charset=utf-8", asTyped),
+		"html":   body("text/html; charset=utf-8", asTyped),
+	}.decode
+}
+
+func parseStatus(s string) (int, error) {
+	status, err := strconv.Atoi(s)
+	if err != nil || status < 200 || status > 599 {
+		return 0, errors.New("want a status from 200 to 599")
+	}
+	return status, nil
+}
+
+// parseStatusClass reads one status, or a hundred of them as in 4xx.
+func parseStatusClass(s string) ([]int, error) {
+	count := 1
+	if class, isClass := strings.CutSuffix(strings.ToLower(s), "xx"); isClass {
+		s, count = class+"00", 100
+	}
+	first, err := parseStatus(s)
+	if err != nil {
+		return nil, errors.New("want a status such as 401, or a class such as 4xx")
+	}
+	class := make([]int, count)
+	for i := range class {
+		class[i] = first + i
+	}
+	return class, nil
+}
+
+func statuses(field *[]int) decoder {
+	return func(e entry) error {
+		var classes [][]int
+		err := several(list(&classes, parseStatusClass))(e)
+		*field = slices.Concat(classes...)
+		return err
+	}
+}
