@@ -10,6 +10,9 @@ import (
 // Policy is what all HTTP listeners share.
 type Policy struct {
 	Upstreams map[string]netedge.UpstreamOptions
+	// Pools go with Upstreams by name. QueueTimeout is the longest wait for a seat.
+	Pools        map[string]Pool
+	QueueTimeout time.Duration
 	// Routes are tried in order; a request that matches none takes Default.
 	Routes  []Route
 	Default Route
@@ -25,6 +28,8 @@ type Policy struct {
 	MaxHeader      int64
 	SpoolSize      int64
 	SpoolDir       string
+	CacheSize      int64
+	Challenge      Challenge
 
 	// StripHeaders are patterns for the request fields that are never forwarded.
 	StripHeaders []string
@@ -58,6 +63,8 @@ type Route struct {
 	MaxBodyByType map[string]int64
 	// StreamBody forwards a body as it comes, rather than once it is whole.
 	StreamBody bool
+	// LongPoll marks requests that wait rather than work, and so need no seat.
+	LongPoll bool
 	// Rate and Burst make the token bucket per address. Routes share the default route's unless OwnRate is set.
 	Rate    counters.Rate
 	Burst   int64
@@ -77,6 +84,9 @@ type Route struct {
 	Honeypot  *Honeypot
 	// FailureStatus lists the upstream's statuses that count against a client.
 	FailureStatus []int
+
+	Cache     Cache
+	Challenge Challenge
 }
 
 // Match selects requests. Each part that is not empty must match, by any one of its patterns.

@@ -19,6 +19,14 @@ const (
 	UpstreamError
 	UpstreamTimeout
 	Overload
+	Banned
+	BadSignature
+	MissingKey
+	Concurrency
+	RedisDown
+	Challenge
+	// Honeypot is never told to the client.
+	Honeypot
 )
 
 var reasons = [...]struct {
@@ -37,6 +45,13 @@ var reasons = [...]struct {
 	UpstreamError:   {"upstream_error", fasthttp.StatusBadGateway, "--upstream"},
 	UpstreamTimeout: {"upstream_timeout", fasthttp.StatusGatewayTimeout, "--upstream-timeout"},
 	Overload:        {"overload", fasthttp.StatusServiceUnavailable, "--spool-size"},
+	Banned:          {"banned", fasthttp.StatusForbidden, "--ban-time"},
+	BadSignature:    {"bad_signature", fasthttp.StatusUnauthorized, "signature"},
+	MissingKey:      {"missing_key", fasthttp.StatusUnauthorized, "if_missing"},
+	Concurrency:     {"concurrency", fasthttp.StatusTooManyRequests, "concurrent"},
+	RedisDown:       {"redis_down", fasthttp.StatusServiceUnavailable, "--on-redis-error"},
+	Challenge:       {"challenge", fasthttp.StatusForbidden, "--challenge"},
+	Honeypot:        {"honeypot", fasthttp.StatusOK, "honeypot"},
 }
 
 func (r Reason) String() string { return reasons[r].name }

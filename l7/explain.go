@@ -1,0 +1,92 @@
+package l7
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"seawall/counters"
+	"seawall/l7/internal/screen"
+	"seawall/l7/internal/vet"
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+// Validate reports the first fault in the meaning of a policy, as a [*policy.Error]. It opens no socket.
+func Validate(p *policy.Policy) error { return vet.Check(p) }
+
+// NeedsSecret reports whether the policy signs anything with [policy.Policy.Secret].
+func NeedsSecret(p *policy.Policy) bool {
+	for _, limit := range p.Limits {
+		if slices.Contains(limit.By, "visitor") {
+			return true
+		}
+	}
+	for _, key := range p.Keys {
+		if slices.Contains(key.FirstOf, "visitor") {
+			return true
+		}
+	}
+	return false
+}
+
+// ExplainRequest is a request that is only imagined.
+type ExplainRequest struct {
+	// URL is absolute, or a path.
+	Method, URL string
+	// Headers are lines such as "Content-Type: text/plain".
+	Headers []string
+	// Client may be left out.
+	Client netip.Addr
+}
+
+// Explain returns, as lines of text, the route, limits and body cap that a request would meet. It runs
+// the code that screens traffic, on counts of its own, and opens no socket.
+func Explain(p *policy.Policy, r ExplainRequest) (string, error) {
+	request, err := r.parse()
+	if err != nil {
+		return "", err
+	}
+	quiet := slog.New(slog.DiscardHandler)
+	table, err := counters.Open(counters.Options{MaxKeys: 1024, Log: quiet})
+	if err != nil {
+		return "", err
+	}
+	defer table.Close()
+	s, err := screen.NewOffline(p, table, quiet)
+	if err != nil {
+		return "", err
+	}
+	var passage screen.Passage
+	passage.Begin(request, r.Client.Unmap())
+	return s.Describe(&passage, table.Now()), nil
+}
+
+func (r ExplainRequest) parse() (*wire.Request, error) {
+	if !wire.IsToken([]byte(r.Method)) {
+		return nil, fmt.Errorf("%q is not a method; write it like GET", r.Method)
+	}
+	target, _, _ := strings.Cut(r.URL, "#")
+	if !strings.HasPrefix(target, "/") && !strings.Contains(target, "://") && target != "*" {
+		target = "http://" + target
+	}
+	var lines string
+	host := "Host: localhost\r\n"
+	for _, line := range r.Headers {
+		name, value, found := strings.Cut(line, ":")
+		if !found || !wire.IsToken([]byte(name)) || !wire.IsFieldValue([]byte(value)) {
+			return nil, fmt.Errorf("%q is not a header; write it like 'Content-Type: text/plain'", name)
+		}
+		if lines += line + "\r\n"; strings.EqualFold(name, "host") {
+			host = ""
+		}
+	}
+	head := strings.ToUpper(r.Method) + " " + strings.ReplaceAll(target, " ", "%20") + " HTTP/1.1\r\n" + host + lines + "\r\n"
+	request := new(wire.Request)
+	if _, err := new(wire.Parser).Request(request, []byte(head)); err != nil || !wire.IsFieldValue([]byte(target)) {
+		return nil, fmt.Errorf("%s %q would be refused as malformed; write the URL like https://app.example/path or /path", r.Method, r.URL)
+	}
+	return request, nil
+}

@@ -1,0 +1,67 @@
+package params
+
+import "bytes"
+
+// SplitTarget cuts a request target into its path and its query.
+func SplitTarget(target []byte) (path, query []byte) {
+	if at := bytes.IndexByte(target, '?'); at >= 0 {
+		return target[:at], target[at+1:]
+	}
+	return target, nil
+}
+
+// NextPair cuts the first name and value, still escaped, off a query or a form.
+func NextPair(form []byte) (name, value, rest []byte) {
+	pair, rest, _ := bytes.Cut(form, []byte{'&'})
+	name, value, _ = bytes.Cut(pair, []byte{'='})
+	return name, value, rest
+}
+
+// Form searches a query, or a body that is encoded like one.
+func (s *Search) Form(form []byte, name Name) {
+	for key, value := []byte(nil), []byte(nil); len(form) > 0; {
+		key, value, form = NextPair(form)
+		if len(key) >= len(name) && string(s.name(AppendUnescaped(s.buffer, key))) == string(name) {
+			s.offer(AppendUnescaped(s.buffer, value))
+		}
+	}
+}
+
+// Is reports whether an unescaped name is a spelling of n. It overwrites that name.
+func (n Name) Is(name []byte) bool { return string(foldName(name)) == string(n) }
+
+// AppendUnescaped decodes a name or value of a form. A bad escape stays as it is.
+func AppendUnescaped(dst, text []byte) []byte { return appendUnescaped(dst, text, ' ') }
+
+func appendUnescaped(dst, text []byte, plus byte) []byte {
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '+' {
+			c = plus
+		} else if decoded, ok := Escape(text[i:]); ok {
+			c, i = decoded, i+2
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}
+
+// Escape decodes the %XX at the start of text, if there is one.
+func Escape(text []byte) (byte, bool) {
+	if len(text) < 3 || text[0] != '%' {
+		return 0, false
+	}
+	high, low := hexDigit(text[1]), hexDigit(text[2])
+	return high<<4 | low, high|low < 16
+}
+
+// hexDigit returns 16 for any other character.
+func hexDigit(c byte) byte {
+	switch {
+	case c-'0' <= 9:
+		return c - '0'
+	case (c|0x20)-'a' <= 5:
+		return (c | 0x20) - 'a' + 10
+	}
+	return 16
+}

@@ -1,0 +1,165 @@
+package routing
+
+import (
+	"math/bits"
+	"slices"
+
+	"seawall/l7/internal/params"
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+const (
+	// A path is not matched if it has more than maxReadings, or its readings come to more than maxWork bytes.
+	maxReadings = 64
+	maxWork     = 128 << 10
+	// keptBuffer is the largest buffer that a Match keeps for the next request.
+	keptBuffer = 4 << 10
+)
+
+// Router is a list of routes. The index one past the last stands for the default route.
+type Router struct {
+	rules                      []rule
+	pathStart, pathEnd, byHost *index
+	readsHost, readsPath       bool
+}
+
+// New indexes the routes.
+func New(routes []policy.Route) *Router {
+	n := len(routes)
+	r := &Router{pathStart: newIndex(n, false), pathEnd: newIndex(n, true), byHost: newIndex(n, true)}
+	for i := range routes {
+		rule := newRule(&routes[i])
+		r.rules = append(r.rules, rule)
+		r.readsHost, r.readsPath = r.readsHost || rule.hosts != nil, r.readsPath || rule.paths != nil
+		if rule.hosts == nil {
+			r.byHost.add(nil, i)
+		}
+		for _, host := range rule.hosts {
+			r.byHost.add(host.Suffix(), i)
+		}
+		if rule.paths == nil {
+			r.pathStart.add(nil, i)
+			r.pathEnd.add(nil, i)
+		}
+		for _, path := range rule.paths {
+			r.pathStart.add(path.Prefix(), i)
+			if path.Match(path.Prefix()) {
+				r.pathEnd.add(nil, i) // its start says it all
+			} else {
+				r.pathEnd.add(path.Suffix(), i)
+			}
+		}
+	}
+	for _, x := range []*index{r.pathStart, r.pathEnd, r.byHost} {
+		x.root.seal()
+	}
+	return r
+}
+
+// Match is the outcome of routing one request. It is reused, with its buffers.
+type Match struct {
+	// Routes are indexes. The first is the route that serves the request; there are more only if the
+	// request can be read in several ways, and then the first is not exempt.
+	Routes []int
+
+	ambiguous         bool
+	host, path, other []byte
+	normalizer
+}
+
+// Path returns the usual reading of the request's path, which lasts until the Match is used again.
+func (m *Match) Path(request *wire.Request) []byte {
+	m.readPath(request)
+	return m.path
+}
+
+func (m *Match) readPath(request *wire.Request) (forks reading) {
+	path, _ := params.SplitTarget(request.Target)
+	var plain bool
+	if m.path, plain = normalizePlain(m.path, path); !plain {
+		m.path, forks = m.normalize(m.path, path, 0)
+	}
+	return forks
+}
+
+// Release drops the buffers that a long request has grown.
+func (m *Match) Release() {
+	if max(cap(m.host), cap(m.path), cap(m.decoded)) > keptBuffer {
+		*m = Match{}
+	}
+}
+
+// Route fills m. It fails for a path with too many readings to try.
+func (r *Router) Route(m *Match, request *wire.Request) (ok bool) {
+	m.Routes, m.host = m.Routes[:0], m.host[:0]
+	if r.readsHost {
+		m.host = AppendHost(m.host, request.Host)
+	}
+	var forks reading
+	if r.readsPath {
+		forks = m.readPath(request)
+	}
+	m.ambiguous = forks != 0
+	r.collect(m, request, m.path, false)
+	if forks&^odd != 0 && !r.tryOtherReadings(m, request, forks) {
+		return false
+	}
+	if len(m.Routes) > 1 {
+		first := slices.IndexFunc(m.Routes, func(i int) bool { return i == len(r.rules) || !r.rules[i].exempt })
+		m.Routes[0], m.Routes[first] = m.Routes[first], m.Routes[0]
+	}
+	return true
+}
+
+// tryOtherReadings follows each fork, and the forks that come of it.
+func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading) bool {
+	path, _ := params.SplitTarget(request.Target)
+	var room [maxReadings]reading
+	readings := room[:1]
+	for i := 0; i < len(readings); i++ {
+		if i > 0 {
+			m.other, forks = m.normalize(m.other, path, readings[i])
+			// Careless clients double the first slash, so this reading must name a route to count.
+			r.collect(m, request, m.other, readings[i]&dropsAuthority != 0)
+		}
+		for fork := reading(1); fork < odd; fork <<= 1 {
+			if forks&fork == 0 || slices.Contains(readings, readings[i]|fork) {
+				continue
+			}
+			if len(readings) == maxReadings || len(readings)*len(path) > maxWork {
+				return false
+			}
+			readings = append(readings, readings[i]|fork)
+		}
+	}
+	return true
+}
+
+// collect adds the routes that match one reading, up to the first that settles the matter.
+func (r *Router) collect(m *Match, request *wire.Request, path []byte, byPathOnly bool) {
+	starts, ends, hosts := r.pathStart.find(path), r.pathEnd.find(path), r.byHost.find(m.host)
+	for w, word := range starts {
+		for word &= ends[w] & hosts[w]; word != 0; word &= word - 1 {
+			i := w*64 + bits.TrailingZeros64(word)
+			rule := &r.rules[i]
+			fit := rule.fit(m, request, path)
+			if fit == no || byPathOnly && rule.anyPath {
+				continue
+			}
+			m.add(i)
+			if m.ambiguous = m.ambiguous || fit == maybe; fit == yes && (!rule.exempt || !m.ambiguous) {
+				return
+			}
+		}
+	}
+	if !byPathOnly {
+		m.add(len(r.rules))
+	}
+}
+
+func (m *Match) add(route int) {
+	if !slices.Contains(m.Routes, route) {
+		m.Routes = append(m.Routes, route)
+	}
+}

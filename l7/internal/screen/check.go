@@ -1,0 +1,214 @@
+package screen
+
+import (
+	"slices"
+
+	"seawall/counters"
+	"seawall/l7/internal/wire"
+)
+
+// stage is a part of Check. It is done when it answers Pass.
+type stage uint8
+
+const (
+	atHead stage = iota
+	atAddress
+	atSignature
+	atBody
+	atIdentity
+	atLimits
+	atDelay
+	atEnd
+	atMissLimit
+	atMissDelay
+)
+
+// Check screens a request. Unless it answers Pass, Refuse or Answer, the caller does what it asks and calls again.
+func (s *Screen) Check(p *Passage, now counters.Instant) Step {
+	for ; p.stage < atEnd; p.stage, p.next = p.stage+1, 0 {
+		var step Step
+		switch p.stage {
+		case atHead:
+			step = s.checkHead(p, now)
+		case atAddress:
+			if step = s.checkAddress(p, now); step == Pass && s.router == nil && s.tokens == nil && p.Route.isPlain() {
+				p.stage = atDelay
+			}
+		case atSignature:
+			step = s.checkSignatures(p, now)
+		case atBody:
+			step = s.askForFields(p, now)
+		case atIdentity:
+			step = s.identify(p, now)
+		case atLimits:
+			step = s.spend(p, now)
+		case atDelay:
+			if p.next++; p.Delay > 0 && p.next == 1 {
+				step = Delay
+			}
+		}
+		if step != Pass {
+			return step
+		}
+	}
+	s.FilterTrailers(&p.Request.Fields)
+	return Pass
+}
+
+// CheckMiss spends the route's miss limit, for a request that has passed and is not answered from the
+// cache. It resumes like Check.
+func (s *Screen) CheckMiss(p *Passage, now counters.Instant) Step {
+	if p.stage == atEnd {
+		p.stage, p.settled, p.Delay, p.RedisLate = atMissLimit, len(p.charges), 0, false
+		p.next = p.settled
+		if l := p.Route.missLimit; l != nil && !p.unlimited && !p.preflight && !p.owes(l) {
+			r := reader{Screen: s, p: p, now: now}
+			if step := r.listCharge(l); step != Pass {
+				return step
+			}
+		}
+	}
+	if p.stage == atMissLimit {
+		if step := s.spend(p, now); step != Pass {
+			return step
+		}
+		if p.stage = atMissDelay; p.Delay > 0 {
+			return Delay
+		}
+	}
+	return Pass
+}
+
+// Allowed reports whether the client is on the allow list.
+func (p *Passage) Allowed() bool { return p.allowed }
+
+// Tightened reports whether the joint rule holds the client on this route, or its score does everywhere.
+func (s *Screen) Tightened(p *Passage, now counters.Instant) bool {
+	return p.tightened || !p.unlimited && s.score.State(p.key, now) >= counters.Tightened
+}
+
+func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }
+
+// checkHead applies what costs no count.
+func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
+	routed, allowed := s.route(p), s.policy.Allow.Contains(p.Client)
+	p.allowed = allowed
+	p.key, p.unlimited, p.preflight = counters.AddrKey(p.Client, s.policy.IPv6Prefix), allowed || p.Route.Exempt, isPreflight(p.Request)
+	if !allowed && s.policy.Deny.Contains(p.Client) {
+		return p.refuse(Refusal{Reason: Denied})
+	}
+	if p.Bans && !p.unlimited {
+		if p.Banned.Contains(p.Client) && !p.Trusted.Contains(p.Client) {
+			return p.refuse(Refusal{Reason: Banned, Setting: "seawall unban"})
+		}
+		if left, banned := s.score.Banned(p.key, now); banned && !p.Trusted.Contains(p.Client) &&
+			s.turnAway(p, Refusal{Reason: Banned, RetryAfter: left}, nil) != Pass {
+			return Refuse
+		}
+	}
+	if !routed {
+		return p.refuse(Refusal{Reason: Malformed})
+	}
+	for _, route := range p.routes {
+		if route.Deny && !route.AllowFrom.Contains(p.Client) {
+			p.Route = route
+			return p.refuse(Refusal{Reason: Denied, Setting: "the route's deny or allow_from"})
+		}
+	}
+	return p.checkCap(p.Request.BodySize)
+}
+
+func (p *Passage) checkCap(size int64) Step {
+	switch {
+	case p.bodyCap == 0 || size <= p.bodyCap:
+		return Pass
+	case p.Route.Name == "":
+		return p.refuse(Refusal{Reason: Size})
+	}
+	return p.refuse(Refusal{Reason: Size, Setting: "the route's max_body, or --max-body"})
+}
+
+// checkAddress applies the limit per address and the joint rule.
+func (s *Screen) checkAddress(p *Passage, now counters.Instant) (step Step) {
+	switch {
+	case p.unlimited:
+		return Pass
+	case p.preflight:
+		return s.takeAddress(p, s.defaultRoute().address, now)
+	}
+	for ; p.next < len(p.routes) && step == Pass; p.next++ {
+		l := p.routes[p.next].address
+		if p.next > 0 && slices.ContainsFunc(p.routes[:p.next], func(r *Route) bool { return r.address == l }) {
+			continue
+		}
+		if step = s.takeAddress(p, l, now); step == NeedRedis {
+			return step
+		}
+	}
+	// The joint rule goes by the rate that is offered, so it sees refused requests too.
+	for _, route := range p.routes {
+		if route.risk == nil {
+			continue
+		}
+		assessment := route.risk.Observe(p.key, p.Request.BodySize, now)
+		if p.Request.BodySize == wire.Chunked && (p.weighed == nil || route.RiskSize < p.weighed.RiskSize) {
+			p.weighed, p.riskCapped = route, assessment.BodyCap > 0
+		}
+		assessment.Refuse = assessment.Refuse && step == Pass
+		step = max(step, s.applyRisk(p, route, assessment))
+	}
+	return step
+}
+
+func (s *Screen) takeAddress(p *Passage, l *limit, now counters.Instant) Step {
+	if l == nil {
+		return Pass
+	}
+	d := l.own.rate.Take(p.key, now)
+	if d.Outcome == counters.Unsynced {
+		if !p.RedisLate {
+			return NeedRedis
+		}
+		d = l.own.rate.TakeUnsynced(p.key, now)
+	}
+	if d.Admitted() {
+		l.tally.pass(p.Loop)
+		return Pass
+	}
+	c := charge{limit: l, counter: l.own, byAddress: true}
+	refusal := s.noteRefusal(p, &c, d, now)
+	if len(p.Route.limits) > 0 && !s.policy.DryRun {
+		p.charges = append(p.charges, c)
+	}
+	return s.turnAway(p, refusal, nil)
+}
+
+// CheckSize screens a body of unknown length that has grown to size.
+func (s *Screen) CheckSize(p *Passage, size int64, now counters.Instant) Step {
+	route := p.weighed
+	if step := p.checkCap(size); step != Pass || route == nil || size <= route.RiskSize {
+		return step
+	}
+	p.weighed = nil
+	assessment := route.risk.Oversize(p.key, size, now)
+	assessment.Refuse = p.riskCapped || assessment.Refuse
+	return s.applyRisk(p, route, assessment)
+}
+
+func (s *Screen) applyRisk(p *Passage, route *Route, assessment counters.Assessment) Step {
+	p.tightened = p.tightened || assessment.State == counters.Tightened
+	if !assessment.Changed && !assessment.Refuse {
+		return Pass
+	}
+	setting := ""
+	if route.Name != "" {
+		setting = "the route's risk, or --risk-size and --risk-rate"
+	}
+	if assessment.Changed {
+		s.logState(p, assessment.State, route, setting)
+	}
+	if assessment.Refuse {
+		return s.turnAway(p, Refusal{Reason: Joint, Setting: setting, RetryAfter: assessment.RetryAfter}, nil)
+	}
+	return Pass
+}

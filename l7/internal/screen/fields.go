@@ -1,0 +1,202 @@
+package screen
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"seawall/l7/internal/glob"
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+// fieldRules are the policy's changes to the fields of requests and replies.
+type fieldRules struct {
+	// protected are the request fields that are never forwarded, spelled as by foldByte.
+	protected glob.List
+	// initials and shortest rule most names out before they are folded.
+	initials [256]bool
+	shortest int
+
+	// replaced are the lower-case names that are removed from the upstream's replies.
+	replaced []string
+	// added are the lines for the upstream's replies, and addedToOwn those for Seawall's.
+	added, addedToOwn []byte
+	origins           glob.List
+}
+
+// foldByte spells a name as CGI-style servers see it, to which case and punctuation are all the same.
+func foldByte(c byte) byte {
+	switch {
+	case (c|0x20)-'a' <= 'z'-'a':
+		return c | 0x20
+	case c-'0' <= 9:
+		return c
+	}
+	return '-'
+}
+
+func foldPattern(pattern string) string {
+	folded := []byte(pattern)
+	for i, c := range folded {
+		if c != '*' {
+			folded[i] = foldByte(c)
+		}
+	}
+	return string(folded)
+}
+
+func newFieldRules(p *policy.Policy) (f fieldRules) {
+	protected := slices.Clone(p.StripHeaders)
+	if p.JWT != nil {
+		protected = slices.AppendSeq(protected, maps.Values(p.JWT.Forward))
+		if p.JWT.VerifiedHeader != "" {
+			protected = append(protected, p.JWT.VerifiedHeader)
+		}
+	}
+	f.protected = glob.CompileList(protected, foldPattern)
+	for i, pattern := range protected {
+		if size := len(pattern) - strings.Count(pattern, "*"); i == 0 || size < f.shortest {
+			f.shortest = size
+		}
+		for c := range f.initials {
+			f.initials[c] = f.initials[c] || pattern[0] == '*' || foldByte(byte(c)) == foldByte(pattern[0])
+		}
+	}
+	f.origins = glob.CompileList(p.CORSOrigins, func(origin string) string { return strings.ToLower(strings.TrimSuffix(origin, "/")) })
+	for _, name := range slices.Sorted(maps.Keys(p.ResponseHeaders)) {
+		lower, value := strings.ToLower(name), p.ResponseHeaders[name]
+		if f.replaced = append(f.replaced, lower); value == "" {
+			continue
+		}
+		f.added = appendField(f.added, name, value)
+		ownAlready := slices.Contains([]string{"server", "cache-control", "content-type", "content-encoding", "retry-after"}, lower) ||
+			f.origins != nil && strings.HasPrefix(lower, "access-control-")
+		if !ownAlready {
+			f.addedToOwn = appendField(f.addedToOwn, name, value)
+		}
+	}
+	return f
+}
+
+func appendField(dst []byte, name, value string) []byte {
+	return append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
+}
+
+func hasField(fields *wire.Fields, name string) bool {
+	for i := range fields.Len() {
+		if sent := fields.Name(i); strings.EqualFold(unsafe.String(unsafe.SliceData(sent), len(sent)), name) {
+			return true
+		}
+	}
+	return false
+}
+
+// FilterTrailers removes the fields that no client may send to the upstream.
+func (s *Screen) FilterTrailers(fields *wire.Fields) {
+	if s.fields.protected != nil {
+		s.fields.removeProtected(fields)
+	}
+}
+
+func (f *fieldRules) removeProtected(fields *wire.Fields) {
+	var room [128]byte
+	for i := range fields.Len() {
+		name := fields.Name(i)
+		if !f.initials[name[0]] || len(name) < f.shortest || fields.Kind(i)&wire.Framing != 0 {
+			continue
+		}
+		folded := append(room[:0], name...)
+		for j, c := range folded {
+			folded[j] = foldByte(c)
+		}
+		if f.protected.Match(folded) {
+			fields.Remove(i)
+		}
+	}
+}
+
+// EditReply removes the upstream's fields that response_headers replaces.
+func (s *Screen) EditReply(_ *Passage, reply *wire.Response) {
+	for i := 0; s.fields.replaced != nil && i < reply.Len(); i++ {
+		for _, name := range s.fields.replaced {
+			if wire.EqualFold(reply.Name(i), name) {
+				reply.Remove(i)
+			}
+		}
+	}
+}
+
+// AppendReplyFields appends the policy's lines for a final reply: the upstream's, or Seawall's own.
+func (s *Screen) AppendReplyFields(dst []byte, p *Passage, own bool) []byte {
+	if own {
+		dst = s.fields.appendCORS(append(dst, s.fields.addedToOwn...), p)
+	} else {
+		dst = append(dst, s.fields.added...)
+	}
+	if len(p.charges) > 0 && !s.policy.DryRun {
+		dst = p.appendRateLimit(dst)
+	}
+	if p.visitorState == visitorNew {
+		dst = s.visitors.AppendField(dst, p.visitor, p.Secure)
+	}
+	return dst
+}
+
+func (f *fieldRules) appendCORS(dst []byte, p *Passage) []byte {
+	if f.origins == nil {
+		return dst
+	}
+	dst = append(dst, "Vary: Origin\r\n"...)
+	if p.Route == nil {
+		return dst
+	}
+	if origin := p.Request.First(wire.Origin); len(origin) > 0 && f.origins.Match(origin) {
+		dst = append(append(dst, "Access-Control-Allow-Origin: "...), origin...)
+		dst = append(dst, "\r\nAccess-Control-Allow-Credentials: true\r\n"+
+			"Access-Control-Expose-Headers: Retry-After, RateLimit, RateLimit-Policy\r\n"...)
+	}
+	return dst
+}
+
+// shown reports whether the client is told of the charge.
+func (c *charge) shown() bool { return c.state != owed && !c.limit.DryRun }
+
+// appendRateLimit writes the fields of the IETF draft "RateLimit header fields for HTTP".
+func (p *Passage) appendRateLimit(dst []byte) []byte {
+	start, warn := len(dst), false
+	for i := range p.charges {
+		if c := &p.charges[i]; c.shown() {
+			dst = strconv.AppendInt(append(appendItem(dst, start, "RateLimit: ", c), ";r="...), c.remaining, 10)
+			if warn = warn || c.warn; c.counter.rate != nil {
+				dst = strconv.AppendInt(append(dst, ";t="...), wholeSeconds(c.reset), 10)
+			}
+		}
+	}
+	if len(dst) == start {
+		return dst
+	}
+	start = len(dst)
+	for i := range p.charges {
+		if c := &p.charges[i]; c.shown() {
+			dst = append(appendItem(dst, start, "\r\nRateLimit-Policy: ", c), c.counter.terms...)
+		}
+	}
+	start = len(dst)
+	for i := 0; warn && i < len(p.charges); i++ {
+		if c := &p.charges[i]; c.shown() && c.warn {
+			dst = appendItem(dst, start, "\r\nRateLimit-Warning: ", c)
+		}
+	}
+	return append(dst, "\r\n"...)
+}
+
+// appendItem adds a limit's name to the list at start, which it opens if need be.
+func appendItem(dst []byte, start int, opening string, c *charge) []byte {
+	if len(dst) == start {
+		return append(append(dst, opening...), c.limit.item...)
+	}
+	return append(append(dst, ", "...), c.limit.item...)
+}

@@ -1,0 +1,104 @@
+package screen
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"seawall/counters"
+	"seawall/l7/internal/advice"
+)
+
+// keptText is the largest buffer that a passage keeps for the next request.
+const keptText = 4 << 10
+
+// Finish ends a passage: it frees what the request held and weighs how it ended. status is the
+// upstream's, or 0. Call it once for each Begin.
+func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
+	for i := range p.charges {
+		p.charges[i].slot.Release()
+	}
+	p.releaseSignature()
+	switch p.Refusal.Reason {
+	case Malformed:
+		s.record(p, counters.Malformed, now)
+	case SlowBody, SlowHeader:
+		s.record(p, counters.Unfinished, now)
+	}
+	for _, route := range p.routes {
+		if !route.Exempt && slices.Contains(route.FailureStatus, status) {
+			s.record(p, counters.Failure, now)
+			break
+		}
+	}
+	if p.Route != nil && s.advice.Wants() {
+		s.sample(p)
+	}
+	p.charges, p.identity, p.Body = p.charges[:0], nil, nil
+	p.match.Release()
+	p.search.Reset()
+	if max(cap(p.text), cap(p.value)) > keptText {
+		p.text, p.value = nil, nil
+	}
+}
+
+// sample shows a request to the watcher of the set-up.
+func (s *Screen) sample(p *Passage) {
+	if !p.Peer.IsValid() {
+		return
+	}
+	sample := advice.Sample{Peer: p.Peer, Trusted: p.PeerTrusted, Limited: p.Refusal.Reason == Rate}
+	// With no field to read, the PROXY protocol names the client, and the fields are the client's own.
+	if header := s.policy.ClientIPHeader; p.Client == p.Peer && header != "" && (!p.PeerTrusted || !hasField(&p.Request.Fields, header)) {
+		sample.Field = advice.ForwardingField(&p.Request.Fields)
+	}
+	s.advice.Add(sample)
+}
+
+// record adds evidence against the client.
+func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Instant) {
+	if !p.Bans || s.policy.Allow.Contains(p.Client) || p.Trusted.Contains(p.Client) {
+		return
+	}
+	mayBan := s.policy.BanPrivate || !isPrivate(p.Client)
+	verdict := s.score.Record(counters.AddrKey(p.Client, s.policy.IPv6Prefix), evidence, mayBan, now)
+	if !verdict.Changed || !s.log.Enabled(context.Background(), slog.LevelInfo) {
+		return
+	}
+	details := s.details("client", p.Client.String(), "evidence", evidence.String())
+	if verdict.State == counters.Banned {
+		details = append(details, "for", verdict.BanTime, "setting", Banned.Setting())
+	}
+	s.log.Info("client is "+verdict.State.String(), details...)
+}
+
+// isPrivate finds the addresses behind which a proxy that nobody declared may hide every visitor.
+func isPrivate(addr netip.Addr) bool {
+	return addr.IsPrivate() || addr.IsLinkLocalUnicast() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
+}
+
+func (s *Screen) details(pairs ...any) []any {
+	if s.policy.DryRun {
+		return append(pairs, "dry_run", true)
+	}
+	return pairs
+}
+
+func (s *Screen) logState(p *Passage, state counters.State, route *Route, setting string) {
+	if !s.log.Enabled(context.Background(), slog.LevelInfo) {
+		return
+	}
+	details := s.details("client", p.Client.String(), "setting", cmp.Or(setting, Joint.Setting()))
+	if route.Name != "" {
+		details = append(details, "route", route.Name)
+	}
+	s.log.Info("client is "+state.String(), details...)
+}
+
+func (s *Screen) logNearLimit(p *Passage, l *limit) {
+	if s.log.Enabled(context.Background(), slog.LevelInfo) {
+		s.log.Info("client is near a limit", s.details("client", p.Client.String(), "limit", l.name, "setting", "limits."+l.name+".warn_at")...)
+	}
+}

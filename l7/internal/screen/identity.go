@@ -1,0 +1,106 @@
+package screen
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"seawall/counters"
+	"seawall/l7/internal/params"
+	"seawall/l7/internal/token"
+	"seawall/l7/internal/wire"
+)
+
+// identity is all that requests need of a verified token, worked out once.
+type identity struct {
+	// keys go with Screen.claimKeys. The zero key stands for a missing claim.
+	keys []counters.Key
+	// lines are the fields for the upstream.
+	lines []byte
+	user  counters.Key
+	// vouched marks the address and the minute for which the user was last vouched.
+	vouched atomic.Uint64
+}
+
+func (s *Screen) deriveIdentity(id *identity, claims token.Claims) {
+	var text []byte
+	id.keys = make([]counters.Key, len(s.claimKeys))
+	for i, k := range s.claimKeys {
+		id.keys[i], _ = k.digest(&text, []byte(claims.Text(k.Claim)))
+	}
+	if subject := claims.Text("sub"); subject != "" {
+		id.user = counters.TextKey([]byte(subject))
+	} else if len(id.keys) > 0 {
+		id.user = id.keys[0]
+	}
+	settings := s.policy.JWT
+	for _, claim := range slices.Sorted(maps.Keys(settings.Forward)) {
+		// The upstream would trim the spaces off "admin ", and take it for someone else.
+		if value := []byte(claims.Text(claim)); len(value) > 0 && wire.IsFieldValue(value) && len(wire.TrimSpace(value)) == len(value) {
+			id.lines = appendField(id.lines, settings.Forward[claim], string(value))
+		}
+	}
+	if settings.VerifiedHeader != "" {
+		id.lines = appendField(id.lines, settings.VerifiedHeader, "true")
+	}
+}
+
+func (s *Screen) findToken(request *wire.Request) (t token.Token, found bool) {
+	if scheme, text, _ := bytes.Cut(request.First(wire.Authorization), []byte{' '}); wire.EqualFold(scheme, "bearer") {
+		t, found = token.Parse(wire.TrimSpace(text))
+	}
+	if cookie := s.policy.JWT.Cookie; !found && cookie != "" {
+		t, found = token.Parse(params.Cookie(&request.Fields, cookie))
+	}
+	return t, found
+}
+
+// checkToken leaves a request with a missing or bad token anonymous.
+func (s *Screen) checkToken(p *Passage, now counters.Instant) Step {
+	if s.tokens == nil {
+		return Pass
+	}
+	t, found := s.findToken(p.Request)
+	if !found {
+		return Pass
+	}
+	seconds := s.unixSeconds(now)
+	if p.identity = s.tokens.Remembered(t, seconds); p.identity == nil {
+		if step := s.peekByAddress(p, now); step != Pass {
+			return step
+		}
+		p.identity = s.tokens.Verify(t, seconds)
+	}
+	return Pass
+}
+
+// vouch tells the score that a real user is at this address, about once a minute.
+func (s *Screen) vouch(p *Passage, now counters.Instant) {
+	id := p.identity
+	if id == nil || id.user == (counters.Key{}) {
+		return
+	}
+	if mark := p.key.Hash() + uint64(now/counters.Instant(time.Minute)); id.vouched.Load() != mark {
+		id.vouched.Store(mark)
+		s.score.Vouch(p.key, id.user, now)
+	}
+}
+
+// Verified reports whether a request that has passed has a good token, or a key from a values file.
+func (s *Screen) Verified(p *Passage) bool {
+	r := reader{Screen: s, p: p}
+	return p.identity != nil || slices.ContainsFunc(s.listedKeys, func(k *key) bool {
+		_, result := r.read(k)
+		return result == found
+	})
+}
+
+// AppendRequestFields appends the lines that tell the upstream who the verified client is.
+func (p *Passage) AppendRequestFields(dst []byte) []byte {
+	if p.identity == nil {
+		return dst
+	}
+	return append(dst, p.identity.lines...)
+}

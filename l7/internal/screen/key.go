@@ -1,0 +1,284 @@
+package screen
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"seawall/counters"
+	"seawall/l7/internal/params"
+	"seawall/l7/internal/routing"
+	"seawall/l7/internal/visitor"
+	"seawall/l7/policy"
+)
+
+// source is where a key's value comes from.
+type source uint8
+
+// The first are in the order of policy.BuiltInKeys.
+const (
+	fromAddress source = iota
+	fromSubnet
+	fromHost
+	fromPath
+	fromNowhere
+	fromVisitor
+	fromClaim
+	fromHeader
+	fromCookie
+	fromQuery
+	fromSegment
+	fromField
+	fromFirstOf
+)
+
+// finding is how the search for a key ended. In a list of keys, the greatest stands for all.
+type finding uint8
+
+const (
+	found finding = iota
+	// crowded is a value from an address that has shown too many.
+	crowded
+	// unread is a value that may be in a part of the body that could not be searched.
+	unread
+	missing
+)
+
+type visitorState uint8
+
+const (
+	visitorUnknown visitorState = iota
+	visitorReturning
+	visitorNew
+)
+
+// key is a key of the policy, ready to be read from requests.
+type key struct {
+	policy.Key
+	name   string
+	source source
+	header string
+	param  params.Name
+	// claim is the key's place in an identity.
+	claim   int
+	firstOf []*key
+	listed  map[[sha256.Size]byte]counters.Key
+	// conflict counts all requests that give the key two different values, of which the upstream may
+	// read either. A decoy value thus buys nothing.
+	conflict counters.Key
+	// period is the longest of the limits that use the key.
+	period time.Duration
+	values *counters.Values
+}
+
+// bindKey returns the one key of that name, and notes that a limit with that period uses it.
+func (s *Screen) bindKey(name string, period time.Duration) *key {
+	k := s.keys[name]
+	if k == nil {
+		k = s.newKey(name)
+		s.keys[name] = k
+	}
+	k.period, k.firstOf = max(k.period, period), nil
+	for _, other := range k.FirstOf {
+		k.firstOf = append(k.firstOf, s.bindKey(other, period))
+	}
+	return k
+}
+
+func (s *Screen) newKey(name string) *key {
+	settings, given := s.policy.Keys[name]
+	k := &key{Key: settings, name: name, conflict: counters.TextKey([]byte(name))}
+	switch builtIn := slices.Index(policy.BuiltInKeys(), name); {
+	case builtIn >= 0:
+		// People visit any number of paths, so those have no cap unless one is asked for.
+		if k.source = source(builtIn); !given && (k.source == fromVisitor || k.source == fromHost) {
+			k.ValuesPerIP = policy.UsualValuesPerIP
+		}
+	case k.Claim != "":
+		k.source, k.claim, s.claimKeys = fromClaim, len(s.claimKeys), append(s.claimKeys, k)
+	case k.Header != "":
+		k.source, k.header = fromHeader, strings.ToLower(k.Header)
+	case k.Cookie != "":
+		k.source = fromCookie
+	case k.Query != "":
+		k.source, k.param = fromQuery, params.NewName(k.Query)
+	case k.Field != "":
+		k.source, k.param = fromField, params.NewName(k.Field)
+	case k.PathSegment > 0:
+		k.source = fromSegment
+	default:
+		k.source = fromFirstOf
+	}
+	if k.Listed {
+		var text []byte
+		k.listed = make(map[[sha256.Size]byte]counters.Key, len(k.Digests))
+		for _, digest := range k.Digests {
+			k.listed[digest] = k.salted(&text, digest[:])
+		}
+	}
+	return k
+}
+
+// isCapped reports whether clients can invent the key's values, and may have only so many.
+func (k *key) isCapped() bool {
+	return k.ValuesPerIP > 0 && !k.Listed && k.source != fromClaim && k.source != fromFirstOf
+}
+
+func (k *key) readsBody() bool {
+	return k.source == fromField || slices.ContainsFunc(k.firstOf, (*key).readsBody)
+}
+
+// salted keeps a cookie with the value 42 from being counted as user 42.
+func (k *key) salted(room *[]byte, value []byte) counters.Key {
+	*room = append(append(append((*room)[:0], k.name...), 0), value...)
+	return counters.TextKey(*room)
+}
+
+// digest cleans a value in place and gives its key.
+func (k *key) digest(room *[]byte, value []byte) (counters.Key, bool) {
+	if k.Normalize == policy.Digits || k.LastDigits > 0 {
+		if value = keepDigits(value); k.LastDigits > 0 {
+			value = value[max(0, len(value)-k.LastDigits):]
+		}
+	} else if k.Normalize == policy.Lowercase {
+		for i, c := range value {
+			if c-'A' <= 'Z'-'A' {
+				value[i] |= 0x20
+			}
+		}
+	}
+	switch {
+	case len(value) == 0:
+		return counters.Key{}, false
+	case k.Listed:
+		known, ok := k.listed[sha256.Sum256(value)]
+		return known, ok
+	}
+	return k.salted(room, value), true
+}
+
+// keepDigits reads the digits of every script, as libraries for phone numbers do. It works in place.
+func keepDigits(text []byte) []byte {
+	digits := text[:0]
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if text = text[size:]; !unicode.IsDigit(r) {
+			continue
+		}
+		zero := r
+		for unicode.IsDigit(zero - 1) {
+			zero--
+		}
+		digits = append(digits, '0'+byte((r-zero)%10))
+	}
+	return digits
+}
+
+// reader reads keys from one request.
+type reader struct {
+	*Screen
+	p    *Passage
+	body *params.Body
+	now  counters.Instant
+	// welcome counts a visitor who has no cookie yet under the one that this reply will set.
+	welcome bool
+}
+
+// readAll joins the keys of a limit.
+func (r *reader) readAll(keys []*key) (counters.Key, finding) {
+	joined, result := r.read(keys[0])
+	for i := 1; i < len(keys) && result != missing; i++ {
+		next, f := r.read(keys[i])
+		joined, result = joined.Join(next), max(result, f)
+	}
+	return joined, result
+}
+
+func (r *reader) read(k *key) (counters.Key, finding) {
+	p := r.p
+	switch k.source {
+	case fromAddress:
+		return p.key, found
+	case fromSubnet:
+		return counters.SubnetKey(p.Client), found
+	case fromNowhere:
+		return counters.Key{}, found
+	case fromClaim:
+		if p.identity == nil || p.identity.keys[k.claim] == (counters.Key{}) {
+			return counters.Key{}, missing
+		}
+		return p.identity.keys[k.claim], found
+	case fromFirstOf:
+		result := missing
+		for _, other := range k.firstOf {
+			value, f := r.read(other)
+			if result = min(result, f); f <= crowded {
+				return value, f
+			}
+		}
+		return counters.Key{}, result
+	}
+	return r.readText(k)
+}
+
+// readText reads a key whose value the client chooses.
+func (r *reader) readText(k *key) (counters.Key, finding) {
+	p := r.p
+	p.search.Reset()
+	value, ok := k.digest(&p.text, r.text(k))
+	switch {
+	case p.search.Conflict && !k.Listed:
+		return k.conflict, found
+	case !ok && p.search.Partial:
+		return value, unread
+	case !ok || p.search.Conflict:
+		return value, missing
+	case k.values != nil && k.values.Key(p.key, value, r.now) != value:
+		return value, crowded
+	}
+	return value, found
+}
+
+// text returns a copy of the key's value.
+func (r *reader) text(k *key) []byte {
+	p := r.p
+	switch request := p.Request; k.source {
+	case fromHost:
+		p.value = routing.AppendHost(p.value[:0], request.Host)
+		return p.value
+	case fromPath:
+		return p.match.Path(request)
+	case fromSegment:
+		return routing.Segment(p.match.Path(request), k.PathSegment)
+	case fromVisitor:
+		return r.visitorName()
+	case fromHeader:
+		p.search.Header(&request.Fields, k.header)
+	case fromCookie:
+		p.search.Cookie(&request.Fields, k.Cookie)
+	case fromQuery:
+		_, query := params.SplitTarget(request.Target)
+		p.search.Form(query, k.param)
+	case fromField:
+		p.search.Body(r.body, k.param)
+	}
+	return p.search.Value()
+}
+
+func (r *reader) visitorName() []byte {
+	p := r.p
+	if p.visitorState == visitorUnknown {
+		var signed bool
+		p.visitorState = visitorReturning
+		if p.visitor, signed = r.visitors.Read(params.Cookie(&p.Request.Fields, visitor.CookieName)); !signed {
+			p.visitor, p.visitorState = visitor.NewName(), visitorNew
+		}
+	}
+	if p.visitorState == visitorNew && !r.welcome {
+		return nil
+	}
+	return p.visitor[:]
+}

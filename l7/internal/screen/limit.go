@@ -1,0 +1,139 @@
+package screen
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"seawall/counters"
+	"seawall/l7/policy"
+)
+
+const addressLimitName = "ip"
+
+// limit is a limit of the policy, or one per address, with its counters.
+type limit struct {
+	policy.Limit
+	name string
+	by   []*key
+	// anonymous counts the requests that lack the key. It is own unless they have a rate of their own.
+	own, anonymous *counter
+	tally          *tally
+	// item names the limit in a field.
+	item string
+}
+
+// counter is a rate or a gauge. With neither, it is off.
+type counter struct {
+	rate  *counters.Limit
+	gauge *counters.Concurrency
+	// setting governs it, and terms describes it in RateLimit-Policy.
+	setting, terms string
+}
+
+func (c *counter) isOff() bool { return c.rate == nil && c.gauge == nil }
+
+func (s *Screen) rateCounter(spec counters.LimitSpec, setting string) *counter {
+	if spec.Rate.Off() {
+		return &counter{}
+	}
+	return &counter{rate: s.table.Limit(spec), setting: setting, terms: fmt.Sprintf(";q=%d;w=%d", spec.Rate.Count, wholeSeconds(spec.Rate.Per))}
+}
+
+func (s *Screen) addressLimit(route *policy.Route, suffix, setting string) *limit {
+	if route.Rate.Off() {
+		return nil
+	}
+	spec := counters.LimitSpec{
+		Name: addressLimitName + suffix, Algorithm: counters.TokenBucket, Rate: route.Rate, Burst: route.Burst,
+		DryRun: s.policy.DryRun, OnRedisError: s.policy.OnRedisError, IPv6Sites: true,
+	}
+	return &limit{name: addressLimitName, own: s.rateCounter(spec, setting), tally: s.tallies.of(spec.Name), item: `"` + addressLimitName + `"`}
+}
+
+func (s *Screen) bindLimits() {
+	for _, name := range slices.Sorted(maps.Keys(s.policy.Limits)) {
+		if l := s.newLimit(name, s.policy.Limits[name]); !l.own.isOff() || !l.anonymous.isOff() {
+			s.limits[name] = l
+		}
+	}
+	for name, settings := range s.policy.Keys {
+		if settings.Listed && settings.Field == "" && settings.Claim == "" {
+			s.listedKeys = append(s.listedKeys, s.bindKey(name, 0))
+		}
+	}
+	for _, k := range s.keys {
+		if k.isCapped() {
+			k.values = s.table.Values(counters.ValuesSpec{Name: k.name, PerAddress: k.ValuesPerIP, Period: k.period})
+		}
+	}
+}
+
+func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
+	l := &limit{Limit: terms, name: name, tally: s.tallies.of(name), item: `"` + name + `"`}
+	if len(l.By) == 0 {
+		l.By = []string{"ip"}
+	}
+	for _, keyName := range l.By {
+		l.by = append(l.by, s.bindKey(keyName, max(l.Rate.Per, l.AnonymousRate.Per)))
+	}
+	spec := counters.LimitSpec{
+		Name: name, Algorithm: l.Algorithm, Rate: l.Rate, Burst: l.Burst, DryRun: l.DryRun || s.policy.DryRun,
+		Sync: l.Sync, OnRedisError: l.OnRedisError, WarnAt: l.WarnAt, IPv6Sites: l.by[0].source != fromSubnet,
+	}
+	if spec.Sync == counters.Strict {
+		spec.Sync = counters.Async // the screen has no step in which to ask Redis
+	}
+	setting := "limits." + name
+	if l.own = s.rateCounter(spec, setting+".rate"); l.Concurrent > 0 {
+		l.own = &counter{
+			gauge: s.table.Concurrency(counters.ConcurrencySpec{
+				Name: name, Max: l.Concurrent, DryRun: spec.DryRun, Sync: spec.Sync, OnRedisError: spec.OnRedisError,
+			}),
+			setting: setting + ".concurrent", terms: fmt.Sprintf(`;q=%d;qu="concurrent-requests"`, l.Concurrent),
+		}
+	}
+	if l.anonymous = l.own; !l.AnonymousRate.Off() {
+		spec.Name, spec.Rate, spec.Burst = name+":anonymous", l.AnonymousRate, l.anonymousBurst()
+		l.anonymous = s.rateCounter(spec, setting+".anonymous_rate")
+	}
+	return l
+}
+
+// anonymousBurst is to the anonymous rate what the burst is to the rate.
+func (l *limit) anonymousBurst() int64 {
+	if l.Burst == 0 || l.Rate.Off() {
+		return 0
+	}
+	return max(1, int64(float64(l.Burst)*perSecond(l.AnonymousRate)/perSecond(l.Rate)+0.5))
+}
+
+func perSecond(r counters.Rate) float64 {
+	if r.Off() {
+		return 0
+	}
+	return float64(r.Count) / r.Per.Seconds()
+}
+
+// goesBy reports whether the limit's whole key has that source.
+func (l *limit) goesBy(from source) bool { return len(l.by) == 1 && l.by[0].source == from }
+
+// compareBreadth puts first the limits that the fewest others share, since what is taken from them is
+// what may have to be given back. Those that only report come last.
+func compareBreadth(a, b *limit) int {
+	rank := func(l *limit) int {
+		switch {
+		case l.DryRun:
+			return 2
+		case l.goesBy(fromNowhere), l.goesBy(fromHost), l.goesBy(fromPath):
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(perSecond(a.Rate), perSecond(b.Rate)))
+}
+
+// wholeSeconds rounds up.
+func wholeSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -1,0 +1,141 @@
+package screen
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"seawall/counters"
+	"seawall/l7/internal/params"
+	"seawall/l7/internal/routing"
+	"seawall/l7/internal/signature"
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+// Route is a route of the policy with its counters.
+type Route struct {
+	*policy.Route
+	// Index is the route's place in Screen.Routes.
+	Index int
+
+	// alone is a list of just this route.
+	alone []*Route
+	// address is the limit per address; nil if there is none.
+	address *limit
+	risk    *counters.Risk
+	// limits has the narrowest first.
+	limits    []*limit
+	missLimit *limit
+	typeCaps  []typeCap
+	signature *signature.Scheme
+	honeypot  params.Name
+	// keysReadBody is set if a limit needs a field of the body.
+	keysReadBody bool
+}
+
+// typeCap is the body cap of one media type, or of all that begin with it if it ends in a slash.
+type typeCap struct {
+	mediaType string
+	size      int64
+}
+
+func (s *Screen) bindRoutes() {
+	p := s.policy
+	shared := s.addressLimit(&p.Default, "", "--rate")
+	for i := range p.Routes {
+		route, address := &p.Routes[i], shared
+		if route.OwnRate {
+			address = s.addressLimit(route, ":"+route.Name, "the route's rate")
+		}
+		s.bindRoute(route, address)
+	}
+	s.bindRoute(&p.Default, shared)
+	if len(p.Routes) > 0 {
+		s.router = routing.New(p.Routes)
+	}
+}
+
+func (s *Screen) bindRoute(terms *policy.Route, address *limit) {
+	r := &Route{Route: terms, Index: len(s.Routes)}
+	r.alone, s.Routes = []*Route{r}, append(s.Routes, r)
+	if !r.Exempt {
+		r.address = address
+	}
+	if !r.Exempt && r.RiskSize > 0 && !r.RiskRate.Off() {
+		r.risk = s.table.Risk(counters.RiskSpec{Route: r.Name, Size: r.RiskSize, Rate: r.RiskRate, DryRun: s.policy.DryRun})
+	}
+	for _, name := range r.Limits {
+		if l := s.limits[name]; l != nil && !slices.Contains(r.limits, l) {
+			r.limits, r.keysReadBody = append(r.limits, l), r.keysReadBody || slices.ContainsFunc(l.by, (*key).readsBody)
+		}
+	}
+	slices.SortStableFunc(r.limits, compareBreadth)
+	r.missLimit = s.limits[r.Cache.MissLimit]
+	for mediaType, size := range r.MaxBodyByType {
+		r.typeCaps = append(r.typeCaps, typeCap{strings.TrimRight(strings.ToLower(mediaType), "*"), size})
+	}
+	slices.SortFunc(r.typeCaps, func(a, b typeCap) int { return cmp.Compare(len(b.mediaType), len(a.mediaType)) })
+	if r.Signature != nil {
+		r.signature = signature.New(r.Signature)
+	}
+	if r.Honeypot != nil {
+		r.honeypot = params.NewName(r.Honeypot.Field)
+	}
+}
+
+func (s *Screen) defaultRoute() *Route { return s.Routes[len(s.Routes)-1] }
+
+// bodyCap is 0 for none.
+func (r *Route) bodyCap(request *wire.Request) int64 {
+	if len(r.typeCaps) == 0 {
+		return r.MaxBody
+	}
+	mediaType := wire.MediaType(request.First(wire.ContentType))
+	family := mediaType[:bytes.IndexByte(mediaType, '/')+1]
+	for _, c := range r.typeCaps {
+		if wire.EqualFold(mediaType, c.mediaType) || wire.EqualFold(family, c.mediaType) {
+			return c.size
+		}
+	}
+	return r.MaxBody
+}
+
+// route finds the passage's routes and its body cap. It fails for a path that has too many readings.
+func (s *Screen) route(p *Passage) bool {
+	if s.router == nil {
+		p.Route = s.Routes[0]
+	} else if s.router.Route(&p.match, p.Request) {
+		p.Route = s.Routes[p.match.Routes[0]]
+	} else {
+		p.Route = s.defaultRoute()
+		return false
+	}
+	p.routes, p.bodyCap = p.Route.alone, p.Route.bodyCap(p.Request)
+	if s.router == nil || len(p.match.Routes) == 1 {
+		return true
+	}
+	p.several = p.several[:0]
+	for _, i := range p.match.Routes {
+		p.several = append(p.several, s.Routes[i])
+		if size := s.Routes[i].bodyCap(p.Request); size > 0 && (p.bodyCap == 0 || size < p.bodyCap) {
+			p.bodyCap = size
+		}
+	}
+	p.routes = p.several
+	return true
+}
+
+// isPreflight reports whether a browser is asking if it may send the real request.
+func isPreflight(request *wire.Request) bool {
+	if !request.Has(wire.Origin) || string(request.Method) != "OPTIONS" || request.BodySize != 0 {
+		return false
+	}
+	for i := range request.Len() {
+		if wire.EqualFold(request.Name(i), "access-control-request-method") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,241 @@
+package screen
+
+import (
+	"slices"
+	"time"
+
+	"seawall/counters"
+	"seawall/l7/internal/params"
+	"seawall/l7/policy"
+)
+
+// charge is what one request owes one limit.
+type charge struct {
+	limit   *limit
+	counter *counter
+	key     counters.Key
+	slot    counters.Slot
+	// remaining and reset are for the RateLimit field.
+	remaining int64
+	reset     time.Duration
+	state     chargeState
+	byAddress bool
+	warn      bool
+}
+
+type chargeState uint8
+
+const (
+	owed chargeState = iota
+	taken
+	refused
+)
+
+// listCharges works out the key for each limit of the passage's routes.
+func (s *Screen) listCharges(p *Passage, body *params.Body, now counters.Instant) Step {
+	if p.unlimited || p.preflight {
+		return Pass
+	}
+	r := reader{Screen: s, p: p, body: body, now: now}
+	for i, route := range p.routes {
+		for _, l := range route.limits {
+			if i > 0 && p.owes(l) {
+				continue
+			}
+			if step := r.listCharge(l); step != Pass {
+				return step
+			}
+		}
+	}
+	return Pass
+}
+
+func (p *Passage) owes(l *limit) bool {
+	return slices.ContainsFunc(p.charges, func(c charge) bool { return c.limit == l })
+}
+
+func (r *reader) listCharge(l *limit) Step {
+	r.welcome = l.IfMissing == policy.CountByAddress && l.anonymous == l.own
+	value, result := r.readAll(l.by)
+	counter := l.own
+	switch {
+	case result == found:
+	case result >= unread && l.IfMissing == policy.Refuse:
+		return r.refuseMissing(r.p, l)
+	case result == missing && l.IfMissing == policy.Skip:
+		return Pass
+	default:
+		value, counter = r.p.key, l.anonymous
+	}
+	if !counter.isOff() {
+		r.p.addCharge(l, counter, value)
+	}
+	return Pass
+}
+
+func (p *Passage) addCharge(l *limit, c *counter, value counters.Key) {
+	p.charges = append(p.charges, charge{})
+	last := &p.charges[len(p.charges)-1]
+	last.limit, last.counter, last.key, last.byAddress = l, c, value, value == p.key && !l.goesBy(fromSubnet)
+}
+
+func (s *Screen) refuseMissing(p *Passage, l *limit) Step {
+	l.tally.refuse(p.Loop)
+	refusal := Refusal{Reason: MissingKey, Limit: l.name}
+	if l.DryRun {
+		p.Spared = append(p.Spared, refusal)
+		return Pass
+	}
+	return s.turnAway(p, refusal, nil)
+}
+
+// peekByAddress comes before costly work, and refuses if a limit that needs none of it is spent.
+func (s *Screen) peekByAddress(p *Passage, now counters.Instant) Step {
+	if p.unlimited || p.preflight || s.policy.DryRun {
+		return Pass
+	}
+	r := reader{Screen: s, p: p, now: now}
+	for _, l := range p.Route.limits {
+		if !l.own.isOff() && (l.goesBy(fromAddress) || l.goesBy(fromSubnet)) {
+			value, _ := r.read(l.by[0])
+			p.addCharge(l, l.own, value)
+		}
+	}
+	if i, d := p.peekFrom(0, now); i >= 0 {
+		return s.refuseCharges(p, i, d, now)
+	}
+	p.charges = p.charges[:0]
+	return Pass
+}
+
+func refuses(d *counters.Decision) bool {
+	return d.Outcome == counters.Refuse || d.Outcome == counters.Unavailable
+}
+
+func (c *charge) peek(now counters.Instant) counters.Decision {
+	if c.counter.gauge != nil {
+		return c.counter.gauge.Peek(c.key, now)
+	}
+	return c.counter.rate.Peek(c.key, now)
+}
+
+// peekFrom finds the first charge that would be refused; -1 if there is none.
+func (p *Passage) peekFrom(first int, now counters.Instant) (int, counters.Decision) {
+	for i := first; i < len(p.charges); i++ {
+		if c := &p.charges[i]; !c.limit.DryRun {
+			if d := c.peek(now); refuses(&d) {
+				return i, d
+			}
+		}
+	}
+	return -1, counters.Decision{}
+}
+
+func (c *charge) take(late bool, now counters.Instant) (d counters.Decision) {
+	if gauge := c.counter.gauge; gauge != nil {
+		if c.slot, d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
+			c.slot, d = gauge.AcquireUnsynced(c.key, now)
+		}
+	} else if d = c.counter.rate.Take(c.key, now); d.Outcome == counters.Unsynced && late {
+		d = c.counter.rate.TakeUnsynced(c.key, now)
+	}
+	return d
+}
+
+func (c *charge) giveBack(now counters.Instant) {
+	if c.state, c.warn = owed, false; c.counter.gauge == nil {
+		c.counter.rate.Refund(c.key, now)
+	}
+	c.slot.Release()
+	c.slot = counters.Slot{}
+}
+
+// spend checks all charges and then takes them, narrowest first. Taking the first is its check.
+func (s *Screen) spend(p *Passage, now counters.Instant) Step {
+	if p.next == p.settled {
+		if i, d := p.peekFrom(p.next+1, now); i >= 0 {
+			return s.refuseCharges(p, i, d, now)
+		}
+	}
+	for ; p.next < len(p.charges); p.next++ {
+		c := &p.charges[p.next]
+		switch d := c.take(p.RedisLate, now); {
+		case d.Outcome == counters.Unsynced:
+			return NeedRedis
+		case d.Admitted():
+			s.noteAdmission(p, c, &d)
+		case c.limit.DryRun:
+			p.Spared = append(p.Spared, s.noteRefusal(p, c, d, now))
+		default:
+			return s.refuseCharges(p, p.next, d, now)
+		}
+	}
+	for i := p.settled; i < len(p.charges); i++ {
+		if c := &p.charges[i]; c.state == taken {
+			c.limit.tally.pass(p.Loop)
+		}
+	}
+	s.vouch(p, now)
+	return Pass
+}
+
+func (s *Screen) noteAdmission(p *Passage, c *charge, d *counters.Decision) {
+	l := c.limit
+	c.state, c.remaining, c.reset, c.warn = taken, d.Remaining, d.Reset, d.Warn
+	if l.Concurrent > 0 && l.WarnAt > 0 {
+		c.warn = (int64(l.Concurrent)-d.Remaining)*100 >= int64(l.Concurrent)*int64(l.WarnAt)
+	}
+	if !l.DryRun && !s.policy.DryRun {
+		p.Delay = max(p.Delay, d.Delay)
+	}
+	if d.Warn && d.First {
+		s.logNearLimit(p, l)
+	}
+}
+
+// refuseCharges gives back what was taken. The refusal names the narrowest limit that is spent, and
+// the longest wait, so that a client that waits as told is served.
+func (s *Screen) refuseCharges(p *Passage, culprit int, d counters.Decision, now counters.Instant) Step {
+	var refusal Refusal
+	var reply *policy.Reply
+	for i := p.settled; i < len(p.charges); i++ {
+		c, decision := &p.charges[i], d
+		if c.state == taken {
+			c.giveBack(now)
+			continue
+		}
+		if c.limit.DryRun {
+			continue
+		}
+		if i != culprit {
+			if decision = c.peek(now); !refuses(&decision) {
+				continue
+			}
+		}
+		own := s.noteRefusal(p, c, decision, now)
+		if refusal.Reason == None {
+			refusal = own
+		}
+		if refusal.RetryAfter = max(refusal.RetryAfter, own.RetryAfter); reply == nil {
+			reply = c.limit.Reply
+		}
+	}
+	p.Delay = 0
+	return s.turnAway(p, refusal, reply)
+}
+
+// noteRefusal counts one limit's refusal and describes it.
+func (s *Screen) noteRefusal(p *Passage, c *charge, d counters.Decision, now counters.Instant) Refusal {
+	c.state, c.remaining, c.reset = refused, 0, max(d.RetryAfter, time.Second)
+	c.limit.tally.refuse(p.Loop)
+	if d.Flood && c.byAddress && !c.limit.DryRun {
+		s.record(p, counters.Flood, now)
+	}
+	refusal := Refusal{Reason: Rate, Limit: c.limit.name, Setting: c.counter.setting, RetryAfter: d.RetryAfter}
+	if d.Outcome == counters.Unavailable {
+		refusal.Reason, refusal.Setting = RedisDown, ""
+	} else if c.counter.gauge != nil {
+		refusal.Reason = Concurrency
+	}
+	return refusal
+}

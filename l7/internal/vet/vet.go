@@ -1,0 +1,104 @@
+package vet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+// place is a path in the policy file.
+type place []string
+
+func (p place) in(steps ...string) place { return slices.Concat(p, steps) }
+func (p place) item(i int) place         { return p.in(strconv.Itoa(i)) }
+
+type checker struct {
+	*policy.Policy
+	fault *policy.Error
+}
+
+// Check returns nil or a *policy.Error.
+func Check(p *policy.Policy) error {
+	c := checker{Policy: p}
+	c.jwt(place{"jwt"})
+	for _, name := range names(p.Keys) {
+		c.key(place{"keys", name}, name, p.Keys[name])
+	}
+	for _, name := range names(p.Limits) {
+		c.limit(place{"limits", name}, name, p.Limits[name])
+	}
+	c.routes(place{"routes"})
+	c.fields()
+	if c.fault != nil {
+		return c.fault
+	}
+	return nil
+}
+
+func names[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (c *checker) require(ok bool, at place, format string, args ...any) {
+	if !ok && c.fault == nil {
+		c.fault = &policy.Error{Path: at, Problem: fmt.Sprintf(format, args...)}
+	}
+}
+
+func (c *checker) oneOf(at place, what, name string, known []string) {
+	if c.fault == nil && !slices.Contains(known, name) {
+		c.fault = &policy.Error{Path: at, Problem: fmt.Sprintf("there is no %s %q", what, name), Unknown: name, Known: known}
+	}
+}
+
+// name keeps to what can stand unescaped in a field, a URL, a log line and a Redis key.
+func (c *checker) name(at place, name string) {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+	c.require(name != "" && strings.Trim(name, allowed) == "", at, "the name %q must be of letters, digits, _, - and dots", name)
+}
+
+func (c *checker) fieldName(at place, name string) {
+	c.require(wire.IsToken([]byte(name)), at, "%q is not the name of a header field", name)
+}
+
+// ownField checks a field that Seawall is to write.
+func (c *checker) ownField(at place, name string, others ...string) {
+	c.fieldName(at, name)
+	reserved := append(others, "connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")
+	c.require(!slices.ContainsFunc(reserved, func(word string) bool { return wire.SameName([]byte(name), word) }),
+		at, "Seawall manages %s itself", name)
+}
+
+func (c *checker) fields() {
+	for i, pattern := range c.StripHeaders {
+		c.fieldName(place{"strip_headers"}.item(i), pattern)
+	}
+	for _, name := range names(c.ResponseHeaders) {
+		at := place{"response_headers", name}
+		c.ownField(at, name, "date")
+		c.require(wire.IsFieldValue([]byte(c.ResponseHeaders[name])), at, "the value must be one line with no control characters")
+	}
+	for i, origin := range c.CORSOrigins {
+		scheme, host, _ := strings.Cut(strings.TrimSuffix(origin, "/"), "://")
+		c.require(origin == "*" || origin == "null" || scheme != "" && host != "" && !strings.ContainsAny(host, "/ ?"),
+			place{"cors_origins"}.item(i), "%q is not an origin; write it like https://app.example", origin)
+	}
+}
+
+func (c *checker) reply(at place, reply *policy.Reply) {
+	c.require(reply.Status >= 200 && reply.Status <= 599, at.in("status"), "the status must be from 200 to 599, not %d", reply.Status)
+	c.require(len(reply.Body) == 0 || reply.Status != 204 && reply.Status != 304, at.in("status"), "a %d reply cannot have a body", reply.Status)
+	c.require(wire.IsFieldValue([]byte(reply.ContentType)), at, "the content type must be one line")
+}
+
+func count(flags ...bool) (n int) {
+	for _, flag := range flags {
+		if flag {
+			n++
+		}
+	}
+	return n
+}
