@@ -132,8 +132,8 @@ func (x *exchange) wait(awaited netedge.Awaited, deadline counters.Instant) erro
 		return errLeft
 	}
 	if x.toClient.Len() > 0 {
-		awaited |= netedge.Reading
-	} else if c.PeerClosed() && !x.tested && awaited == 0 {
+		awaited = awaited&^netedge.Queued | netedge.Reading
+	} else if c.PeerClosed() && !x.tested && awaited&netedge.Sending == 0 {
 		leaveAt, err := x.testPresence()
 		if err != nil {
 			return err

@@ -1,9 +1,11 @@
 package l7
 
 import (
+	"bytes"
 	"errors"
 	"net/netip"
 
+	"seawall/l7/internal/fair"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -27,8 +29,10 @@ type exchange struct {
 	conn     *netedge.Conn
 	snapshot *snapshot
 
-	request wire.Request
-	passage screen.Passage
+	request      wire.Request
+	passage      screen.Passage
+	ticket       fair.Ticket
+	inlineReader bytes.Reader
 	// requestBody and replyBody track the framing of what is being read from each side.
 	requestBody, replyBody wire.Body
 	toUpstream, toClient   spool.Queue
@@ -42,10 +46,11 @@ type exchange struct {
 
 // progress is how far an exchange has come. It is zero at the start.
 type progress struct {
-	parsed bool
+	parsed, begun bool
 	// inlineBody is a body that came whole with its head, and stays in the connection's buffer.
 	inlineBody []byte
 	bodyAsked  bool
+	seating
 	attempt
 	presence
 	// status is that of the upstream's reply, once its head is on the way to the client.
@@ -58,10 +63,13 @@ type progress struct {
 func (x *exchange) serve() netedge.Next {
 	err := x.parse()
 	if err == nil {
-		err = x.screen()
+		err = x.screen((*screen.Screen).Check)
 	}
 	if err == nil && !x.passage.Route.StreamBody {
 		err = x.receiveBody()
+	}
+	if err == nil {
+		err = x.takeSeat()
 	}
 	if err == nil {
 		err = x.forward()
@@ -74,6 +82,8 @@ func (x *exchange) serve() netedge.Next {
 	case err != nil:
 		return netedge.Abort
 	}
+	x.leaveGate()
+	x.account()
 	return x.finishReply()
 }
 
@@ -81,7 +91,7 @@ func (x *exchange) parse() error {
 	input := x.conn.Buffered()
 	size, err := x.worker.parser.Request(&x.request, input[:min(len(input), x.snapshot.maxHead)])
 	if err != nil {
-		x.passage.Begin(&x.request, x.conn.Peer())
+		x.beginPassage(x.conn.Peer())
 		if errors.Is(err, wire.ErrTooLarge) {
 			return x.refuse(screen.HeaderSize)
 		}
@@ -95,7 +105,7 @@ func (x *exchange) parse() error {
 		x.conn.Discard(len(x.inlineBody))
 		x.requestBody.Reset(0)
 	}
-	x.passage.Begin(&x.request, x.client())
+	x.beginPassage(x.client())
 	return nil
 }
 
@@ -118,7 +128,8 @@ func (x *exchange) refuse(reason screen.Reason) error {
 
 // end gives back all that the exchange holds. netedge resets an upstream socket that is still open.
 func (x *exchange) end() {
-	x.reportSpared()
+	x.leaveGate()
+	x.account()
 	x.toUpstream.Reset()
 	x.toClient.Reset()
 	x.conn.HoldSpool(false)

@@ -41,8 +41,8 @@ type attempt struct {
 
 // forward sends the request and takes the whole reply, which may leave part of it queued for the client.
 func (x *exchange) forward() error {
-	target := x.snapshot.upstreams[x.passage.Route.Index]
-	if target.Upstream == nil {
+	target := x.target()
+	if target == nil {
 		return x.refuse(screen.UpstreamError)
 	}
 	x.composeRequest(target.host)
@@ -51,7 +51,7 @@ func (x *exchange) forward() error {
 	if x.request.Replayable() {
 		maxIdle = anyPooledAge
 	}
-	for {
+	for retried := false; ; retried = true {
 		timeout := x.passage.Route.UpstreamTimeout
 		socket, reused, err := x.conn.Connect(target.Upstream, maxIdle, netedge.After(x.conn.Now(), timeout))
 		if err != nil {
@@ -67,8 +67,12 @@ func (x *exchange) forward() error {
 			return nil
 		}
 		socket.Reset()
-		// A pooled connection may have been closed as we took it. The second try is on a new one.
-		if !errors.Is(err, errUpstreamClosed) || !reused || x.heardAny || x.sentAny && !x.request.Replayable() {
+		// A pooled connection may have been closed as we took it; a new one that closes is the server's fault.
+		silent := errors.Is(err, errUpstreamClosed) && !x.heardAny
+		if silent && !reused {
+			socket.Blame(err)
+		}
+		if !silent || retried || !reused && target.Servers() == 1 || x.sentAny && !x.request.Replayable() {
 			return x.failExchange(err)
 		}
 		maxIdle = 0
@@ -116,6 +120,7 @@ func (x *exchange) awaitEither(lastMoved counters.Instant, full error) (counters
 	awaited, deadline := netedge.Awaited(0), netedge.After(lastMoved, x.patience)
 	if !x.requestBody.Done() && !x.sendFailed && x.requestFlushed() {
 		awaited, deadline = netedge.Sending, netedge.Never
+		x.leaveSeat(false)
 	}
 	if full != nil {
 		deadline = netedge.Never

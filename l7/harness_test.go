@@ -59,6 +59,7 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 			RiskSize: 5 << 20, RiskRate: perSecond(70),
 		},
 		IPv6Prefix: 64, ClientIPHeader: "X-Forwarded-For", MaxHeader: 32 << 10, SpoolSize: 1 << 30, SpoolDir: t.TempDir(),
+		QueueTimeout: 2 * time.Second,
 	}, rules: netedge.Rules{
 		ConnsPerIP: 256, ConnRate: perSecond(200), IPv6Prefix: 64, HeaderTimeout: 10 * time.Second,
 		IdleTimeout: time.Minute, StreamIdleTimeout: time.Hour, MinRate: 256, MinRateGrace: 15 * time.Second,
@@ -85,6 +86,7 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
 		s.stop(ended)
+		s.proxy.Close()
 		must(t, s.table.Close())
 		if strings.Contains(s.events.String(), "crashed") || t.Failed() {
 			t.Errorf("events:\n%s", s.events.String())

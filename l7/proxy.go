@@ -1,13 +1,15 @@
 package l7
 
 import (
-	"fmt"
+	"context"
 	"log/slog"
-	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"seawall/counters"
 	"seawall/l7/internal/clientaddr"
+	"seawall/l7/internal/fair"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -31,69 +33,74 @@ type Proxy struct {
 	spool   spool.Store
 	workers []worker
 	current atomic.Pointer[snapshot]
+
+	// applying orders the changes of policy, and guards gates.
+	applying sync.Mutex
+	gates    map[string]*fair.Gate
 }
 
 // snapshot is a policy made ready to serve. A request keeps the one it began with.
 type snapshot struct {
-	screen       *screen.Screen
-	upstreams    []upstream // by route
-	clientHeader clientaddr.Header
-	maxHead      int
-	replySpool   int64
-}
-
-type upstream struct {
-	*netedge.Upstream
-	// host stands in for the Host that an HTTP/1.0 client may leave out.
-	host string
+	screen    *screen.Screen
+	upstreams map[string]*upstream
+	// routeUpstreams go by the routes' indexes; nil for a route with nowhere to go.
+	routeUpstreams []*upstream
+	clientHeader   clientaddr.Header
+	maxHead        int
+	replySpool     int64
+	queueTimeout   time.Duration
+	stopChecks     context.CancelFunc
 }
 
 // New returns a proxy for the edge's loops.
 func New(options Options) *Proxy {
-	return &Proxy{options: options, workers: make([]worker, options.Edge.Loops())}
+	return &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), gates: map[string]*fair.Gate{}}
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
-func (p *Proxy) Apply(rules *policy.Policy) error {
+func (p *Proxy) Apply(rules *policy.Policy) (err error) {
+	p.applying.Lock()
+	defer p.applying.Unlock()
+	old := p.current.Load()
 	next := &snapshot{
-		clientHeader: clientaddr.NewHeader(rules.ClientIPHeader),
-		maxHead:      maxHeadSize,
-		replySpool:   replySpoolSize(rules.SpoolSize),
+		clientHeader: clientaddr.NewHeader(rules.ClientIPHeader), maxHead: maxHeadSize,
+		replySpool: replySpoolSize(rules.SpoolSize), queueTimeout: rules.QueueTimeout,
 	}
 	if rules.MaxHeader > 0 {
 		next.maxHead = int(min(rules.MaxHeader, maxHeadSize))
 	}
-	var err error
-	if next.screen, err = screen.New(rules, p.options.Table, p.options.Log); err != nil {
-		return err
+	if old == nil {
+		next.screen, err = screen.New(rules, p.options.Table, p.options.Log)
+	} else {
+		next.screen, err = old.screen.Successor(rules)
 	}
-	if next.upstreams, err = p.routeUpstreams(rules, next.screen.Routes); err != nil {
+	if err != nil {
 		return err
 	}
 	if err = p.spool.Configure(rules.SpoolDir, rules.SpoolSize); err != nil {
+		next.screen.Close()
 		return err
+	}
+
+	old.close()
+	var checking context.Context
+	checking, next.stopChecks = context.WithCancel(context.Background())
+	next.upstreams = p.openUpstreams(checking, rules)
+	for _, route := range next.screen.Routes {
+		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])
 	}
 	p.current.Store(next)
 	return nil
 }
 
-func (p *Proxy) routeUpstreams(rules *policy.Policy, routes []*screen.Route) ([]upstream, error) {
-	byName := map[string]upstream{}
-	for name, options := range rules.Upstreams {
-		if len(options.Servers) == 0 {
-			return nil, fmt.Errorf("upstream %q has no servers", name)
-		}
-		host := options.Servers[0]
-		if strings.HasPrefix(host, "unix:") {
-			host = "localhost"
-		}
-		byName[name] = upstream{p.options.Edge.Upstream(options), host}
+// Close ends the background work of the policy in force.
+func (p *Proxy) Close() { p.current.Load().close() }
+
+func (s *snapshot) close() {
+	if s != nil {
+		s.screen.Close()
+		s.stopChecks()
 	}
-	upstreams := make([]upstream, len(routes))
-	for _, route := range routes {
-		upstreams[route.Index] = byName[route.Upstream]
-	}
-	return upstreams, nil
 }
 
 // Scan says how far a request head has come.

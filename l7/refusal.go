@@ -9,6 +9,7 @@ import (
 
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -23,15 +24,18 @@ func (x *exchange) sendRefusal() netedge.Next {
 	if refusal.Reason == screen.SlowBody && x.conn.PeerClosed() {
 		return netedge.Abort
 	}
+	x.leaveGate()
 	w := x.worker
-	reply := refusalReply{Refusal: *refusal, html: x.parsed && prefersHTML(x.request.First(wire.Accept))}
+	reply := refusalReply{Refusal: *refusal, canned: x.passage.Reply, html: x.parsed && prefersHTML(x.request.First(wire.Accept))}
 	w.text = reply.appendBody(w.text[:0])
-	x.keepAlive = x.mayKeepAlive() && refusal.Reason != screen.Size && refusal.Reason != screen.Malformed
-	head, body := x.endHead(reply.appendHead(w.head[:0], len(w.text), w.dateLine(x.conn.Now()))), w.text
+	x.keepAlive = x.mayKeepAlive() && refusal.Reason != screen.Size && refusal.Reason != screen.Malformed &&
+		(refusal.Reason != screen.Banned || x.conn.Trusted())
+	head, body := reply.appendHead(w.head[:0], len(w.text), w.dateLine(x.conn.Now())), w.text
+	head = x.endHead(x.snapshot.screen.AppendReplyFields(head, &x.passage, true))
 	if x.request.IsHead() {
 		body = nil
 	}
-	if x.sendHead(head, body, nil) != nil {
+	if x.account(); x.sendHead(head, body, nil) != nil {
 		return netedge.Abort
 	}
 	return x.finishReply()
@@ -55,11 +59,20 @@ func prefersHTML(accept []byte) bool {
 type refusalReply struct {
 	screen.Refusal
 	html bool
+	// canned is the operator's reply in place of ours.
+	canned *policy.Reply
+}
+
+func (r *refusalReply) status() int {
+	if r.canned != nil {
+		return r.canned.Status
+	}
+	return r.Reason.Status()
 }
 
 // retrySeconds is rounded up, so that a client that waits as told is served; 0 if waiting will not help.
 func (r *refusalReply) retrySeconds() int64 {
-	if status := r.Reason.Status(); status != fasthttp.StatusTooManyRequests && status != fasthttp.StatusServiceUnavailable {
+	if status := r.status(); status != fasthttp.StatusTooManyRequests && status != fasthttp.StatusServiceUnavailable {
 		return 0
 	}
 	return max(int64((r.RetryAfter+time.Second-1)/time.Second), 1)
@@ -71,20 +84,36 @@ func appendStatus(dst []byte, status int) []byte {
 
 // appendHead leaves the head open for more fields.
 func (r *refusalReply) appendHead(head []byte, size int, dateLine []byte) []byte {
-	head = append(appendStatus(append(head, versionPrefix...), r.Reason.Status()), "\r\nCache-Control: no-store\r\n"...)
-	if r.html {
+	head = append(appendStatus(append(head, versionPrefix...), r.status()), "\r\nCache-Control: no-store\r\n"...)
+	switch {
+	case r.canned != nil && r.canned.ContentType != "":
+		head = append(append(append(head, "Content-Type: "...), r.canned.ContentType...), "\r\n"...)
+	case r.canned != nil:
+	case r.html:
 		head = append(head, "Content-Type: text/html; charset=utf-8\r\n"...)
-	} else {
+	default:
 		head = append(head, "Content-Type: application/json\r\n"...)
 	}
 	if seconds := r.retrySeconds(); seconds > 0 {
 		head = append(strconv.AppendInt(append(head, "Retry-After: "...), seconds, 10), "\r\n"...)
 	}
-	return append(appendLength(head, int64(size)), dateLine...)
+	if !r.bodyless() {
+		head = appendLength(head, int64(size))
+	}
+	return append(head, dateLine...)
+}
+
+func (r *refusalReply) bodyless() bool {
+	return r.status() == fasthttp.StatusNoContent || r.status() == fasthttp.StatusNotModified
 }
 
 func (r *refusalReply) appendBody(body []byte) []byte {
-	if r.html {
+	switch {
+	case r.bodyless():
+		return body
+	case r.canned != nil:
+		return append(body, r.canned.Body...)
+	case r.html:
 		return r.appendPage(body)
 	}
 	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.Reason.Status())...)

@@ -18,6 +18,7 @@ const (
 	maxInterim = 256
 
 	versionPrefix = "HTTP/1.1 "
+	eventStream   = "text/event-stream"
 	closeLine     = "Connection: close\r\n"
 )
 
@@ -83,6 +84,9 @@ func appendStatusLine(head []byte, reply *wire.Response) []byte {
 }
 
 func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
+	x.upstream.Praise()
+	x.leaveSeat(true)
+	x.snapshot.screen.EditReply(&x.passage, reply)
 	if reply.Status == statusSwitchingProtocols {
 		return x.relayUpgrade(reply, rest)
 	}
@@ -93,7 +97,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	x.replyBody.Reset(size)
 	x.reusable, x.chunked = reply.Persistent, size < 0 && x.request.HTTP11
 	x.keepAlive = x.mayKeepAlive() && (size >= 0 || x.chunked)
-	if wire.EqualFold(wire.MediaType(reply.First(wire.ContentType)), "text/event-stream") {
+	if wire.EqualFold(wire.MediaType(reply.First(wire.ContentType)), eventStream) {
 		x.patience = x.conn.Rules().StreamIdleTimeout
 	}
 	// An upstream that has refused an upload has no use for the rest of it.
@@ -116,6 +120,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	if !reply.Has(wire.Date) {
 		head = append(head, x.worker.dateLine(x.conn.Now())...)
 	}
+	head = x.snapshot.screen.AppendReplyFields(head, &x.passage, false)
 	status := reply.Status
 	err := x.relayBody(x.endHead(head), rest)
 	if !errors.Is(err, errBadReply) {
@@ -164,6 +169,7 @@ func (x *exchange) relayUpgrade(reply *wire.Response, rest []byte) error {
 	}
 	x.status, x.replyDone = reply.Status, true
 	head := reply.AppendExcept(appendStatusLine(x.worker.head[:0], reply), wire.PerHop&^wire.Upgrade|wire.ContentLength)
+	head = x.snapshot.screen.AppendReplyFields(head, &x.passage, false)
 	return x.sendHead(append(head, "Connection: Upgrade\r\n\r\n"...), rest, nil)
 }
 

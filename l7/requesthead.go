@@ -31,6 +31,7 @@ func (x *exchange) composeRequest(defaultHost string) {
 		head, dropped = appendField(head, "Host: ", []byte(defaultHost)), dropped|wire.Host
 	}
 	head = x.appendForwarding(r.AppendExcept(head, dropped), dropped)
+	head = x.passage.AppendRequestFields(head)
 	if r.WebSocket {
 		head = appendField(append(head, "Connection: Upgrade\r\n"...), "Upgrade: ", []byte("websocket"))
 	} else if r.HTTP11 && r.Lists(wire.TE, "trailers") {
@@ -95,6 +96,7 @@ func (x *exchange) appendFraming(head []byte, restateLength bool) []byte {
 }
 
 func (x *exchange) appendRequestChunkEnd(dst []byte, size int64) []byte {
+	x.snapshot.screen.FilterTrailers(x.requestBody.Trailers())
 	x.worker.text = x.requestBody.AppendChunkEnd(dst, size)
 	return x.worker.text
 }

@@ -2,31 +2,78 @@ package l7
 
 import (
 	"errors"
+	"net/netip"
+	"time"
 
 	"seawall/counters"
 	"seawall/l7/internal/screen"
 	"seawall/netedge"
 )
 
-// screen does the waiting that the screen asks for, until it has decided.
-func (x *exchange) screen() error {
+func (x *exchange) beginPassage(client netip.Addr) {
+	c, rules := x.conn, x.conn.Rules()
+	x.passage.Begin(&x.request, client)
+	x.passage.Arrival = screen.Arrival{
+		Peer: c.Peer(), PeerTrusted: c.Trusted(), Trusted: rules.Trusted, Banned: rules.Banned,
+		Loop: c.Loop(), Bans: rules.Bans != netedge.BansOff,
+	}
+	x.begun = true
+}
+
+// screen runs a check, and does what that asks for until it has decided.
+func (x *exchange) screen(check func(*screen.Screen, *screen.Passage, counters.Instant) screen.Step) (err error) {
 	redisLateAt := netedge.Never
-	for {
-		switch x.snapshot.screen.Check(&x.passage, x.conn.Now()) {
+	for err == nil {
+		switch check(x.snapshot.screen, &x.passage, x.conn.Now()) {
 		case screen.Pass:
 			x.reportSpared()
 			return nil
 		case screen.NeedRedis:
 			redisLateAt = min(redisLateAt, x.conn.Now().Add(counters.SyncWait))
-			x.proxy.options.Table.AwaitSync(x.conn)
-			if err := x.conn.Wait(0, redisLateAt); err != nil && !errors.Is(err, netedge.ErrDeadline) {
-				return err
-			}
-			x.passage.RedisLate = x.conn.Now() >= redisLateAt
+			err = x.awaitSync(redisLateAt)
+		case screen.Delay:
+			err = x.pause(x.passage.Delay)
+		case screen.NeedBody:
+			err = x.showBody()
 		default:
-			return errRefused
+			err = errRefused
 		}
 	}
+	return err
+}
+
+func (x *exchange) awaitSync(lateAt counters.Instant) error {
+	x.proxy.options.Table.AwaitSync(x.conn)
+	if err := x.conn.Wait(0, lateAt); err != nil && !errors.Is(err, netedge.ErrDeadline) {
+		return err
+	}
+	x.passage.RedisLate = x.conn.Now() >= lateAt
+	return nil
+}
+
+// pause lets the given time pass, or with none lets the loop's other connections run.
+func (x *exchange) pause(d time.Duration) (err error) {
+	if d == 0 {
+		return x.conn.Yield()
+	}
+	for until := x.conn.Now().Add(d); err == nil && x.conn.Now() < until; {
+		err = x.wait(netedge.Queued, until)
+	}
+	if err == nil && x.conn.Broken() {
+		return errLeft
+	}
+	return err
+}
+
+func (x *exchange) showBody() error {
+	if x.inlineBody != nil {
+		x.inlineReader.Reset(x.inlineBody)
+		x.passage.Body, x.passage.BodySize = &x.inlineReader, int64(len(x.inlineBody))
+		return nil
+	}
+	err := x.receiveBody()
+	x.passage.Body, x.passage.BodySize = &x.toUpstream, x.toUpstream.Len()
+	return err
 }
 
 func (x *exchange) report(refusal *screen.Refusal, dryRun bool) {
@@ -48,4 +95,13 @@ func (x *exchange) reportSpared() {
 		x.report(&x.passage.Spared[i], true)
 	}
 	x.passage.Spared = x.passage.Spared[:0]
+}
+
+// account ends the passage, once the upstream has done its part.
+func (x *exchange) account() {
+	if x.begun {
+		x.begun = false
+		x.reportSpared()
+		x.snapshot.screen.Finish(&x.passage, x.status, x.conn.Now())
+	}
 }

@@ -70,6 +70,9 @@ func Start(options Options) (*Edge, error) {
 // Loops returns the number of event loops, which bounds [Conn.Loop].
 func (e *Edge) Loops() int { return len(e.loops) }
 
+// Now reads the edge's clock.
+func (e *Edge) Now() counters.Instant { return e.clock() }
+
 // SetMaxConns changes [Options.MaxConns].
 func (e *Edge) SetMaxConns(limit int) { e.maxConns.Store(int64(limit)) }
 
