@@ -215,7 +215,7 @@ func (l *Limit) decideCell(r ref, link *Link, now Instant, want intent) (Decisio
 		if l.mode == Strict && want == take {
 			return Decision{Outcome: NeedRedis}, true
 		}
-		if l.mode == Async && link.pastShare(tally(r.shared.Load()).unconfirmed(), l.capacity-s.used+1) {
+		if l.mode == Async && l.pastShare(link, tally(r.shared.Load()).unconfirmed(), l.capacity-s.used+1) {
 			link.hurry(r.cell)
 			return Decision{Outcome: Unsynced}, true
 		}

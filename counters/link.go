@@ -23,7 +23,11 @@ type sharing struct {
 	onError    FailMode
 	mayWait    bool
 	urgentFrom int64 // unconfirmed admissions that are reported at once: 1% of the limit
+	maxShare   int64 // and those past which a request waits, however much remains: 1.5%
 }
+
+// minShare keeps a page load from waiting for Redis more than a few times.
+const minShare = 15
 
 func newSharing(mode SyncMode, onError FailMode, dryRun bool, capacity int64) sharing {
 	if dryRun && mode == Strict {
@@ -32,7 +36,7 @@ func newSharing(mode SyncMode, onError FailMode, dryRun bool, capacity int64) sh
 	if dryRun {
 		onError = FailLocal
 	}
-	return sharing{mode, onError, !dryRun, min(max(1, capacity/100), maxUnconfirmed)}
+	return sharing{mode, onError, !dryRun, min(max(1, capacity/100), maxUnconfirmed), max(minShare, capacity*3/200)}
 }
 
 func (s *sharing) linkOf(t *Table) *Link {
@@ -185,9 +189,10 @@ func (l *Link) queued() {
 
 // pastShare reports whether this node must hear from Redis before admitting again. Its share is half of an equal
 // part of what remained at the last sync: the other nodes were spending theirs while that figure was read.
-func (l *Link) pastShare(unconfirmed, remaining int64) bool {
+// maxShare bounds the harm when that figure is old.
+func (s *sharing) pastShare(l *Link, unconfirmed, remaining int64) bool {
 	nodes := l.nodes.Load()
-	return nodes > 1 && unconfirmed > 0 && (unconfirmed+1)*2*nodes > remaining+unconfirmed
+	return nodes > 1 && unconfirmed > 0 && (unconfirmed >= s.maxShare || (unconfirmed+1)*2*nodes > remaining+unconfirmed)
 }
 
 // count tallies an admission or a refund. It follows the change of state, so a sync that reads between the two

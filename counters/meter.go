@@ -47,7 +47,7 @@ func (r reading) plusOne() uint64 {
 }
 
 // estimate is the number of requests in the last window's length, rounded down.
-func (r reading) estimate() int64 { return r.count + r.previous*(meterTicks-r.elapsed)/meterTicks }
+func (r reading) estimate() int64 { return r.count + r.previous*(meterTicks-1-r.elapsed)/meterTicks }
 
 // exceeds reports whether one more request is over limit. The estimate is given one request of leeway,
 // which keeps a steady client at exactly the limit under it.

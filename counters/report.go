@@ -2,6 +2,7 @@ package counters
 
 import (
 	"iter"
+	"maps"
 	"time"
 )
 
@@ -32,6 +33,7 @@ type Report struct {
 	Tick     time.Duration // the precision of a window's start
 	Capacity int64
 	Refill   int64
+	Strict   bool // its admissions are counted by Redis, and are not in Own
 
 	// Incarnation tells this cell from earlier ones of the same key, whose counts also began at zero.
 	Incarnation    uint16
@@ -85,14 +87,14 @@ func (l *Link) reportOn(c *cell, urgent bool, now Instant) (Report, bool) {
 		return report, ok && (urgent || report.Own != report.Confirmed || l.resending.Load())
 	case gauge != nil && gauge.mode != Local:
 		return gauge.report(r, k, now)
-	case limit == nil && gauge == nil && isShareable(r, tag) && r.matters(tag, now):
+	case limit == nil && gauge == nil && wasShared(r, tag) && r.matters(tag, now):
 		l.note(c) // the limit is another process's, or this one has yet to load its policy
 	}
 	return Report{}, false
 }
 
-// isShareable reports whether a cell has ever been tallied or reported.
-func isShareable(r ref, tag uint64) bool {
+// wasShared reports whether a cell has ever been tallied or reported.
+func wasShared(r ref, tag uint64) bool {
 	word, ok := r.load(&r.shared)
 	return ok && word != 0 && kind(tag) <= kindSlots
 }
@@ -101,7 +103,13 @@ func isShareable(r ref, tag uint64) bool {
 // Until Resent is called, Changed also yields keys with nothing unconfirmed.
 func (l *Link) Resend(now Instant) {
 	l.resending.Store(true)
-	l.markAll(now, func(kind) bool { return true })
+	shared := l.sharedTags()
+	for i := range l.table.cells {
+		r, tag, _, ok := l.table.cells[i].read()
+		if ok && (r.matters(tag, now) && shared[tag] || wasShared(r, tag) && (r.matters(tag, now) || kind(tag) == kindSlots)) {
+			l.table.changed.set(i)
+		}
+	}
 }
 
 // Resent ends what Resend began.
@@ -110,31 +118,33 @@ func (l *Link) Resent() { l.resending.Store(false) }
 // NeedsResend reports, once, that another process on this table has ended.
 func (l *Link) NeedsResend() bool { return l.resend.Swap(false) }
 
-// Renew marks the gauges that hold slots as changed, so that their keys do not expire.
-func (l *Link) Renew(now Instant) {
-	l.table.mu.RLock()
-	shared := false
-	for _, gauge := range l.table.gauges {
-		shared = shared || gauge.mode != Local
-	}
-	l.table.mu.RUnlock()
-	if shared {
-		l.markAll(now, func(k kind) bool { return k == kindSlots })
+// Renew marks the gauges that hold slots, or last said so, as changed, so that Redis does not forget them.
+func (l *Link) Renew() {
+	shared := l.sharedTags()
+	maps.DeleteFunc(shared, func(tag uint64, _ bool) bool { return kind(tag) != kindSlots })
+	for i := 0; len(shared) > 0 && i < len(l.table.cells); i++ {
+		r, tag, _, ok := l.table.cells[i].read()
+		if ok && kind(tag) == kindSlots && shared[tag] && (r.state.Load()|r.shared.Load())&payloadMask != 0 {
+			l.table.changed.set(i)
+		}
 	}
 }
 
-func (l *Link) markAll(now Instant, want func(kind) bool) {
-	t := l.table
-	for i := range t.cells {
-		r, tag, _, ok := t.cells[i].read()
-		if !ok || tag == t.slots.tag || !want(kind(tag)) {
-			continue
-		}
-		held := kind(tag) == kindSlots && r.state.Load()&payloadMask != 0
-		if held || isShareable(r, tag) && (kind(tag) == kindSlots || r.matters(tag, now)) {
-			t.changed.set(i)
+func (l *Link) sharedTags() map[uint64]bool {
+	l.table.mu.RLock()
+	defer l.table.mu.RUnlock()
+	shared := make(map[uint64]bool)
+	for tag, limit := range l.table.limits {
+		if limit.mode != Local {
+			shared[tag] = true
 		}
 	}
+	for tag, gauge := range l.table.gauges {
+		if gauge.mode != Local && gauge.max > 0 {
+			shared[tag] = true
+		}
+	}
+	return shared
 }
 
 func (l *Limit) report(r ref, k Key, now Instant) (Report, bool) {
@@ -143,7 +153,7 @@ func (l *Limit) report(r ref, k Key, now Instant) (Report, bool) {
 	state, ok := r.load(&r.state)
 	index, _ := l.table.index(r.cell)
 	report := Report{
-		Name: l.spec.Name, Series: l.tag, Key: k, Capacity: l.capacity, Refill: l.spec.Rate.Count,
+		Name: l.spec.Name, Series: l.tag, Key: k, Capacity: l.capacity, Refill: l.spec.Rate.Count, Strict: l.mode == Strict,
 		Incarnation: uint16(index%shardCells)<<8 | uint16(r.stamp>>56),
 		Own:         uint32(tally(word).own()), Confirmed: uint32(tally(word).confirmed()),
 		ref: r, limit: l,
@@ -226,7 +236,7 @@ func (l *Limit) merge(r ref, total Total, now Instant) {
 		}
 		tick := l.tickOf(now)
 		own := l.readWindow(r, state, tick)
-		w := l.advance(window{l.tickOf(total.Time.Add(time.Microsecond)), total.Count, total.Previous}, tick)
+		w := l.windowOf(total.Level, tick)
 		if w.count == 0 && w.previous == 0 {
 			return state
 		}
@@ -244,6 +254,11 @@ func (l *Limit) merge(r ref, total Total, now Instant) {
 	})
 }
 
+// windowOf makes up for Redis's rounding of times down to microseconds.
+func (l *Limit) windowOf(level Level, tick int64) window {
+	return l.advance(window{l.tickOf(level.Time.Add(time.Microsecond)), level.Count, level.Previous}, tick)
+}
+
 // StartLeeway is how far apart, beyond two ticks, two nodes may put the start of one window.
 const StartLeeway = 5 * time.Millisecond
 
@@ -253,6 +268,17 @@ func (l *Link) UnsentBans(all bool, now Instant) iter.Seq[Ban] {
 		l.scores.listed(func(_ int, r ref, k Key) bool {
 			b := banIn(r)
 			return b.until <= now || !b.unsent && !all || yield(Ban{k, b.until, b.strikes})
+		})
+	}
+}
+
+// SentBan notes that Redis has the ban.
+func (l *Link) SentBan(b Ban, now Instant) {
+	if r, ok := l.table.lookup(l.scores.series, b.Key, now); ok {
+		r.update(&r.shared, func(word uint64) uint64 {
+			current := unpackBan(word)
+			current.unsent = current.unsent && current.until != b.Until
+			return current.pack()
 		})
 	}
 }
@@ -269,7 +295,7 @@ func (l *Link) AdoptBan(b Ban, now Instant) (news bool) {
 	r.update(&r.shared, func(word uint64) uint64 {
 		old := unpackBan(word)
 		news = old.until <= now
-		return ban{max(old.until, b.Until), max(old.strikes, b.Strikes), false, Tightened}.pack()
+		return ban{max(old.until, b.Until), max(old.strikes, b.Strikes), old.unsent && old.until > b.Until, Tightened}.pack()
 	})
 	l.scores.enforce(r, b.Key, b.Until, now)
 	return news

@@ -172,15 +172,11 @@ func (sh *shard) victim(hash uint64, newcomer kind, now Instant) (c *cell, seen 
 		live, payload := state&liveBit != 0, state&payloadMask
 		l := life(c.life.Load() & payloadMask)
 		switch {
-		case state == 0 && idle.cell != nil:
-			return idle.cell, idle.state, false
-		case state == 0:
-			return c, 0, false
 		case !live && payload >= claimed:
 		case live && payload != 0 && kind(c.tag.Load()) == kindSlots:
 			held++
 		case !live && payload != pending || l.until() < now:
-			if newcomer != kindSlots {
+			if newcomer != kindSlots { // slots must see the whole shard, for their quota
 				return c, state, false
 			}
 			if idle.cell == nil {

@@ -212,7 +212,7 @@ func (c *Concurrency) judge(r ref, link *Link, held int64, now Instant, want int
 	switch {
 	case waits && c.mode == Strict && want == take:
 		return Decision{Outcome: NeedRedis}
-	case waits && c.mode == Async && link.pastShare(held-int64(r.shared.Load()&payloadMask), remaining):
+	case waits && c.mode == Async && c.pastShare(link, held-int64(r.shared.Load()&payloadMask), remaining):
 		link.hurry(r.cell)
 		return Decision{Outcome: Unsynced}
 	}

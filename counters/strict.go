@@ -124,7 +124,7 @@ func (l *Limit) decisionFrom(r ref, total Total, now Instant) Decision {
 			total.Count--
 		}
 		tick := l.tickOf(now)
-		s = l.stepWindow(l.advance(window{l.tickOf(total.Time), total.Count, total.Previous}, tick), tick, now)
+		s = l.stepWindow(l.windowOf(total.Level, tick), tick, now)
 	}
 	if !total.Granted {
 		s.wait = max(s.wait, 1) // room may have opened since Redis decided

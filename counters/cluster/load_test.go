@@ -1,0 +1,58 @@
+package cluster
+
+import (
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"seawall/counters"
+)
+
+// BenchmarkRedisLoad measures what reporting 100,000 live keys costs Redis, by its own INFO.
+// Three nodes take turns; in its turn a node admits one request for each key and syncs.
+func BenchmarkRedisLoad(b *testing.B) {
+	const keys = 100_000
+	for _, algorithm := range []counters.Algorithm{counters.TokenBucket, counters.SlidingWindow} {
+		b.Run(algorithm.String(), func(b *testing.B) {
+			redis, spec := startServer(b), exactly(1000, algorithm)
+			var all nodes
+			for range 3 {
+				all = append(all, startNodeOn(b, openTableOf(b, counters.Options{}), Options{URL: redis.url(), Interval: time.Hour}))
+			}
+			info := func(fields string) (sum float64) {
+				for _, match := range regexp.MustCompile(`(?m)^(?:`+fields+`):([\d.]+)`).FindAllStringSubmatch(redis.do("INFO").(string), -1) {
+					n, _ := strconv.ParseFloat(match[1], 64)
+					sum += n
+				}
+				return sum
+			}
+			const cpu, traffic = "used_cpu_sys|used_cpu_user", "total_net_input_bytes|total_net_output_bytes"
+			cpuBefore, trafficBefore, memoryBefore, ownBefore := info(cpu), info(traffic), info("used_memory"), ownCPU(b)
+			for b.Loop() {
+				for _, n := range all {
+					l := n.limit(spec)
+					for i := range keys {
+						l.Take(numbered(i), n.now())
+					}
+					n.round()
+				}
+			}
+			reports := 0.0
+			for _, n := range all {
+				reports += float64(n.Status().KeysSynced)
+			}
+			b.ReportMetric((info(cpu)-cpuBefore)*1e6/reports, "redis-µs/report")
+			b.ReportMetric(micros(ownCPU(b)-ownBefore)/reports, "node-µs/report")
+			b.ReportMetric((info(traffic)-trafficBefore)/reports, "wire-B/report")
+			b.ReportMetric((info("used_memory")-memoryBefore)/keys, "redis-B/key")
+		})
+	}
+}
+
+func ownCPU(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}

@@ -1,0 +1,140 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall/counters"
+)
+
+// Options says which Redis to use, and how.
+type Options struct {
+	URL      string
+	Prefix   string        // nodes with one prefix are one cluster; "" = seawall
+	Interval time.Duration // between syncs; 0 = 100 ms
+	Timeout  time.Duration // of a round trip, after which Redis is taken to be down; 0 = 500 ms
+	// Fingerprint is a digest of the signing secret, never the secret. Nodes warn when theirs differ.
+	Fingerprint string
+	Now         func() counters.Instant // the clock that requests are decided by; nil = the table's
+	Log         *slog.Logger
+}
+
+// Sync shares one table's limits and automatic bans with the cluster.
+type Sync struct {
+	options Options
+	target  target
+	tls     *tls.Config
+	keys    keyspace
+	scripts struct{ counts, heartbeat, probe, bans, changes, credits script }
+	table   *counters.Table
+	link    *counters.Link
+	nodeID  string
+	now     func() counters.Instant
+	bans    banLog
+
+	client    *client                // the newest, owned by watch
+	healthy   atomic.Pointer[client] // the same while Redis is up, else nil
+	members   atomic.Pointer[members]
+	lastRound atomic.Int64 // the Instant at which the last whole round began
+	resend    chan struct{}
+
+	keysSynced, errors atomic.Uint64
+
+	mu    sync.Mutex // orders changes of health with their events
+	cause string     // of the outage
+
+	stop    chan struct{}
+	running sync.WaitGroup
+	close   func() error
+}
+
+// Start begins syncing. It tries Redis once before it returns, and succeeds whether or not Redis answers.
+func Start(t *counters.Table, o Options) (*Sync, error) {
+	o.Prefix = cmp.Or(o.Prefix, "seawall")
+	o.Interval = cmp.Or(o.Interval, 100*time.Millisecond)
+	o.Timeout = cmp.Or(o.Timeout, 500*time.Millisecond)
+	o.Log = orDiscard(o.Log)
+	if o.Now == nil {
+		o.Now = t.Now
+	}
+	if o.Interval < 0 || o.Timeout < 0 {
+		return nil, errors.New("the sync interval and the Redis timeout cannot be negative")
+	}
+	s := &Sync{
+		options: o, table: t, now: o.Now, keys: newKeyspace(o.Prefix),
+		resend: make(chan struct{}, 1), stop: make(chan struct{}),
+	}
+	err := CheckPrefix(o.Prefix)
+	if err != nil {
+		return nil, err
+	}
+	if s.target, err = parseURL(o.URL); err != nil {
+		return nil, err
+	}
+	if s.tls, err = s.target.tlsConfig(); err != nil {
+		return nil, err
+	}
+	if s.link, err = t.Link(); err != nil {
+		return nil, err
+	}
+	s.scripts.counts, s.scripts.heartbeat = newScript(countsSource), newScript(heartbeatSource)
+	s.scripts.probe, s.scripts.bans = newScript(probeSource), newScript(bansSource)
+	s.scripts.changes, s.scripts.credits = newScript(changesSource), newScript(creditsSource)
+	s.nodeID = string(binary.BigEndian.AppendUint64(nil, s.link.NodeID()))
+	s.bans.sync = s
+	s.members.Store(&members{nodes: 1})
+	s.close = sync.OnceValue(s.shutDown)
+	s.reconnect()
+	s.running.Go(s.watch)
+	s.running.Go(s.syncChanged)
+	s.running.Go(s.syncUrgent)
+	return s, nil
+}
+
+func orDiscard(log *slog.Logger) *slog.Logger {
+	if log == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return log
+}
+
+// Close sends what is still unreported, if Redis is up, and makes the table's limits local again.
+// What it could not send stays in the table for the next process.
+func (s *Sync) Close() error { return s.close() }
+
+func (s *Sync) shutDown() error {
+	close(s.stop)
+	s.running.Wait()
+	s.urgentRound(s.link.Questions(nil))
+	s.round()
+	if c := s.usable(); c != nil {
+		s.check(c, s.bans.push(c))
+	}
+	s.link.Close(s.now())
+	s.healthy.Store(nil)
+	return s.client.redis.Close()
+}
+
+// Status is the state of the cluster as this node sees it.
+type Status struct {
+	Healthy     bool
+	Cause       string // why Redis is down
+	Nodes       int    // this one included; while Redis is down, as last known
+	OtherSecret int    // nodes whose Fingerprint differs
+	KeysSynced  uint64
+	Errors      uint64
+}
+
+// Status does no I/O.
+func (s *Sync) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := s.members.Load()
+	return Status{s.usable() != nil, s.cause, m.nodes, m.strangers, s.keysSynced.Load(), s.errors.Load()}
+}
