@@ -1,0 +1,152 @@
+package screen
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"pgregory.net/rapid"
+
+	"seawall/counters"
+	"seawall/l7/policy"
+)
+
+func TestSeveralLimitsAgreeWithAPlainModel(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		p, quotas := basePolicy(), rapid.SliceOfN(rapid.Int64Range(1, 6), 3, 3).Draw(rt, "quotas")
+		for i, name := range []string{"a", "b", "c"} {
+			l := window(quotas[i], name)
+			l.Algorithm = rapid.SampledFrom([]counters.Algorithm{counters.TokenBucket, counters.IntervalBucket, counters.FixedWindow, counters.SlidingWindow}).Draw(rt, "algorithm")
+			p.Keys[name], p.Limits[name] = policy.Key{Query: name}, l
+		}
+		addRoute(p, "/*", "a", "b", "c")
+		r := newRig(t, p)
+		defer r.table.Close()
+		var used [3][3]int64
+		for range 40 {
+			values := rapid.SliceOfN(rapid.IntRange(0, 2), 3, 3).Draw(rt, "values")
+			want := used[0][values[0]] < quotas[0] && used[1][values[1]] < quotas[1] && used[2][values[2]] < quotas[2]
+			if got := r.drive(&r.passage, r.parse(fmt.Sprintf("GET /?a=%d&b=%d&c=%d", values[0], values[1], values[2]))) == Pass; got != want {
+				rt.Fatalf("passed is %v after %v", got, used)
+			}
+			for i := 0; want && i < 3; i++ {
+				used[i][values[i]]++
+			}
+		}
+	})
+}
+
+func TestALostRaceIsRefunded(t *testing.T) {
+	p := basePolicy()
+	p.Limits = map[string]policy.Limit{"slot": {Concurrent: 1}, "own": window(1), "shared": window(1, "all")}
+	addRoute(p, "/both", "shared", "own", "slot")
+	addRoute(p, "/own", "own", "slot")
+	addRoute(p, "/shared", "shared")
+	r := newRig(t, p)
+	c, racer := r.parse("GET /both"), new(Passage)
+	racer.Begin(&c.Request, c.client)
+	r.checkHead(racer, r.now)
+	r.identify(racer, r.now)
+	// The racer has checked all and taken its first, when another request takes the last of the shared limit.
+	d := racer.charges[0].take(false, r.now)
+	r.noteAdmission(racer, &racer.charges[0], &d)
+	racer.stage, racer.next = atLimits, 1
+	r.expect(".", "GET /shared")
+	if step := r.Check(racer, r.now); step != Refuse || racer.Refusal.Limit != "shared" {
+		t.Fatalf("step %d, %+v", step, racer.Refusal)
+	}
+	r.expect(". own", "GET /own")
+}
+
+func TestRefusalNamesTheNarrowestLimitAndTheLongestWait(t *testing.T) {
+	p := basePolicy()
+	p.Limits["own"] = window(1)
+	p.Limits["shared"] = policy.Limit{Rate: counters.Rate{Count: 1, Per: time.Hour}, Algorithm: counters.FixedWindow, By: []string{"all"}}
+	addRoute(p, "/*", "shared", "own")
+	r := newRig(t, p)
+	r.expect(". own", "GET /")
+	r.now = r.now.Add(r.passage.Refusal.RetryAfter)
+	r.expect(".", "GET /")
+}
+
+func TestCostlyWorkComesAfterTheLimitsByAddress(t *testing.T) {
+	p := basePolicy()
+	p.JWT, p.Keys["phone"] = &policy.JWT{Secret: secret}, policy.Key{Field: "phone"}
+	p.Default.Rate, p.Limits["own"], p.Limits["sms"] = perMinute(4), window(1), window(9, "phone")
+	addRoute(p, "/lead", "own", "sms")
+	r := newRig(t, p)
+	r.expect(". own", "POST /lead\n\nphone=1")
+	if r.passage.bodyAsked {
+		t.Error("the body was read")
+	}
+	ann := "\n" + bearer(jwt.MapClaims{"sub": "ann"})
+	r.expect("own . ip", "GET /lead"+ann, "GET /", "GET /"+ann)
+	if token, _ := r.findToken(&r.parse("GET /" + ann).Request); r.tokens.Remembered(token, r.unixSeconds(r.now)) != nil {
+		t.Error("the token was verified")
+	}
+}
+
+func TestAnAmbiguousPathMeetsEveryRoute(t *testing.T) {
+	p := basePolicy()
+	p.Limits["x"] = window(2)
+	addRoute(p, "/open/*").Exempt = true
+	addRoute(p, "/closed/*").Deny = true
+	addRoute(p, "/small/*").MaxBody = 2
+	addRoute(p, "/limited/*", "x")
+	addRoute(p, "/too/*", "x")
+	hook := addRoute(p, "/hook")
+	hook.Exempt, hook.Signature = true, &policy.Signature{Scheme: "github", Secret: secret}
+	newRig(t, p).expect("denied denied size bad_signature . . x malformed",
+		"GET /open/..;/closed/", "GET /closed/../open/", "POST /small/%2e%2e/x\n\nabc", "POST //hook",
+		"GET /limited/../too/", "GET /open/..%5climited", "GET /limited/../x", `GET //a/%2f/%2e/%2541/b\c;d/..//../e./%00`)
+}
+
+func TestMissLimit(t *testing.T) {
+	p := basePolicy()
+	p.Limits["all"], p.Limits["miss"] = window(4), window(1)
+	addRoute(p, "/*", "all").Cache.MissLimit = "miss"
+	r := newRig(t, p)
+	r.expect(".", "GET /")
+	for _, want := range []Step{Pass, Refuse} {
+		if r.drive(&r.passage, r.parse("GET /")) != Pass || r.CheckMiss(&r.passage, r.now) != want {
+			t.Fatalf("%+v, want step %d", r.passage.Refusal, want)
+		}
+	}
+	if fields := string(r.AppendReplyFields(nil, &r.passage, true)); !strings.Contains(fields, `"miss";r=0`) {
+		t.Errorf("fields %q", fields)
+	}
+	r.expect(". all", "GET /")
+}
+
+func TestCountsOutliveThePolicy(t *testing.T) {
+	p := basePolicy()
+	p.Limits["x"] = window(2)
+	addRoute(p, "/*", "x").OwnRate = true
+	r := newRig(t, p)
+	r.expect(". . x", "GET /")
+	next, err := r.Successor(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer next.Close()
+	r.Screen = next
+	r.expect("x", "GET /")
+	if got := fmt.Sprint(r.Counts()); got != "map[ip:{0 0} ip:r0:{4 0} x:{2 2}]" {
+		t.Errorf("counts %s", got)
+	}
+}
+
+func TestVerified(t *testing.T) {
+	p := basePolicy()
+	p.JWT = &policy.JWT{Secret: secret}
+	p.Keys["api"] = policy.Key{Header: "A", Listed: true, Digests: [][32]byte{sha256.Sum256([]byte("1"))}}
+	r := newRig(t, p)
+	for line, want := range map[string]bool{"A: 1": true, "A: 2": false, bearer(jwt.MapClaims{}): true, "Authorization: Bearer a.b.c": false} {
+		if r.drive(&r.passage, r.parse("GET /\n"+line)); r.Verified(&r.passage) != want {
+			t.Errorf("%.30s: verified is not %v", line, want)
+		}
+	}
+}
