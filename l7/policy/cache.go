@@ -24,3 +24,21 @@ const (
 	ChallengeAuto
 	ChallengeAlways
 )
+
+// ChallengeOn returns the challenge that is in force on a route; never ChallengeUnset.
+func (p *Policy) ChallengeOn(route *Route) Challenge {
+	if route.Challenge != ChallengeUnset {
+		return route.Challenge
+	}
+	return max(p.Challenge, ChallengeOff)
+}
+
+// Challenges reports whether any route may challenge, which takes the Secret.
+func (p *Policy) Challenges() bool {
+	for i := range p.Routes {
+		if p.ChallengeOn(&p.Routes[i]) != ChallengeOff {
+			return true
+		}
+	}
+	return p.ChallengeOn(&p.Default) != ChallengeOff
+}

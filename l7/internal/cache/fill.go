@@ -1,0 +1,226 @@
+package cache
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"seawall/counters"
+	"seawall/l7/internal/wire"
+)
+
+// fill is a lookup's fetch.
+type fill struct {
+	sentAt        counters.Instant
+	invalidations uint32
+	// validating is set if the request carries the stored reply's validators in place of the client's.
+	validating bool
+	// entry is the reply being received for storing, with the bytes reserved for it.
+	entry    *Entry
+	reserved int64
+}
+
+// Depart marks the moment at which the request goes to the upstream.
+func (l *Lookup) Depart(now counters.Instant) {
+	c := l.cache
+	l.sentAt, l.invalidations = now, c.invalidationsOf(l.key[:l.urlEnd]).Load()
+	if l.leads {
+		c.mu.Lock()
+		l.flight.firm = l.flight.firm || l.flight.leader == l
+		c.mu.Unlock()
+	}
+}
+
+// Revalidate takes the client's own conditions out of a request that refreshes a stored reply, and
+// returns the lines to send in their place.
+func (l *Lookup) Revalidate() (lines []byte) {
+	if l.found == nil {
+		return nil
+	}
+	for i := range l.request.Len() {
+		if name := l.request.Name(i); isCondition(name) {
+			l.request.Remove(i)
+		}
+	}
+	l.validating = true
+	if l.found.etag != nil {
+		lines = append(append(append(lines, "If-None-Match: "...), l.found.etag...), "\r\n"...)
+	}
+	if l.found.lastModified != nil {
+		lines = append(append(append(lines, "If-Modified-Since: "...), l.found.lastModified...), "\r\n"...)
+	}
+	return lines
+}
+
+// Head takes the head of the upstream's final reply. It returns the entry to answer with in place of
+// that reply, if the reply confirms it or is an error that it may hide.
+func (l *Lookup) Head(reply *wire.Response, parser *wire.Parser, now counters.Instant) *Entry {
+	switch status := reply.Status; {
+	case status == fasthttp.StatusNotModified && l.validating:
+		return l.freshen(reply, parser, now)
+	case status == fasthttp.StatusInternalServerError || status >= fasthttp.StatusBadGateway && status <= fasthttp.StatusGatewayTimeout:
+		stale := l.Stale(now)
+		if stale != nil {
+			l.land(Failed, nil)
+		}
+		l.land(Unshared, nil)
+		return stale
+	case status >= fasthttp.StatusInternalServerError, status == fasthttp.StatusNotModified, status == fasthttp.StatusPartialContent,
+		l.noStore, l.request.IsHead():
+		l.land(Unshared, nil) // these say nothing about the next reply
+	case !l.beginFill(reply, parser, now):
+		l.pass(reply.Status, now)
+	}
+	return nil
+}
+
+// storableStatus leaves out the errors that an odd request can provoke from a sound URL.
+func storableStatus(status int) bool {
+	switch status {
+	case fasthttp.StatusOK, fasthttp.StatusNonAuthoritativeInfo, fasthttp.StatusNoContent, fasthttp.StatusMultipleChoices,
+		fasthttp.StatusMovedPermanently, fasthttp.StatusFound, fasthttp.StatusTemporaryRedirect, fasthttp.StatusPermanentRedirect,
+		fasthttp.StatusNotFound, fasthttp.StatusGone:
+		return true
+	}
+	return false
+}
+
+// pass notes that the key's replies are not for storing, and lets the waiters go.
+func (l *Lookup) pass(status int, now counters.Instant) {
+	l.cache.notePass(l.hash, now)
+	if l.found != nil && storableStatus(status) {
+		l.cache.remove(l.found)
+	}
+	l.dropFill()
+	l.land(Unshared, nil)
+}
+
+// admit decides whether a reply with this head may be stored.
+func (l *Lookup) admit(reply *wire.Response, now counters.Instant) (f freshness, vary []string, ok bool) {
+	t := readTerms(reply)
+	f, ok = t.freshness(l.sentAt, now)
+	ok = ok && storableStatus(reply.Status) && t.shareable(l.authorized) &&
+		!wire.EqualFold(wire.MediaType(reply.First(wire.ContentType)), "text/event-stream")
+	if ok && t.varies {
+		vary, ok = varyNames(reply)
+	}
+	return f, vary, ok
+}
+
+// beginFill reports false for a reply that can never be stored.
+func (l *Lookup) beginFill(reply *wire.Response, parser *wire.Parser, now counters.Instant) bool {
+	size := reply.BodySize
+	if reply.Bodyless() {
+		size = 0
+	}
+	// A body that ends with its connection looks the same when it is cut short.
+	if size == wire.UntilClose || size > l.cache.maxBody() {
+		return false
+	}
+	f, vary, ok := l.admit(reply, now)
+	if !ok {
+		return false
+	}
+	head := appendDate(appendFields(appendStatusLine(nil, reply), reply, nil), reply, now)
+	if l.entry = newEntry(head, parser); l.entry == nil {
+		return false
+	}
+	l.entry.freshness, l.entry.vary = f, vary
+	l.grow(max(size, 0))
+	return true
+}
+
+func (c *Cache) maxBody() int64 { return min(c.size.Load()/bodyShare, maxBody) }
+
+// grow makes room for a body of the size, or gives the fill up.
+func (l *Lookup) grow(size int64) {
+	c, e := l.cache, l.entry
+	more := size + int64(cap(e.head)) - l.reserved
+	if !reserve(&c.filling, more, c.size.Load()/fillShare) {
+		l.dropFill()
+		l.land(Unshared, nil)
+		return
+	}
+	l.reserved += more
+	e.body = append(make([]byte, 0, size), e.body...)
+}
+
+// Filling reports whether the reply is being received for storing.
+func (l *Lookup) Filling() bool { return l.entry != nil }
+
+// Body takes a piece of the body of a reply that is Filling, and stores the reply with the last one.
+func (l *Lookup) Body(data []byte, last bool, now counters.Instant) {
+	e := l.entry
+	if size := int64(len(e.body) + len(data)); size > int64(cap(e.body)) {
+		limit := l.cache.maxBody()
+		if size > limit {
+			l.pass(e.reply.Status, now)
+			return
+		}
+		if l.grow(min(2*size, limit)); l.entry == nil {
+			return
+		}
+	}
+	if e.body = append(e.body, data...); !last {
+		return
+	}
+	if len(e.body) < cap(e.body) {
+		e.body = bytes.Clone(e.body)
+	}
+	l.dropFill()
+	l.publish(e, now)
+}
+
+func (l *Lookup) publish(e *Entry, now counters.Instant) {
+	if l.cache.store(l, e, now) {
+		l.land(Stored, e)
+	}
+	l.land(Again, nil)
+}
+
+// freshen returns the stored reply with the fields of a 304 (RFC 9111 §4.3.4). If those forbid storing
+// it, as a cookie does, it is for this client alone.
+func (l *Lookup) freshen(update *wire.Response, parser *wire.Parser, now counters.Instant) *Entry {
+	old := l.found
+	head := appendFields(appendStatusLine(nil, &old.reply), &old.reply, update)
+	e := newEntry(appendDate(appendFields(head, update, nil), update, now), parser)
+	if e == nil || !sameTag(e.etag, old.etag) {
+		l.pass(old.reply.Status, now)
+		return old
+	}
+	f, vary, ok := l.admit(&e.reply, now)
+	f.born -= counters.Instant(readTerms(update).age)
+	if e.freshness, e.vary, e.body = f, vary, old.body; ok && f.UsableWhileRevalidating(now) {
+		l.publish(e, now)
+	} else {
+		l.pass(old.reply.Status, now)
+	}
+	return e
+}
+
+func appendDate(head []byte, reply *wire.Response, now counters.Instant) []byte {
+	if reply.Has(wire.Date) {
+		return head
+	}
+	return append(fasthttp.AppendHTTPDate(append(head, "Date: "...), time.Unix(0, int64(now))), "\r\n"...)
+}
+
+func (l *Lookup) dropFill() {
+	if l.reserved > 0 {
+		l.cache.filling.Add(-l.reserved)
+	}
+	l.entry, l.reserved = nil, 0
+}
+
+// Fail ends a fetch to which the upstream gave no whole reply.
+func (l *Lookup) Fail() {
+	l.dropFill()
+	l.land(Failed, nil)
+}
+
+// Abandon gives up storing, leading or waiting, through no fault of the upstream's.
+func (l *Lookup) Abandon() {
+	l.dropFill()
+	l.land(Again, nil)
+}

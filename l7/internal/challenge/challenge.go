@@ -1,0 +1,156 @@
+package challenge
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"encoding/binary"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"seawall/counters"
+)
+
+const (
+	// UsualBits makes about a second's work for a browser.
+	UsualBits = 16
+	// parts is the number of searches in a puzzle. Their sum varies by about a sixth, where a single
+	// search would now and then take five times as long as usual.
+	parts = 32
+
+	// puzzleTime is enough for a browser that has no compiler for scripts.
+	puzzleTime = 10 * time.Minute
+	passTime   = 12 * time.Hour
+	// clockSkew is how far ahead the clock of the node that set a puzzle may be.
+	clockSkew = time.Minute
+
+	version    = "1."
+	cookieName = "seawall_pass"
+	// maxCookies caps the passes that are tried in one Cookie line; the rest are ignored.
+	maxCookies = 4
+
+	stampSize     = 24 // a time and its signature
+	stampTextSize = stampSize / 3 * 4
+	forPuzzle     = 'p'
+	forPass       = 'c'
+)
+
+// Gate sets puzzles and checks passes. Nodes with the same secret accept each other's.
+type Gate struct {
+	key  [24]byte
+	bits int
+	// prefix begins every puzzle.
+	prefix []byte
+	page   page
+}
+
+// New returns a gate whose puzzles take 32 × 2^bits hashes on average; bits is from 1 to 24.
+func New(secret []byte, bits int) *Gate {
+	mac := hmac.New(sha256.New, secret)
+	mac.Write([]byte(cookieName + version))
+	return &Gate{key: [24]byte(mac.Sum(nil)), bits: bits, prefix: []byte(version + strconv.Itoa(bits) + "."), page: newPage()}
+}
+
+// stamp needs one block of SHA-256 where HMAC needs more. The input has a fixed length and the digest
+// is cut, so it cannot be extended.
+func (g *Gate) stamp(purpose byte, client netip.Addr, second int64) (stamp [stampSize]byte) {
+	binary.BigEndian.PutUint64(stamp[:], uint64(second))
+	network := counters.SubnetKey(client.Unmap()).Bytes()
+	input := append(append(make([]byte, 0, sha256.BlockSize), g.key[:]...), purpose)
+	sum := sha256.Sum256(append(append(input, stamp[:8]...), network[:]...))
+	copy(stamp[8:], sum[:])
+	return stamp
+}
+
+func (g *Gate) appendStamp(dst []byte, purpose byte, client netip.Addr, second int64) []byte {
+	stamp := g.stamp(purpose, client, second)
+	return base64.RawURLEncoding.AppendEncode(dst, stamp[:])
+}
+
+// readStamp returns the time in a stamp, if that was made here for the purpose and the client's network.
+func (g *Gate) readStamp(text []byte, purpose byte, client netip.Addr) (second int64, ok bool) {
+	var got [stampSize]byte
+	if len(text) != stampTextSize {
+		return 0, false
+	}
+	if n, err := base64.RawURLEncoding.Decode(got[:], text); err != nil || n != stampSize {
+		return 0, false
+	}
+	second = int64(binary.BigEndian.Uint64(got[:]))
+	want := g.stamp(purpose, client, second)
+	return second, subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func seconds[T counters.Instant | time.Duration](t T) int64 { return int64(t) / int64(time.Second) }
+
+// AppendPuzzle writes a puzzle for the client.
+func (g *Gate) AppendPuzzle(dst []byte, client netip.Addr, now counters.Instant) []byte {
+	return g.appendStamp(append(dst, g.prefix...), forPuzzle, client, seconds(now))
+}
+
+// Redeem checks a solution, and if it is right appends the Set-Cookie line of the pass that it earns.
+func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now counters.Instant) (_ []byte, ok bool) {
+	puzzle, nonces, _ := bytes.Cut(solution, []byte{':'})
+	stamp, ok := bytes.CutPrefix(puzzle, g.prefix)
+	if !ok {
+		return dst, false
+	}
+	set, ok := g.readStamp(stamp, forPuzzle, client)
+	if age := seconds(now) - set; !ok || age >= seconds(puzzleTime) || age < -seconds(clockSkew) || !g.solves(puzzle, nonces) {
+		return dst, false
+	}
+	expires := set + seconds(passTime)
+	dst = g.appendStamp(append(dst, "Set-Cookie: "+cookieName+"="+version...), forPass, client, expires)
+	dst = strconv.AppendInt(append(dst, "; Path=/; HttpOnly; SameSite=Lax; Max-Age="...), expires-seconds(now), 10)
+	if secure {
+		dst = append(dst, "; Secure"...)
+	}
+	return append(dst, "\r\n"...), true
+}
+
+// solves stops at the first wrong part, so a guess costs the gate one hash.
+func (g *Gate) solves(puzzle, nonces []byte) bool {
+	message := append(make([]byte, 8, sha256.BlockSize), puzzle...)
+	for part := range uint32(parts) {
+		digits, rest, more := bytes.Cut(nonces, []byte{','})
+		nonce, ok := parseNonce(digits)
+		if nonces = rest; !ok || more != (part < parts-1) {
+			return false
+		}
+		binary.BigEndian.PutUint32(message, part)
+		binary.BigEndian.PutUint32(message[4:], nonce)
+		if sum := sha256.Sum256(message); binary.BigEndian.Uint32(sum[:])>>(32-g.bits) != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func parseNonce(digits []byte) (nonce uint32, ok bool) {
+	var n uint64
+	for _, c := range digits {
+		if n = n*10 + uint64(c-'0'); c-'0' > 9 || n>>32 != 0 {
+			return 0, false
+		}
+	}
+	return uint32(n), len(digits) > 0
+}
+
+// Admits reports whether a Cookie line holds a pass that is good for the client now.
+func (g *Gate) Admits(cookies []byte, client netip.Addr, now counters.Instant) bool {
+	for range maxCookies {
+		_, rest, found := bytes.Cut(cookies, []byte(cookieName+"="+version))
+		if !found {
+			break
+		}
+		var stamp []byte
+		stamp, cookies, _ = bytes.Cut(rest, []byte{';'})
+		if expires, ok := g.readStamp(bytes.TrimRight(stamp, " \t"), forPass, client); ok && seconds(now) < expires {
+			return true
+		}
+	}
+	return false
+}
