@@ -64,6 +64,13 @@ func TestWrongAddressLists(t *testing.T) {
 	}
 }
 
+func TestAnEmptyListGetsAWarning(t *testing.T) {
+	for content, warnings := range map[string]int{"": 1, "# nobody yet\n": 0} {
+		c := load(t, upstream+"--allow "+writeFile(t, filepath.Join(t.TempDir(), "allow"), content))
+		same(t, content, len(c.Warnings), warnings)
+	}
+}
+
 func TestASpanCoversExactlyItsAddresses(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		address := func(n int) netip.Addr { return netip.AddrFrom4([4]byte{255, 255, byte(n >> 8), byte(n)}) }

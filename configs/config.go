@@ -138,10 +138,10 @@ func (b *builder) startPolicy() (err error) {
 	if len(b.upstream) > 0 {
 		b.policy.Upstreams[defaultUpstream] = netedge.UpstreamOptions{Servers: b.upstream}
 	}
-	if b.policy.Allow, err = b.files.addressSet(b.allow); err != nil {
+	if b.policy.Allow, err = b.addressSet(b.allow); err != nil {
 		return err
 	}
-	b.policy.Deny, err = b.files.addressSet(b.deny)
+	b.policy.Deny, err = b.addressSet(b.deny)
 	return err
 }
 

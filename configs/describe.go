@@ -30,6 +30,7 @@ func (b *builder) settingsInForce() []inForce {
 		"risk-size": formatSize(route.RiskSize), "risk-rate": route.RiskRate, "client-ip-header": b.policy.ClientIPHeader,
 		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir,
 	}
+	standIns := map[string]string{"listen": "listeners", "upstream": "upstreams"}
 	var all []inForce
 	for _, s := range new(values).table().all() {
 		var typed []string
@@ -38,15 +39,13 @@ func (b *builder) settingsInForce() []inForce {
 			typed, row.source = append(typed, t.value), t.where
 		}
 		row.typed = cmp.Or(strings.Join(typed, ", "), s.initial)
-		if value, isDerived := derived[s.name]; typed == nil && isDerived {
-			row.shown = cmp.Or(fmt.Sprint(value), "none")
-			for _, key := range []string{s.name + "s", s.name + "ers"} {
-				if section, found := b.file.sections[key]; found {
-					row.source = section.where()
-				}
-			}
-		} else if typed != nil {
+		if typed != nil {
 			row.shown = row.typed
+		} else if value, isDerived := derived[s.name]; isDerived {
+			row.shown = cmp.Or(fmt.Sprint(value), "none")
+		}
+		if section, found := b.file.sections[standIns[s.name]]; found && typed == nil {
+			row.source = section.where()
 		}
 		if s.is(secret) {
 			row.shown = Redact(row.shown)

@@ -77,6 +77,7 @@ func (b *builder) key(k *policy.Key) decoder {
 		"values_per_ip": scalar(&k.ValuesPerIP, orOff(parseInt)),
 		"values_file": single(func(texts []text) (err error) {
 			k.Listed = true
+			b.warnIfEmpty(texts[0])
 			k.Digests, err = watchFile(b.files, "digests", texts[0], parseDigests)
 			return err
 		}),

@@ -110,7 +110,7 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 
 func (b *builder) addListener(spec *listenerSpec) error {
 	const usualMinRate = 256
-	trusted, err := b.files.addressSet(spec.trustedProxy)
+	trusted, err := b.addressSet(spec.trustedProxy)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"seawall/l7"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -182,7 +183,7 @@ func (b *builder) decodeListeners(e entry) error {
 
 // validate has l7 check what the policy means, and says where a fault was written.
 func (b *builder) validate() error {
-	var err error
+	err := l7.Validate(&b.policy)
 	var fault *policy.Error
 	if !errors.As(err, &fault) || len(fault.Path) == 0 {
 		return err

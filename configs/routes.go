@@ -68,7 +68,7 @@ func (b *builder) decodeRoute(e entry) error {
 	}
 	if e.has("allow_from") {
 		route.Deny = true
-		if route.AllowFrom, err = b.files.addressSet(allowFrom); err != nil {
+		if route.AllowFrom, err = b.addressSet(allowFrom); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package configs
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -122,11 +121,6 @@ func (t table) all() []*setting {
 		all = append(all, g.settings...)
 	}
 	return all
-}
-
-func (t table) find(name string) *setting {
-	all := t.all()
-	return all[slices.IndexFunc(all, func(s *setting) bool { return s.name == name })]
 }
 
 func (v *values) table() table {

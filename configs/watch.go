@@ -98,8 +98,15 @@ type lineError struct {
 
 func (e lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.problem) }
 
+// warnIfEmpty points out a list that may be what a failed download left.
+func (b *builder) warnIfEmpty(file text) {
+	if found := stampOf(file.path()); found != (stamp{}) && found.size == 0 {
+		b.warn("%s: %s is empty; if that is meant, put a comment in it", file.where, file.path())
+	}
+}
+
 // addressSet joins the entries into one set.
-func (list watchlist) addressSet(entries []addressEntry) (*netedge.AddrSet, error) {
+func (b *builder) addressSet(entries []addressEntry) (*netedge.AddrSet, error) {
 	var (
 		inline []netip.Prefix
 		files  []text
@@ -109,9 +116,10 @@ func (list watchlist) addressSet(entries []addressEntry) (*netedge.AddrSet, erro
 		inline = append(inline, entry.ranges...)
 		if entry.file.value != "" {
 			files, paths = append(files, entry.file), append(paths, entry.file.path())
+			b.warnIfEmpty(entry.file)
 		}
 	}
-	return watch(list, fmt.Sprintf("addresses %v %q", inline, paths), paths, func() (*netedge.AddrSet, error) {
+	return watch(b.files, fmt.Sprintf("addresses %v %q", inline, paths), paths, func() (*netedge.AddrSet, error) {
 		ranges := slices.Clone(inline)
 		for _, file := range files {
 			listed, err := parseFile(file, parseAddressList)

@@ -3,6 +3,7 @@ package configs
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,11 +49,15 @@ type child struct {
 	*node
 }
 
+// pastedSpaces finds where text copied from a web page may have no-break spaces that YAML needs as plain ones.
+var pastedSpaces = regexp.MustCompile(`(?m)(^|[:,-])[ \x{a0}]*\x{a0}`)
+
 // parseYAML reads one document. An error starts with the line's number.
 func parseYAML(content string) (*node, error) {
 	if err := checkNesting(content); err != nil {
 		return nil, err
 	}
+	content = pastedSpaces.ReplaceAllStringFunc(content, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	file, err := yamlparser.ParseBytes([]byte(content), 0)
 	if err != nil {
 		return nil, syntaxError(err, content)

@@ -116,9 +116,9 @@ func TestBrowserLoadsAPageAtTheDefaults(t *testing.T) {
 	wantParts(t, p.stop(), " refused=0")
 }
 
-func git(t *testing.T, dir string, args ...string) string {
+func git(t *testing.T, dir string, args ...string) {
 	t.Helper()
-	return client(t, "", "git", append([]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@app.example"}, args...)...)
+	client(t, "", "git", append([]string{"-C", dir, "-c", "user.name=Test", "-c", "user.email=test@app.example"}, args...)...)
 }
 
 // gitHost serves an empty repository at /project.git.

@@ -49,7 +49,7 @@ func newCommand() *cobra.Command {
 	root.SetHelpFunc(writeHelp)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
-		checkCommand(), demoCommand(), versionCommand())
+		checkCommand(), explainCommand(), demoCommand(), versionCommand())
 	return root
 }
 

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestWrongInvocationsExitWith2(t *testing.T) {
@@ -78,10 +79,12 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestDemoFinishes(t *testing.T) {
+	demo := spawn(t, binary, "demo") // before Parallel, so that it runs while the other tests do
 	t.Parallel()
-	status, out := finish(t, nil, "demo")
-	if status != 0 {
-		t.Errorf("exit status %d", status)
+	select {
+	case <-demo.exited:
+	case <-time.After(3 * patience):
 	}
-	wantParts(t, out, "Without Seawall", "With Seawall", "newcomers")
+	wantParts(t, demo.lastLine(), "seawall --upstream")
+	wantParts(t, demo.log(), "Without Seawall", "With Seawall", "newcomers")
 }

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"net/netip"
 
 	"github.com/spf13/cobra"
 
 	"seawall/configs"
+	"seawall/l7"
 )
 
 func checkCommand() *cobra.Command {
@@ -19,6 +22,40 @@ func checkCommand() *cobra.Command {
 				fmt.Fprintln(c.ErrOrStderr(), "seawall: warning:", warning)
 			}
 			_, err := fmt.Fprint(c.OutOrStdout(), config)
+			return failed(err)
+		})
+	})
+}
+
+func explainCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "explain [flags] METHOD URL", Short: "Print the route, limits and body cap that a request would meet",
+		Example: `  seawall explain --config policy.yaml POST https://app.example/login
+
+  # -H, --header adds a field, and is repeatable. --client gives the sender's address.
+  seawall explain --config policy.yaml -H 'Content-Type: image/png' --client 203.0.113.7 PUT /files/a.png`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return errors.New("want a method and a URL, as in: seawall explain --config policy.yaml GET /login")
+			}
+			return nil
+		},
+	}
+	headers := c.Flags().StringArrayP("header", "H", nil, "a field of the request")
+	client := c.Flags().String("client", "", "the address that the request comes from")
+	return withSettings(c, func(loader *configs.Loader, args []string) (err error) {
+		request := l7.ExplainRequest{Method: args[0], URL: args[1], Headers: *headers}
+		if *client != "" {
+			if request.Client, err = netip.ParseAddr(*client); err != nil {
+				return fmt.Errorf("--client: %q: want an address such as 203.0.113.7", *client)
+			}
+		}
+		return loader.Load(func(config *configs.Config) error {
+			explanation, err := l7.Explain(config.Policy, request)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprint(c.OutOrStdout(), explanation)
 			return failed(err)
 		})
 	})

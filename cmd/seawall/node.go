@@ -107,7 +107,7 @@ func (n *node) apply(config *configs.Config) error {
 
 func (n *node) applyPolicy(config *configs.Config) error {
 	rules := *config.Policy
-	if len(rules.Secret) == 0 && len(rules.Limits) > 0 {
+	if len(rules.Secret) == 0 && l7.NeedsSecret(&rules) {
 		rules.Secret = n.ownSecret(config.StateDir)
 	}
 	return n.proxy.Apply(&rules)

@@ -54,13 +54,7 @@ func TestDrainFinishesTheRequestInFlight(t *testing.T) {
 	go func() { answer <- alice.get(p.addr) }()
 	<-arrived
 	p.signal(syscall.SIGTERM)
-	eventually(t, "the port to close", func() bool {
-		conn, err := bob.dial(p.addr)
-		if err == nil {
-			conn.Close()
-		}
-		return err != nil
-	})
+	eventually(t, "the port to close", func() bool { return !isOpen(p.addr) })
 	close(release)
 	(<-answer).want(t, 200, "late")
 	wantParts(t, p.lastLine(), "msg=stopped", "cut=0")
