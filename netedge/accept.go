@@ -157,10 +157,7 @@ func (l *loop) seat(a *arrival) {
 		l.turnAway(a)
 		return
 	}
-	c, ok := l.freeConns.take()
-	if !ok {
-		c = &Conn{home: l}
-	}
+	c := l.takeConn()
 	if l.watch(&c.Socket, a.fd, false) != nil {
 		l.turnAway(a)
 		return
@@ -172,8 +169,7 @@ func (l *loop) seat(a *arrival) {
 		l.enter(c, awaitingProxyHeader, rules.HeaderTimeout)
 		return
 	}
-	l.enter(c, awaitingHead, rules.HeaderTimeout)
-	l.examine(c, nil, 0)
+	l.greet(c, nil, rules.HeaderTimeout)
 }
 
 func (l *loop) turnAway(a *arrival) {

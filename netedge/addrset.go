@@ -9,6 +9,8 @@ import (
 // AddrSet is an immutable set of address ranges. A nil set is empty.
 type AddrSet struct {
 	table bart.Lite
+	// under is the set that With added to.
+	under *AddrSet
 }
 
 // NewAddrSet returns the set of the given ranges, or nil if there are none.
@@ -29,5 +31,15 @@ func NewAddrSet(ranges []netip.Prefix) *AddrSet {
 
 // Contains reports whether an unmapped address lies in the set.
 func (s *AddrSet) Contains(addr netip.Addr) bool {
-	return s != nil && s.table.Contains(addr)
+	return s != nil && (s.table.Contains(addr) || s.under.Contains(addr))
+}
+
+// With returns the set with more ranges. It shares the rest, however large, with s.
+func (s *AddrSet) With(ranges []netip.Prefix) *AddrSet {
+	more := NewAddrSet(ranges)
+	if more == nil {
+		return s
+	}
+	more.under = s
+	return more
 }

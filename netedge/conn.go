@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"container/list"
 	"net/netip"
 
 	"seawall/counters"
@@ -12,6 +13,9 @@ type connState uint8
 const (
 	unused connState = iota
 	awaitingProxyHeader
+	awaitingHello
+	awaitingTurn // for its handshake
+	shakingHands
 	awaitingHead // a new connection that has sent nothing of a request
 	readingHead
 	serving
@@ -32,6 +36,8 @@ type Conn struct {
 	// pending holds the bytes of an unfinished head, while no task does.
 	pending []byte
 	task    *task
+	// handshake is its place in a list of the loop's handshakes.
+	handshake *list.Element
 
 	sender   senderCredit
 	reader   readerCredit
@@ -42,8 +48,9 @@ type Conn struct {
 
 	state connState
 	// flushing is set while the kernel may still hold a large reply of a connection in the room.
-	flushing  bool
-	scheduled bool
+	flushing             bool
+	scheduled            bool
+	secured, multiplexed bool
 }
 
 // client is who is at the other end, and what admitting them took.
@@ -124,9 +131,13 @@ func (l *loop) drop(c *Conn, end func(*Socket)) {
 	}
 	l.victims.remove(c)
 	c.releaseSlots()
-	l.conns.Add(-1)
-	l.edge.open.Add(-1)
-	end(&c.Socket)
+	l.handshakes.forget(c)
+	if l.edge.open.Add(-1); c.channel != nil {
+		l.dropBranch(c)
+	} else {
+		l.conns.Add(-1)
+		end(&c.Socket)
+	}
 	if c.task != nil {
 		l.schedule(c)
 	} else {
@@ -134,7 +145,15 @@ func (l *loop) drop(c *Conn, end func(*Socket)) {
 	}
 }
 
+func (l *loop) takeConn() *Conn {
+	if c, ok := l.freeConns.take(); ok {
+		return c
+	}
+	return &Conn{home: l}
+}
+
 func (l *loop) recycle(c *Conn) {
+	c.tls, c.channel, c.secured, c.multiplexed = nil, nil, false, false
 	c.state, c.listener, c.destination, c.pending, c.flushing = unused, nil, nil, nil, false
 	c.sender, c.reader, c.standing = senderCredit{}, readerCredit{}, standing{}
 	l.freeConns.put(c)

@@ -54,6 +54,12 @@ func (r *readerCredit) settle(acknowledged int64, rules *Rules) (solvent bool) {
 
 // settleReader asks the kernel how far the client has read, and returns the bytes it has yet to take.
 func (c *Conn) settleReader() (unread int64, solvent bool) {
-	unread = sys.Unacknowledged(int(c.fd))
-	return unread, c.reader.settle(max(c.sent-unread, c.reader.acknowledged), c.Rules())
+	if c.channel == nil {
+		unread = sys.Unacknowledged(int(c.fd))
+	}
+	solvent = c.reader.settle(max(c.sent-unread, c.reader.acknowledged), c.Rules())
+	if c.holdsUnsent() {
+		unread += int64(len(c.tls.unsent))
+	}
+	return unread, solvent
 }

@@ -33,6 +33,7 @@ type Edge struct {
 	running  sync.WaitGroup
 	maxConns atomic.Int64
 	open     atomic.Int64
+	ended    atomic.Bool
 	reported recentRefusals
 
 	mu        sync.Mutex
@@ -94,6 +95,7 @@ func (e *Edge) Shutdown(ctx context.Context) (cut int) {
 	}
 	e.onEachLoop(func(l *loop) { cut += l.stop() })
 	e.running.Wait()
+	e.ended.Store(true)
 	return cut
 }
 

@@ -21,7 +21,7 @@ func (l *loop) evict() bool {
 	}
 	for tier := tiers - 1; tier >= 0; tier-- {
 		for s, n := l.victims.stalled[tier][0].oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
-			if c := s.owner; c.task == nil && !c.flushing && !s.readable {
+			if c := s.owner; (c.task == nil || c.state == shakingHands) && !c.flushing && !s.readable {
 				l.expel(c, causeEvicted)
 				return true
 			}

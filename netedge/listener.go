@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -21,6 +22,7 @@ type Listener struct {
 	edge  *Edge
 	fds   []int
 	addr  netip.AddrPort
+	tls   *tls.Config
 	rules atomic.Pointer[activeRules]
 }
 
@@ -82,6 +84,7 @@ func (ln *Listener) Files() ([]*os.File, error) {
 
 func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 	listener := &Listener{edge: e, fds: fds, addr: sys.LocalAddr(fds[0])}
+	listener.tls = listener.serverTLS()
 	listener.SetRules(rules)
 	e.mu.Lock()
 	e.listeners = append(e.listeners, listener)

@@ -42,13 +42,15 @@ type loop struct {
 	ready, spareReady []*Conn
 	spareMessages     []message
 
-	gates        []gate
-	reopenGates  counters.Instant
-	nextPeer     int
-	conns        atomic.Int32
-	victims      victims
-	refusals     map[string]*refusalCount
-	spawned      map[*Conn]struct{}
+	gates       []gate
+	reopenGates counters.Instant
+	nextPeer    int
+	conns       atomic.Int32
+	victims     victims
+	refusals    map[string]*refusalCount
+	handshakes  handshakes
+	// branches are the connections without a socket.
+	branches     map[*Conn]struct{}
 	freeConns    freeList[*Conn]
 	freeTasks    freeList[*task]
 	pipes        pipePool
@@ -63,7 +65,7 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	l := &loop{
 		edge: e, index: index, now: e.clock(), scratch: make([]byte, scratchSize), reopenGates: Never,
 		refusals: map[string]*refusalCount{}, drained: make(chan struct{}), generation: firstGeneration,
-		spawned: map[*Conn]struct{}{},
+		branches: map[*Conn]struct{}{},
 	}
 	var err error
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
@@ -94,6 +96,9 @@ func (l *loop) run() {
 		l.now = l.edge.clock()
 		hasMail := l.dispatch(buffer[:max(n, 0)])
 		l.fireTimers()
+		l.beginHandshake()
+		// Twice, so that streams and the connection that carries them can answer each other within a round.
+		l.runReady()
 		l.runReady()
 		if hasMail {
 			l.readMail()
@@ -103,7 +108,7 @@ func (l *loop) run() {
 }
 
 func (l *loop) sleepMillis() int {
-	if len(l.ready) > 0 {
+	if len(l.ready) > 0 || l.handshakes.anyWaiting() {
 		return 0
 	}
 	wait := min(l.timers.earliest(), l.reopenGates, l.nextTidy).Sub(l.now)
@@ -150,7 +155,7 @@ func (l *loop) attend(c *Conn) {
 		l.resume(c)
 	case c.state == closing:
 		l.linger(c)
-	case c.state != unused:
+	case c.state != unused && c.state != awaitingTurn:
 		l.listen(c)
 	}
 }
@@ -177,6 +182,9 @@ func (l *loop) schedule(c *Conn) {
 }
 
 func (l *loop) runReady() {
+	if len(l.ready) == 0 {
+		return
+	}
 	due := l.ready
 	l.ready = l.spareReady[:0]
 	for _, c := range due {
@@ -238,9 +246,8 @@ func (l *loop) stop() (cut int) {
 		cut++
 		l.drop(c, (*Socket).Reset)
 	}
-	for c := range l.spawned {
-		c.open = false
-		l.schedule(c)
+	for c := range l.branches {
+		l.drop(c, nil)
 	}
 	for len(l.ready) > 0 {
 		l.runReady()

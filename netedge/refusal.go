@@ -32,6 +32,9 @@ var (
 	causeBanned       = cause{"banned", "--ban-time"}
 	causeBannedByHand = cause{"banned", "seawall unban"}
 	causeClusterConns = cause{"cluster_conns_per_ip", "--cluster-conns-per-ip"}
+	causeStreams      = cause{"streams_per_ip", "--streams-per-ip"}
+	causeResets       = cause{"stream_resets", "--reset-rate"}
+	causeHandshake    = cause{"tls_handshake", "--tls-cert"}
 	causeUntrusted    = cause{"untrusted", "--trusted-only"}
 	causeConnRate     = cause{"conn_rate", "--conn-rate"}
 	causeConnsPerIP   = cause{"conns_per_ip", "--conns-per-ip"}

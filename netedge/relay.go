@@ -108,7 +108,7 @@ func (c *Conn) awaitRelay(up, down *flow, terms *relayTerms, lastMoved counters.
 	switch {
 	case errors.Is(err, ErrSlowSender):
 		c.home.refuse(c.Peer(), causeSlowSender)
-		c.home.blame(&c.client, c.listener.rules.Load(), counters.Unfinished)
+		c.Blame(counters.Unfinished)
 	case errors.Is(err, ErrDeadline) && deadline == terms.firstByteBy:
 		c.home.refuse(c.Peer(), causeSilent)
 	}

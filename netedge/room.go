@@ -61,9 +61,12 @@ func (l *loop) listen(c *Conn) {
 		c.pending = append(c.pending, data...)
 		data = c.pending
 	}
-	if c.state == awaitingProxyHeader {
+	switch c.state {
+	case awaitingProxyHeader:
 		l.readProxyHeader(c, data)
-	} else {
+	case awaitingHello:
+		l.readHello(c, data)
+	default:
 		l.examine(c, data, seen)
 	}
 	if c.readable && c.task == nil {
@@ -120,8 +123,18 @@ func (l *loop) readProxyHeader(c *Conn, data []byte) {
 	}
 	c.destination, c.pending = &destination, nil
 	// A balancer sends its header as it connects, which may be long before the client's first request.
-	l.enter(c, awaitingHead, rules.IdleTimeout)
-	l.examine(c, data[size:], 0)
+	l.greet(c, data[size:], rules.IdleTimeout)
+}
+
+// greet starts on what the client itself sends.
+func (l *loop) greet(c *Conn, data []byte, timeout time.Duration) {
+	if rules := c.Rules(); len(rules.Certificates) > 0 {
+		l.enter(c, awaitingHello, rules.HeaderTimeout)
+		l.readHello(c, data)
+	} else {
+		l.enter(c, awaitingHead, timeout)
+		l.examine(c, data, 0)
+	}
 }
 
 // expire handles the deadline of a connection that no task is serving.
@@ -132,12 +145,16 @@ func (l *loop) expire(c *Conn) {
 		l.checkFlush(c)
 	case c.state == readingHead:
 		l.refuse(c.Peer(), causeSlowHead)
-		l.blame(&c.client, c.listener.rules.Load(), counters.Unfinished)
+		c.Blame(counters.Unfinished)
 		if _, err := c.Send(c.Rules().Protocol.SlowHead(c)); err != nil {
 			l.drop(c, (*Socket).Reset)
 			return
 		}
 		l.beginClosing(c)
+	case c.state == awaitingHello && len(c.pending) > 0:
+		l.refuse(c.Peer(), causeSlowHead)
+		c.Blame(counters.Unfinished)
+		l.drop(c, (*Socket).Reset)
 	default:
 		// Browsers open connections that they never use, and would take a 408 for their next reply.
 		l.drop(c, (*Socket).Close)
@@ -148,7 +165,10 @@ func (l *loop) expire(c *Conn) {
 func (l *loop) drain() {
 	l.draining = true
 	for c := range l.clients {
-		if !c.flushing && (c.state == idle || c.state == awaitingHead || c.state == awaitingProxyHeader) {
+		if c.multiplexed {
+			l.schedule(c)
+		}
+		if !c.flushing && c.task == nil && c.state != closing && c.state != readingHead {
 			l.timers.set(&c.Socket, min(c.timer.deadline, l.now.Add(drainGrace)))
 		}
 	}

@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"crypto/tls"
 	"math"
 	"time"
 
@@ -21,6 +22,8 @@ func After(now counters.Instant, timeout time.Duration) counters.Instant {
 // Rules are one listener's settings.
 type Rules struct {
 	Protocol Protocol
+	// Certificates make the listener speak TLS. A client gets the first that fits the name it asks for, or else the first.
+	Certificates []tls.Certificate
 
 	// Scope names the counts of ConnsPerIP and ConnRate. Listeners with the same scope share them.
 	Scope      string
@@ -28,7 +31,10 @@ type Rules struct {
 	// ClusterConnsPerIP caps the sum over all nodes, as it was last synced.
 	ClusterConnsPerIP int
 	ConnRate          counters.Rate
-	IPv6Prefix        int
+	// StreamsPerIP and ResetRate bound the open and the cancelled streams of multiplexed connections.
+	StreamsPerIP int
+	ResetRate    counters.Rate
+	IPv6Prefix   int
 	// DryRun reports what the limits by address and automatic bans would refuse, and admits it.
 	DryRun bool
 
@@ -54,10 +60,10 @@ type Rules struct {
 // activeRules are Rules bound to the counter table.
 type activeRules struct {
 	Rules
-	scope        counters.Key
-	connRate     *counters.Limit
-	clusterConns *counters.Concurrency
-	score        *counters.Score
+	scope, streamScope  counters.Key
+	connRate, resetRate *counters.Limit
+	clusterConns        *counters.Concurrency
+	score               *counters.Score
 }
 
 func (r *Rules) activate(table *counters.Table) *activeRules {
@@ -68,6 +74,10 @@ func (r *Rules) activate(table *counters.Table) *activeRules {
 	}
 	active.connRate = table.Limit(counters.LimitSpec{
 		Name: "conn_rate" + suffix, Rate: r.ConnRate, Sync: counters.Local, IPv6Sites: true, DryRun: r.DryRun,
+	})
+	active.streamScope = counters.TextKey([]byte("streams" + suffix))
+	active.resetRate = table.Limit(counters.LimitSpec{
+		Name: "reset_rate" + suffix, Rate: r.ResetRate, Sync: counters.Local, IPv6Sites: true, DryRun: r.DryRun,
 	})
 	if r.ClusterConnsPerIP > 0 {
 		active.clusterConns = table.Concurrency(counters.ConcurrencySpec{

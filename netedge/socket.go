@@ -24,8 +24,10 @@ type Socket struct {
 	// owner is the client connection that this socket serves; nil in the idle pool.
 	owner *Conn
 	// server is where an upstream socket leads.
-	server     *server
-	tls        *tlsLayer
+	server *server
+	tls    *tlsLayer
+	// channel takes the place of the descriptor in a stream.
+	channel    Channel
 	timer      timer
 	link       link
 	sent       int64
@@ -84,8 +86,13 @@ func (s *Socket) note(events uint32) {
 
 // Read returns some bytes, or [ErrAgain], io.EOF or the socket's failure.
 func (s *Socket) Read(p []byte) (int, error) {
-	if s.tls != nil && s.readable {
+	switch {
+	case !s.readable:
+		return 0, s.notReady()
+	case s.tls != nil:
 		return s.tls.readPlain(p)
+	case s.channel != nil:
+		return s.readChannel(p)
 	}
 	return s.readWire(p)
 }
@@ -127,7 +134,7 @@ func (s *Socket) took(n int, errno unix.Errno) (int, error) {
 
 // Send writes some of p, which may be nothing. While the socket stays Writable, it will take more.
 func (s *Socket) Send(p []byte) (int, error) {
-	if s.tls != nil || s.fd == noDescriptor {
+	if s.tls != nil || s.channel != nil {
 		return s.SendParts([3][]byte{p})
 	}
 	return s.sendWire(p)
@@ -149,8 +156,8 @@ func (s *Socket) SendParts(parts [3][]byte) (int, error) {
 		return 0, s.notWritable()
 	case s.tls != nil:
 		return s.tls.sendPlain(parts)
-	case s.fd == noDescriptor:
-		return size, nil
+	case s.channel != nil:
+		return s.sendChannel(parts, size)
 	}
 	n, errno := sys.SendParts(int(s.fd), parts)
 	return s.gave(n, size, errno)

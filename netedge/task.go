@@ -20,8 +20,8 @@ type task struct {
 	// sentBefore is the connection's count of sent bytes when the task began.
 	sentBefore int64
 	next       Next
-	// work takes the place of the protocol on a spawned connection.
-	work func(*Conn)
+	// work, if set, runs in place of the protocol.
+	work func(*Conn) Next
 
 	// run continues the coroutine until it suspends; it yields true when a connection is done.
 	run     func() (done, alive bool)
@@ -55,15 +55,19 @@ func (t *task) serve() {
 				"fault", fmt.Sprint(fault), "stack", string(debug.Stack()))
 		}
 	}()
-	if t.work != nil {
-		t.work(c)
+	switch {
+	case t.work != nil:
+		t.next = t.work(c)
+		return
+	case c.channel != nil && (c.broken || !c.open):
+		t.next = Abort // cancelled before it began
 		return
 	}
 	for {
 		protocol := c.Rules().Protocol
 		t.next = protocol.Serve(c)
 		rest := c.Buffered()
-		if t.next != KeepAlive || len(rest) == 0 || protocol.Scan(rest, 0) != HeadWhole || c.Yield() != nil {
+		if t.next != KeepAlive || c.channel != nil || len(rest) == 0 || protocol.Scan(rest, 0) != HeadWhole || c.Yield() != nil {
 			return
 		}
 		if t.offset > len(rest) {
@@ -97,19 +101,27 @@ func (l *loop) resume(c *Conn) {
 		t.upstream.Reset()
 	}
 	rest := c.Buffered()
-	c.task, t.conn, c.standing.holdsSpool = nil, nil, false
-	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply
+	c.task, t.conn, t.work, c.standing.holdsSpool = nil, nil, nil, false
+	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply || c.holdsUnsent()
+	if c.channel != nil {
+		if !c.open {
+			t.next = Abort
+		}
+		c.channel.End(t.next)
+	}
 	switch {
-	case t.work != nil:
-		t.work = nil
-		l.endSpawned(c)
 	case !c.open:
 		l.recycle(c)
-	case t.next == Abort:
+	case t.next == Abort || c.channel != nil:
 		l.drop(c, (*Socket).Reset)
+	case t.next == KeepAlive && c.state == shakingHands:
+		l.victims.remove(c)
+		l.enter(c, awaitingHead, c.Rules().HeaderTimeout)
+		l.examine(c, nil, 0)
+		l.schedule(c)
 	case t.next == KeepAlive:
 		l.park(c, rest)
-	case t.next == Close && !c.flushing && len(rest) == 0 && (!c.readable || c.peerClosed):
+	case t.next == Close && !c.flushing && c.tls == nil && len(rest) == 0 && (!c.readable || c.peerClosed):
 		l.drop(c, (*Socket).Close)
 	default:
 		l.beginClosing(c)

@@ -20,8 +20,8 @@ type tlsLayer struct {
 	conn   *tls.Conn
 	socket *Socket
 	// wireReadable is the socket's own readiness; Socket.readable also covers what sits inside conn.
-	wireReadable bool
-	unsent       []byte
+	wireReadable  bool
+	early, unsent []byte
 	// handshakeWait suspends the handshake's coroutine; nil afterwards.
 	handshakeWait func() error
 	shutWhenSent  bool
@@ -34,9 +34,10 @@ func (wouldBlock) Error() string   { return ErrAgain.Error() }
 func (wouldBlock) Timeout() bool   { return true }
 func (wouldBlock) Temporary() bool { return true }
 
-// secure shakes hands on a socket of the connection, and passes all further bytes through TLS.
-func (c *Conn) secure(s *Socket, open func(net.Conn) *tls.Conn, awaited Awaited, deadline counters.Instant) error {
-	layer := &tlsLayer{socket: s, wireReadable: s.readable, handshakeWait: func() error { return c.Wait(awaited, deadline) }}
+// secure shakes hands on a socket of the connection, of which early has been read already, and passes
+// all further bytes through TLS.
+func (c *Conn) secure(s *Socket, early []byte, open func(net.Conn) *tls.Conn, awaited Awaited, deadline counters.Instant) error {
+	layer := &tlsLayer{socket: s, early: early, wireReadable: s.readable, handshakeWait: func() error { return c.Wait(awaited, deadline) }}
 	layer.conn, s.tls = open(layer), layer
 	err := layer.conn.Handshake()
 	layer.handshakeWait, s.readable = nil, true
@@ -104,6 +105,12 @@ func (t *tlsLayer) closeWrite() {
 
 // Read gives crypto/tls cipher text.
 func (t *tlsLayer) Read(p []byte) (int, error) {
+	if n := copy(p, t.early); n > 0 {
+		if t.early = t.early[n:]; len(t.early) == 0 {
+			t.early = nil
+		}
+		return n, nil
+	}
 	for s := t.socket; ; {
 		s.readable = t.wireReadable
 		n, err := s.readWire(p)

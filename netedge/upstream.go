@@ -177,7 +177,7 @@ func (c *Conn) greet(s *Socket, proxyVersion int, deadline counters.Instant) err
 		}
 	}
 	if config := s.server.tls; config != nil {
-		return c.secure(s, func(wire net.Conn) *tls.Conn { return tls.Client(wire, config) }, 0, deadline)
+		return c.secure(s, nil, func(wire net.Conn) *tls.Conn { return tls.Client(wire, config) }, 0, deadline)
 	}
 	return nil
 }

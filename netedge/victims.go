@@ -59,10 +59,15 @@ func (v *victims) addIdle(c *Conn, now counters.Instant) {
 	v.idle.add(&c.Socket, now)
 }
 
-func (v *victims) addQueued(c *Conn, now counters.Instant) {
-	if c.link.list != &v.queued {
+// keepIn lists a connection as Queued or Idle. It keeps its place if it is so already.
+func (v *victims) keepIn(awaited Awaited, c *Conn, now counters.Instant) {
+	list := &v.idle
+	if awaited == Queued {
+		list = &v.queued
+	}
+	if c.link.list != list {
 		v.remove(c)
-		v.queued.add(&c.Socket, now)
+		list.add(&c.Socket, now)
 	}
 }
 

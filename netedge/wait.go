@@ -24,6 +24,8 @@ const (
 	Reading
 	// Queued runs no credit down, but gives the connection up before idle ones when slots run short.
 	Queued
+	// Idle runs no credit down, and gives the connection up as if it were between requests.
+	Idle
 	// expendable runs no credit down.
 	expendable
 )
@@ -38,12 +40,15 @@ func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 	if deadline <= l.now {
 		return ErrDeadline
 	}
-	if awaited == 0 || c.fd == noDescriptor {
+	if awaited&Sending != 0 && c.channel != nil && c.channel.Held() {
+		awaited &^= Sending
+	}
+	if awaited == 0 {
 		l.victims.remove(c)
 		return c.suspend(deadline)
 	}
-	if awaited == Queued {
-		l.victims.addQueued(c, l.now)
+	if awaited == Queued || awaited == Idle {
+		l.victims.keepIn(awaited, c, l.now)
 		return c.suspend(deadline)
 	}
 
