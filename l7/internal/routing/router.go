@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// A path is not matched if it has more than maxReadings, or its readings come to more than maxWork bytes.
-	maxReadings = 64
-	maxWork     = 128 << 10
+	// Quick and Thorough are budgets for Route: how many bytes the readings of one path may come to.
+	Quick, Thorough = 4 << 10, 128 << 10
+	// readingCost is charged for each reading beside its bytes. No budget buys more than maxReadings.
+	readingCost, maxReadings = 128, 64
 	// keptBuffer is the largest buffer that a Match keeps for the next request.
 	keptBuffer = 4 << 10
 )
@@ -90,8 +91,8 @@ func (m *Match) Release() {
 	}
 }
 
-// Route fills m. It fails for a path with too many readings to try.
-func (r *Router) Route(m *Match, request *wire.Request) (ok bool) {
+// Route fills m. It fails for a path with more readings than the budget allows.
+func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
 	m.Routes, m.host = m.Routes[:0], m.host[:0]
 	if r.readsHost {
 		m.host = AppendHost(m.host, request.Host)
@@ -102,7 +103,7 @@ func (r *Router) Route(m *Match, request *wire.Request) (ok bool) {
 	}
 	m.ambiguous = forks != 0
 	r.collect(m, request, m.path, false)
-	if forks&^odd != 0 && !r.tryOtherReadings(m, request, forks) {
+	if forks&^odd != 0 && !r.tryOtherReadings(m, request, forks, budget) {
 		return false
 	}
 	if len(m.Routes) > 1 {
@@ -113,7 +114,7 @@ func (r *Router) Route(m *Match, request *wire.Request) (ok bool) {
 }
 
 // tryOtherReadings follows each fork, and the forks that come of it.
-func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading) bool {
+func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading, budget int) bool {
 	path, _ := params.SplitTarget(request.Target)
 	var room [maxReadings]reading
 	readings := room[:1]
@@ -127,7 +128,7 @@ func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading
 			if forks&fork == 0 || slices.Contains(readings, readings[i]|fork) {
 				continue
 			}
-			if len(readings) == maxReadings || len(readings)*len(path) > maxWork {
+			if len(readings) == maxReadings || len(readings)*(len(path)+readingCost) > budget {
 				return false
 			}
 			readings = append(readings, readings[i]|fork)

@@ -96,7 +96,7 @@ func TestRoutes(t *testing.T) {
 		"GET /\nUser-Agent: bot\nUser-Agent: fine": "bot default",
 	} {
 		parsed, err := parse(request)
-		if err != nil || !router.Route(&m, parsed) {
+		if err != nil || !router.Route(&m, parsed, Thorough) {
 			t.Fatalf("%q was not routed: %v", request, err)
 		}
 		var got []string
@@ -106,7 +106,7 @@ func TestRoutes(t *testing.T) {
 		if strings.Join(got, " ") != want {
 			t.Errorf("%q meets %v, want %s", request, got, want)
 		}
-		if n := testing.AllocsPerRun(10, func() { router.Route(&m, parsed) }); n > 0 {
+		if n := testing.AllocsPerRun(10, func() { router.Route(&m, parsed, Thorough) }); n > 0 {
 			t.Errorf("%q allocates %v times", request, n)
 		}
 	}
@@ -120,7 +120,7 @@ func TestWorkIsBounded(t *testing.T) {
 		"/a%2f" + strings.Repeat("x", 30<<10):                 true,
 	} {
 		request, _ := parse("GET " + target)
-		if got := New(sample).Route(new(Match), request); got != want {
+		if got := New(sample).Route(new(Match), request, Thorough); got != want {
 			t.Errorf("%.60q: routed is %v", target, got)
 		}
 	}
@@ -146,7 +146,7 @@ func TestIndexAgreesWithTryingEachRoute(t *testing.T) {
 		for range 20 {
 			request, _ := parse(rapid.StringMatching(`GET (/[ab]{1,3}){1,3}\nHost: [ab]{1,4}`).Draw(t, "request"))
 			var m Match
-			router.Route(&m, request)
+			router.Route(&m, request, Thorough)
 			want := slices.IndexFunc(router.rules, func(r rule) bool { return r.fit(&m, request, m.Path(request)) == yes })
 			if want < 0 {
 				want = len(routes)
@@ -166,7 +166,7 @@ func FuzzPath(f *testing.F) {
 	f.Fuzz(func(t *testing.T, target string) {
 		request, err := parse("GET " + target)
 		var m Match
-		if err != nil || !strings.HasPrefix(target, "/") || strings.ContainsAny(target, "?\n ") || !router.Route(&m, request) {
+		if err != nil || !strings.HasPrefix(target, "/") || strings.ContainsAny(target, "?\n ") || !router.Route(&m, request, Thorough) {
 			return
 		}
 		slow, forks := new(normalizer).normalize(nil, []byte(target), 0)
@@ -194,7 +194,7 @@ func BenchmarkRoute(b *testing.B) {
 			request, _ := parse(fmt.Sprintf("GET /api/v1/thing%d/12345?x=1", count-1))
 			router, m := New(routes), new(Match)
 			for b.Loop() {
-				router.Route(m, request)
+				router.Route(m, request, Thorough)
 			}
 		})
 	}

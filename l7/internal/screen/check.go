@@ -2,6 +2,7 @@ package screen
 
 import (
 	"slices"
+	"time"
 
 	"seawall/counters"
 	"seawall/l7/internal/wire"
@@ -89,14 +90,15 @@ func (s *Screen) Tightened(p *Passage, now counters.Instant) bool {
 
 func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }
 
-// checkHead applies what costs no count.
+// checkHead applies the lists, the bans and what the route says of the head.
 func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
-	routed, allowed := s.route(p), s.policy.Allow.Contains(p.Client)
-	p.allowed = allowed
-	p.key, p.unlimited, p.preflight = counters.AddrKey(p.Client, s.policy.IPv6Prefix), allowed || p.Route.Exempt, isPreflight(p.Request)
-	if !allowed && s.policy.Deny.Contains(p.Client) {
+	p.key, p.allowed = counters.AddrKey(p.Client, s.policy.IPv6Prefix), s.policy.Allow.Contains(p.Client)
+	if !p.allowed && s.policy.Deny.Contains(p.Client) {
+		p.Route = s.defaultRoute()
 		return p.refuse(Refusal{Reason: Denied})
 	}
+	unrouted := s.route(p, now)
+	p.unlimited, p.preflight = p.allowed || p.Route.Exempt, isPreflight(p.Request)
 	if p.Bans && !p.unlimited {
 		if p.Banned.Contains(p.Client) && !p.Trusted.Contains(p.Client) {
 			return p.refuse(Refusal{Reason: Banned, Setting: "seawall unban"})
@@ -106,8 +108,8 @@ func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
 			return Refuse
 		}
 	}
-	if !routed {
-		return p.refuse(Refusal{Reason: Malformed})
+	if unrouted != None {
+		return p.refuse(Refusal{Reason: unrouted, RetryAfter: s.policy.Default.Rate.Per / time.Duration(max(1, s.policy.Default.Rate.Count))})
 	}
 	for _, route := range p.routes {
 		if route.Deny && !route.AllowFrom.Contains(p.Client) {
@@ -155,7 +157,7 @@ func (s *Screen) checkAddress(p *Passage, now counters.Instant) (step Step) {
 			p.weighed, p.riskCapped = route, assessment.BodyCap > 0
 		}
 		assessment.Refuse = assessment.Refuse && step == Pass
-		step = max(step, s.applyRisk(p, route, assessment))
+		step = max(step, s.applyRisk(p, route, &assessment))
 	}
 	return step
 }
@@ -171,7 +173,7 @@ func (s *Screen) takeAddress(p *Passage, l *limit, now counters.Instant) Step {
 		}
 		d = l.own.rate.TakeUnsynced(p.key, now)
 	}
-	if d.Admitted() {
+	if d.Outcome == counters.Pass {
 		l.tally.pass(p.Loop)
 		return Pass
 	}
@@ -192,10 +194,10 @@ func (s *Screen) CheckSize(p *Passage, size int64, now counters.Instant) Step {
 	p.weighed = nil
 	assessment := route.risk.Oversize(p.key, size, now)
 	assessment.Refuse = p.riskCapped || assessment.Refuse
-	return s.applyRisk(p, route, assessment)
+	return s.applyRisk(p, route, &assessment)
 }
 
-func (s *Screen) applyRisk(p *Passage, route *Route, assessment counters.Assessment) Step {
+func (s *Screen) applyRisk(p *Passage, route *Route, assessment *counters.Assessment) Step {
 	p.tightened = p.tightened || assessment.State == counters.Tightened
 	if !assessment.Changed && !assessment.Refuse {
 		return Pass

@@ -18,7 +18,9 @@ func (s *Screen) Describe(p *Passage, now counters.Instant) string {
 		fmt.Fprintf(&text, "%-10s %s\n", label+":", fmt.Sprintf(format, args...))
 	}
 	step := s.checkHead(p, now)
-	line("route", "%s", routeName(p.Route))
+	if p.routes != nil {
+		line("route", "%s", routeName(p.Route))
+	}
 	for _, route := range p.routes {
 		if route != p.Route {
 			line("also", "%s, since upstreams may read this request in more than one way", routeName(route))

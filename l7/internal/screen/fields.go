@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"seawall/l7/internal/glob"
 	"seawall/l7/internal/wire"
@@ -16,9 +15,10 @@ import (
 type fieldRules struct {
 	// protected are the request fields that are never forwarded, spelled as by foldByte.
 	protected glob.List
-	// initials and shortest rule most names out before they are folded.
+	// initials rules most names out at their first byte.
 	initials [256]bool
-	shortest int
+	// clientHeader is the policy's ClientIPHeader in lower case.
+	clientHeader string
 
 	// replaced are the lower-case names that are removed from the upstream's replies.
 	replaced []string
@@ -49,6 +49,7 @@ func foldPattern(pattern string) string {
 }
 
 func newFieldRules(p *policy.Policy) (f fieldRules) {
+	f.clientHeader = strings.ToLower(p.ClientIPHeader)
 	protected := slices.Clone(p.StripHeaders)
 	if p.JWT != nil {
 		protected = slices.AppendSeq(protected, maps.Values(p.JWT.Forward))
@@ -57,10 +58,7 @@ func newFieldRules(p *policy.Policy) (f fieldRules) {
 		}
 	}
 	f.protected = glob.CompileList(protected, foldPattern)
-	for i, pattern := range protected {
-		if size := len(pattern) - strings.Count(pattern, "*"); i == 0 || size < f.shortest {
-			f.shortest = size
-		}
+	for _, pattern := range protected {
 		for c := range f.initials {
 			f.initials[c] = f.initials[c] || pattern[0] == '*' || foldByte(byte(c)) == foldByte(pattern[0])
 		}
@@ -85,15 +83,6 @@ func appendField(dst []byte, name, value string) []byte {
 	return append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
 }
 
-func hasField(fields *wire.Fields, name string) bool {
-	for i := range fields.Len() {
-		if sent := fields.Name(i); strings.EqualFold(unsafe.String(unsafe.SliceData(sent), len(sent)), name) {
-			return true
-		}
-	}
-	return false
-}
-
 // FilterTrailers removes the fields that no client may send to the upstream.
 func (s *Screen) FilterTrailers(fields *wire.Fields) {
 	if s.fields.protected != nil {
@@ -102,20 +91,35 @@ func (s *Screen) FilterTrailers(fields *wire.Fields) {
 }
 
 func (f *fieldRules) removeProtected(fields *wire.Fields) {
-	var room [128]byte
 	for i := range fields.Len() {
-		name := fields.Name(i)
-		if !f.initials[name[0]] || len(name) < f.shortest || fields.Kind(i)&wire.Framing != 0 {
+		if name := fields.Name(i); f.initials[name[0]] && f.protects(name) && fields.Kind(i)&wire.Framing == 0 {
+			fields.Remove(i)
+		}
+	}
+}
+
+func (f *fieldRules) protects(name []byte) bool {
+	for i := range f.protected {
+		if !startsFolded(name, f.protected[i].Prefix()) {
 			continue
 		}
+		var room [128]byte
 		folded := append(room[:0], name...)
 		for j, c := range folded {
 			folded[j] = foldByte(c)
 		}
-		if f.protected.Match(folded) {
-			fields.Remove(i)
+		return f.protected.Match(folded)
+	}
+	return false
+}
+
+func startsFolded(name, prefix []byte) bool {
+	for i, c := range prefix {
+		if i == len(name) || foldByte(name[i]) != c {
+			return false
 		}
 	}
+	return true
 }
 
 // EditReply removes the upstream's fields that response_headers replaces.

@@ -9,6 +9,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/advice"
+	"seawall/l7/internal/wire"
 )
 
 // keptText is the largest buffer that a passage keeps for the next request.
@@ -51,10 +52,19 @@ func (s *Screen) sample(p *Passage) {
 	}
 	sample := advice.Sample{Peer: p.Peer, Trusted: p.PeerTrusted, Limited: p.Refusal.Reason == Rate}
 	// With no field to read, the PROXY protocol names the client, and the fields are the client's own.
-	if header := s.policy.ClientIPHeader; p.Client == p.Peer && header != "" && (!p.PeerTrusted || !hasField(&p.Request.Fields, header)) {
+	if p.Client == p.Peer && s.fields.clientHeader != "" && (!p.PeerTrusted || !hasField(&p.Request.Fields, s.fields.clientHeader)) {
 		sample.Field = advice.ForwardingField(&p.Request.Fields)
 	}
 	s.advice.Add(sample)
+}
+
+func hasField(fields *wire.Fields, lowerName string) bool {
+	for i := range fields.Len() {
+		if wire.EqualFold(fields.Name(i), lowerName) {
+			return true
+		}
+	}
+	return false
 }
 
 // record adds evidence against the client.

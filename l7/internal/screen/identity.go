@@ -1,7 +1,6 @@
 package screen
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -48,8 +47,9 @@ func (s *Screen) deriveIdentity(id *identity, claims token.Claims) {
 }
 
 func (s *Screen) findToken(request *wire.Request) (t token.Token, found bool) {
-	if scheme, text, _ := bytes.Cut(request.First(wire.Authorization), []byte{' '}); wire.EqualFold(scheme, "bearer") {
-		t, found = token.Parse(wire.TrimSpace(text))
+	const scheme = "bearer "
+	if value := request.First(wire.Authorization); len(value) > len(scheme) && wire.EqualFold(value[:len(scheme)], scheme) {
+		t, found = token.Parse(wire.TrimSpace(value[len(scheme):]))
 	}
 	if cookie := s.policy.JWT.Cookie; !found && cookie != "" {
 		t, found = token.Parse(params.Cookie(&request.Fields, cookie))
@@ -71,7 +71,9 @@ func (s *Screen) checkToken(p *Passage, now counters.Instant) Step {
 		if step := s.peekByAddress(p, now); step != Pass {
 			return step
 		}
-		p.identity = s.tokens.Verify(t, seconds)
+		if !p.Route.Exempt || s.affords(p, now) {
+			p.identity = s.tokens.Verify(t, seconds)
+		}
 	}
 	return Pass
 }

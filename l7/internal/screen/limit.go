@@ -81,7 +81,7 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 	}
 	spec := counters.LimitSpec{
 		Name: name, Algorithm: l.Algorithm, Rate: l.Rate, Burst: l.Burst, DryRun: l.DryRun || s.policy.DryRun,
-		Sync: l.Sync, OnRedisError: l.OnRedisError, WarnAt: l.WarnAt, IPv6Sites: l.by[0].source != fromSubnet,
+		Sync: l.Sync, OnRedisError: l.OnRedisError, WarnAt: l.WarnAt, IPv6Sites: !l.goesBy(fromSubnet) && !l.goesBy(fromNowhere),
 	}
 	if spec.Sync == counters.Strict {
 		spec.Sync = counters.Async // the screen has no step in which to ask Redis

@@ -52,6 +52,9 @@ func (s *Screen) bindRoutes() {
 		s.bindRoute(route, address)
 	}
 	s.bindRoute(&p.Default, shared)
+	s.effort = s.table.Limit(counters.LimitSpec{
+		Name: "effort:ip", Rate: p.Default.Rate, Burst: p.Default.Burst, Sync: counters.Local, IPv6Sites: true,
+	})
 	if len(p.Routes) > 0 {
 		s.router = routing.New(p.Routes)
 	}
@@ -102,19 +105,21 @@ func (r *Route) bodyCap(request *wire.Request) int64 {
 	return r.MaxBody
 }
 
-// route finds the passage's routes and its body cap. It fails for a path that has too many readings.
-func (s *Screen) route(p *Passage) bool {
-	if s.router == nil {
-		p.Route = s.Routes[0]
-	} else if s.router.Route(&p.match, p.Request) {
+// route finds the passage's routes and its body cap, or says why its path has too many readings to try.
+func (s *Screen) route(p *Passage, now counters.Instant) Reason {
+	if p.Route = s.defaultRoute(); s.router != nil {
+		switch {
+		case s.router.Route(&p.match, p.Request, routing.Quick):
+		case !s.affords(p, now):
+			return Rate
+		case !s.router.Route(&p.match, p.Request, routing.Thorough):
+			return Malformed
+		}
 		p.Route = s.Routes[p.match.Routes[0]]
-	} else {
-		p.Route = s.defaultRoute()
-		return false
 	}
 	p.routes, p.bodyCap = p.Route.alone, p.Route.bodyCap(p.Request)
 	if s.router == nil || len(p.match.Routes) == 1 {
-		return true
+		return None
 	}
 	p.several = p.several[:0]
 	for _, i := range p.match.Routes {
@@ -124,8 +129,16 @@ func (s *Screen) route(p *Passage) bool {
 		}
 	}
 	p.routes = p.several
-	return true
+	return None
 }
+
+// affords charges the client for costly work that no limit comes before.
+func (s *Screen) affords(p *Passage, now counters.Instant) bool {
+	return p.allowed || s.policy.DryRun || s.effort.Take(p.key, now).Admitted()
+}
+
+// Routes returns all whose terms apply. There are several only if upstreams may read the request in several ways.
+func (p *Passage) Routes() []*Route { return p.routes }
 
 // isPreflight reports whether a browser is asking if it may send the real request.
 func isPreflight(request *wire.Request) bool {

@@ -27,6 +27,8 @@ type Screen struct {
 	log    *slog.Logger
 	router *routing.Router
 	score  *counters.Score
+	// effort is a second bucket at the default rate; see affords.
+	effort *counters.Limit
 	keys   map[string]*key
 	limits map[string]*limit
 	// claimKeys are the keys whose values are kept with a remembered token.

@@ -101,45 +101,42 @@ func (s *Screen) peekByAddress(p *Passage, now counters.Instant) Step {
 			p.addCharge(l, l.own, value)
 		}
 	}
-	if i, d := p.peekFrom(0, now); i >= 0 {
+	var d counters.Decision
+	if i := p.peekFrom(0, &d, now); i >= 0 {
 		return s.refuseCharges(p, i, d, now)
 	}
 	p.charges = p.charges[:0]
 	return Pass
 }
 
-func refuses(d *counters.Decision) bool {
+// peek leaves its decision in d. Decisions go by pointer here, because copying one costs nearly as much as making it.
+func (c *charge) peek(d *counters.Decision, now counters.Instant) (refused bool) {
+	if c.counter.gauge != nil {
+		*d = c.counter.gauge.Peek(c.key, now)
+	} else {
+		*d = c.counter.rate.Peek(c.key, now)
+	}
 	return d.Outcome == counters.Refuse || d.Outcome == counters.Unavailable
 }
 
-func (c *charge) peek(now counters.Instant) counters.Decision {
-	if c.counter.gauge != nil {
-		return c.counter.gauge.Peek(c.key, now)
-	}
-	return c.counter.rate.Peek(c.key, now)
-}
-
 // peekFrom finds the first charge that would be refused; -1 if there is none.
-func (p *Passage) peekFrom(first int, now counters.Instant) (int, counters.Decision) {
+func (p *Passage) peekFrom(first int, d *counters.Decision, now counters.Instant) int {
 	for i := first; i < len(p.charges); i++ {
-		if c := &p.charges[i]; !c.limit.DryRun {
-			if d := c.peek(now); refuses(&d) {
-				return i, d
-			}
+		if c := &p.charges[i]; !c.limit.DryRun && c.peek(d, now) {
+			return i
 		}
 	}
-	return -1, counters.Decision{}
+	return -1
 }
 
-func (c *charge) take(late bool, now counters.Instant) (d counters.Decision) {
+func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
 	if gauge := c.counter.gauge; gauge != nil {
-		if c.slot, d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
-			c.slot, d = gauge.AcquireUnsynced(c.key, now)
+		if c.slot, *d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
+			c.slot, *d = gauge.AcquireUnsynced(c.key, now)
 		}
-	} else if d = c.counter.rate.Take(c.key, now); d.Outcome == counters.Unsynced && late {
-		d = c.counter.rate.TakeUnsynced(c.key, now)
+	} else if *d = c.counter.rate.Take(c.key, now); d.Outcome == counters.Unsynced && late {
+		*d = c.counter.rate.TakeUnsynced(c.key, now)
 	}
-	return d
 }
 
 func (c *charge) giveBack(now counters.Instant) {
@@ -152,17 +149,18 @@ func (c *charge) giveBack(now counters.Instant) {
 
 // spend checks all charges and then takes them, narrowest first. Taking the first is its check.
 func (s *Screen) spend(p *Passage, now counters.Instant) Step {
+	var d counters.Decision
 	if p.next == p.settled {
-		if i, d := p.peekFrom(p.next+1, now); i >= 0 {
+		if i := p.peekFrom(p.next+1, &d, now); i >= 0 {
 			return s.refuseCharges(p, i, d, now)
 		}
 	}
 	for ; p.next < len(p.charges); p.next++ {
 		c := &p.charges[p.next]
-		switch d := c.take(p.RedisLate, now); {
+		switch c.take(&d, p.RedisLate, now); {
 		case d.Outcome == counters.Unsynced:
 			return NeedRedis
-		case d.Admitted():
+		case d.Outcome == counters.Pass || d.Outcome == counters.Delay:
 			s.noteAdmission(p, c, &d)
 		case c.limit.DryRun:
 			p.Spared = append(p.Spared, s.noteRefusal(p, c, d, now))
@@ -204,13 +202,8 @@ func (s *Screen) refuseCharges(p *Passage, culprit int, d counters.Decision, now
 			c.giveBack(now)
 			continue
 		}
-		if c.limit.DryRun {
+		if c.limit.DryRun || i != culprit && !c.peek(&decision, now) {
 			continue
-		}
-		if i != culprit {
-			if decision = c.peek(now); !refuses(&decision) {
-				continue
-			}
 		}
 		own := s.noteRefusal(p, c, decision, now)
 		if refusal.Reason == None {

@@ -51,7 +51,8 @@ func TestALostRaceIsRefunded(t *testing.T) {
 	r.checkHead(racer, r.now)
 	r.identify(racer, r.now)
 	// The racer has checked all and taken its first, when another request takes the last of the shared limit.
-	d := racer.charges[0].take(false, r.now)
+	var d counters.Decision
+	racer.charges[0].take(&d, false, r.now)
 	r.noteAdmission(racer, &racer.charges[0], &d)
 	racer.stage, racer.next = atLimits, 1
 	r.expect(".", "GET /shared")
@@ -102,6 +103,28 @@ func TestAnAmbiguousPathMeetsEveryRoute(t *testing.T) {
 	newRig(t, p).expect("denied denied size bad_signature . . x malformed",
 		"GET /open/..;/closed/", "GET /closed/../open/", "POST /small/%2e%2e/x\n\nabc", "POST //hook",
 		"GET /limited/../too/", "GET /open/..%5climited", "GET /limited/../x", `GET //a/%2f/%2e/%2541/b\c;d/..//../e./%00`)
+}
+
+func TestWorkBeforeTheLimitsIsRationed(t *testing.T) {
+	p := basePolicy()
+	p.JWT, p.Default.Rate = &policy.JWT{Secret: secret}, perMinute(2)
+	addRoute(p, "/health").Exempt = true
+	addRoute(p, "/fast/*").OwnRate = true
+	p.Routes[1].Rate = perMinute(100)
+	r := newRig(t, p)
+	tokens := []string{bearer(jwt.MapClaims{"sub": "a"}), bearer(jwt.MapClaims{"sub": "b"}), bearer(jwt.MapClaims{"sub": "c"})}
+	for i, want := range []bool{true, true, false, true} {
+		if step := r.drive(&r.passage, r.parse("GET /health\n"+tokens[i%3])); step != Pass || r.Verified(&r.passage) != want {
+			t.Fatalf("token %d: step %d, verified is not %v", i, step, want)
+		}
+	}
+	r.expect(". .", "GET /")
+	r.client = "198.51.100.1"
+	r.expect(". . . .", "GET /fast/group%2Fproject")
+	r.expect(". .", "GET /fast/a%2f%25;%3f"+strings.Repeat("x", 2000))
+	if c := r.parse("GET /fast/a%2f%25;%3f" + strings.Repeat("x", 2000)); r.drive(&r.passage, c) != Refuse || r.passage.Refusal.RetryAfter != 30*time.Second {
+		t.Fatalf("%+v", r.passage.Refusal)
+	}
 }
 
 func TestMissLimit(t *testing.T) {
