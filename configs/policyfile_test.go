@@ -222,6 +222,7 @@ func TestWrongFiles(t *testing.T) {
 		"rate: 1/s\nrate: 2/s":                               `:2: not YAML: mapping key "rate" already defined`,
 		"max_body: 1k\nMax-Body: 2k":                         ":2: Max-Body: already set on line 1",
 		"rate: 1/s\n---\nrate: 2/s":                          ":3: a second document",
+		"routes:\n  - path: /a\n   rate: 1/s":                "indented like its neighbours",
 		"rate: !env RATE":                                    ":1: YAML's tags",
 		"routes:\n\t- path: /a":                              "indent with spaces",
 		"routes:\n  - path: *.php":                           "in quotes",

@@ -110,6 +110,8 @@ func syntaxError(err error, content string) error {
 			hint = "; indent with spaces, not tabs"
 		case strings.ContainsAny(typed, "*@") || strings.Contains(typed, "]:"):
 			hint = "; put a value that starts with *, @ or [ in quotes"
+		case strings.Contains(problem.GetMessage(), "not allowed in this context"):
+			hint = "; check that the line is indented like its neighbours, and that a value with a colon and a space is in quotes"
 		}
 	}
 	return fmt.Errorf("%d: not YAML: %s%s", line, problem.GetMessage(), hint)
