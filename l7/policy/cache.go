@@ -25,6 +25,12 @@ const (
 	ChallengeAlways
 )
 
+// The difficulties of a challenge. The usual one is about a second's work for a browser.
+const (
+	UsualChallengeBits = 16
+	MaxChallengeBits   = 24
+)
+
 // ChallengeOn returns the challenge that is in force on a route; never ChallengeUnset.
 func (p *Policy) ChallengeOn(route *Route) Challenge {
 	if route.Challenge != ChallengeUnset {

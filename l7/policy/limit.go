@@ -2,7 +2,7 @@ package policy
 
 import "seawall/counters"
 
-// Limit is a rate, or a number of requests at once, for each value of a key.
+// Limit is a rate, a number of requests at once or a balance of credits, for each value of a key.
 type Limit struct {
 	Rate      counters.Rate
 	Algorithm counters.Algorithm
@@ -10,6 +10,10 @@ type Limit struct {
 	Burst int64
 	// Concurrent is set in place of Rate.
 	Concurrent int
+	// Credits is the cost of a request, in place of Rate. Initial is the balance of a new key, and RefundOn
+	// lists the statuses for which the cost is given back.
+	Credits, Initial int64
+	RefundOn         []int
 	// By names the keys that are joined into one; ip if empty.
 	By        []string
 	IfMissing IfMissing

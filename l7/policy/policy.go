@@ -30,6 +30,11 @@ type Policy struct {
 	SpoolDir       string
 	CacheSize      int64
 	Challenge      Challenge
+	// ChallengeBits is from 1 to MaxChallengeBits, each doubling the work; zero is UsualChallengeBits.
+	ChallengeBits int
+
+	// ReadyPath is answered by the proxy itself, for a balancer's check.
+	ReadyPath string
 
 	// StripHeaders are patterns for the request fields that are never forwarded.
 	StripHeaders []string

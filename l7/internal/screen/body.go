@@ -18,7 +18,7 @@ func (s *Screen) askForBody(p *Passage, now counters.Instant) Step {
 	if step := s.peekByAddress(p, now); step != Pass {
 		return step
 	}
-	p.bodyAsked = true
+	p.bodyAsked, p.RedisLate = true, false
 	return NeedBody
 }
 

@@ -131,6 +131,12 @@ func (l *limit) describe() string {
 	if l.Concurrent > 0 {
 		text = fmt.Sprintf("%s: %d at once by %s", l.name, l.Concurrent, by)
 	}
+	if l.Credits > 0 {
+		text = fmt.Sprintf("%s: %d credits by %s, from a balance that starts at %d", l.name, l.Credits, by, l.Initial)
+	}
+	if l.Sync == counters.Strict {
+		text += ", strict"
+	}
 	if l.Burst > 0 {
 		text += fmt.Sprintf(", burst %d", l.Burst)
 	}

@@ -144,7 +144,8 @@ func (s *Screen) AppendReplyFields(dst []byte, p *Passage, own bool) []byte {
 		dst = p.appendRateLimit(dst)
 	}
 	if p.visitorState == visitorNew {
-		dst = s.visitors.AppendField(dst, p.visitor, p.Secure)
+		secure := p.Secure || p.PeerTrusted && wire.EqualFold(p.Request.First(wire.ForwardedProto), "https")
+		dst = s.visitors.AppendField(dst, p.visitor, secure)
 	}
 	return dst
 }

@@ -19,7 +19,10 @@ const keptText = 4 << 10
 // upstream's, or 0. Call it once for each Begin.
 func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
 	for i := range p.charges {
-		p.charges[i].slot.Release()
+		c := &p.charges[i]
+		if c.slot.Release(); c.inquiry != nil {
+			p.closeInquiry(c, status)
+		}
 	}
 	p.releaseSignature()
 	switch p.Refusal.Reason {

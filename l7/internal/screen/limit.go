@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/counters/cluster"
 	"seawall/l7/policy"
 )
 
@@ -25,15 +26,16 @@ type limit struct {
 	item string
 }
 
-// counter is a rate or a gauge. With neither, it is off.
+// counter is a rate, a gauge or a balance. With none, it is off.
 type counter struct {
-	rate  *counters.Limit
-	gauge *counters.Concurrency
+	rate    *counters.Limit
+	gauge   *counters.Concurrency
+	credits *cluster.CreditSpec
 	// setting governs it, and terms describes it in RateLimit-Policy.
 	setting, terms string
 }
 
-func (c *counter) isOff() bool { return c.rate == nil && c.gauge == nil }
+func (c *counter) isOff() bool { return c.rate == nil && c.gauge == nil && c.credits == nil }
 
 func (s *Screen) rateCounter(spec counters.LimitSpec, setting string) *counter {
 	if spec.Rate.Off() {
@@ -83,9 +85,6 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 		Name: name, Algorithm: l.Algorithm, Rate: l.Rate, Burst: l.Burst, DryRun: l.DryRun || s.policy.DryRun,
 		Sync: l.Sync, OnRedisError: l.OnRedisError, WarnAt: l.WarnAt, IPv6Sites: !l.goesBy(fromSubnet) && !l.goesBy(fromNowhere),
 	}
-	if spec.Sync == counters.Strict {
-		spec.Sync = counters.Async // the screen has no step in which to ask Redis
-	}
 	setting := "limits." + name
 	if l.own = s.rateCounter(spec, setting+".rate"); l.Concurrent > 0 {
 		l.own = &counter{
@@ -94,6 +93,13 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 			}),
 			setting: setting + ".concurrent", terms: fmt.Sprintf(`;q=%d;qu="concurrent-requests"`, l.Concurrent),
 		}
+	}
+	if l.Credits > 0 {
+		credits := &cluster.CreditSpec{Name: name, Cost: l.Credits, Initial: l.Initial, OnRedisError: l.OnRedisError}
+		if spec.DryRun {
+			credits.Name += ":dry-run" // a trial spends nobody's real balance
+		}
+		l.own = &counter{credits: credits, setting: setting + ".credits", terms: fmt.Sprintf(`;q=%d;qu="credits"`, l.Initial)}
 	}
 	if l.anonymous = l.own; !l.AnonymousRate.Off() {
 		spec.Name, spec.Rate, spec.Burst = name+":anonymous", l.AnonymousRate, l.anonymousBurst()
@@ -121,11 +127,15 @@ func perSecond(r counters.Rate) float64 {
 func (l *limit) goesBy(from source) bool { return len(l.by) == 1 && l.by[0].source == from }
 
 // compareBreadth puts first the limits that the fewest others share, since what is taken from them is
-// what may have to be given back. Those that only report come last.
+// what may have to be given back. Those that ask Redis follow, and those that only report come last.
 func compareBreadth(a, b *limit) int {
 	rank := func(l *limit) int {
 		switch {
 		case l.DryRun:
+			return 4
+		case l.Credits > 0:
+			return 3
+		case l.Sync == counters.Strict:
 			return 2
 		case l.goesBy(fromNowhere), l.goesBy(fromHost), l.goesBy(fromPath):
 			return 1

@@ -25,6 +25,8 @@ const (
 	Refuse
 	// NeedRedis asks for another Check once the next sync has ended, or with Passage.RedisLate set.
 	NeedRedis
+	// Await asks for another Check once Arrival.Waker has been woken, which it always is.
+	Await
 	// Delay asks for another Check after Passage.Delay. If that is zero, other work is to get a turn.
 	Delay
 	// NeedBody asks for another Check with Passage.Body set, even on a route that streams.
@@ -49,9 +51,11 @@ type Passage struct {
 	Spared []Refusal
 
 	charges []charge
-	several []*Route
-	match   routing.Match
-	search  params.Search
+	// inquiries are spare ones.
+	inquiries []*inquiry
+	several   []*Route
+	match     routing.Match
+	search    params.Search
 	// text and value are room to compose in.
 	text, value []byte
 }
@@ -64,6 +68,7 @@ type Arrival struct {
 	Trusted *netedge.AddrSet
 	// Banned are the bans that an operator made.
 	Banned *netedge.AddrSet
+	Waker  counters.Waker
 	// Loop keeps the tallies of different threads apart.
 	Loop int
 	// Bans is false on a listener that neither applies them nor gathers evidence.
@@ -78,6 +83,8 @@ type progress struct {
 	Arrival
 	// RedisLate is set by the caller once it has waited counters.SyncWait.
 	RedisLate bool
+	// Forwarded is set by the caller once the upstream has been called.
+	Forwarded bool
 	// Body and BodySize are set by the caller after NeedBody.
 	Body     io.ReaderAt
 	BodySize int64

@@ -23,6 +23,7 @@ const (
 	BadSignature
 	MissingKey
 	Concurrency
+	Credits
 	RedisDown
 	Challenge
 	// Honeypot is never told to the client.
@@ -49,6 +50,7 @@ var reasons = [...]struct {
 	BadSignature:    {"bad_signature", fasthttp.StatusUnauthorized, "signature"},
 	MissingKey:      {"missing_key", fasthttp.StatusUnauthorized, "if_missing"},
 	Concurrency:     {"concurrency", fasthttp.StatusTooManyRequests, "concurrent"},
+	Credits:         {"credits", fasthttp.StatusTooManyRequests, ""},
 	RedisDown:       {"redis_down", fasthttp.StatusServiceUnavailable, "--on-redis-error"},
 	Challenge:       {"challenge", fasthttp.StatusForbidden, "--challenge"},
 	Honeypot:        {"honeypot", fasthttp.StatusOK, "honeypot"},

@@ -51,6 +51,7 @@ type Screen struct {
 type memory struct {
 	tallies tallies
 	advice  advice.Watcher
+	ledger  Ledger
 	// secret stands in for a policy's.
 	secret []byte
 }

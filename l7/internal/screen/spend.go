@@ -15,6 +15,7 @@ type charge struct {
 	counter *counter
 	key     counters.Key
 	slot    counters.Slot
+	inquiry *inquiry
 	// remaining and reset are for the RateLimit field.
 	remaining int64
 	reset     time.Duration
@@ -67,7 +68,7 @@ func (r *reader) listCharge(l *limit) Step {
 	default:
 		value, counter = r.p.key, l.anonymous
 	}
-	if !counter.isOff() {
+	if !counter.isOff() && (counter.credits == nil || r.ledger != nil) {
 		r.p.addCharge(l, counter, value)
 	}
 	return Pass
@@ -111,9 +112,12 @@ func (s *Screen) peekByAddress(p *Passage, now counters.Instant) Step {
 
 // peek leaves its decision in d. Decisions go by pointer here, because copying one costs nearly as much as making it.
 func (c *charge) peek(d *counters.Decision, now counters.Instant) (refused bool) {
-	if c.counter.gauge != nil {
+	switch {
+	case c.counter.credits != nil:
+		return false
+	case c.counter.gauge != nil:
 		*d = c.counter.gauge.Peek(c.key, now)
-	} else {
+	default:
 		*d = c.counter.rate.Peek(c.key, now)
 	}
 	return d.Outcome == counters.Refuse || d.Outcome == counters.Unavailable
@@ -130,7 +134,9 @@ func (p *Passage) peekFrom(first int, d *counters.Decision, now counters.Instant
 }
 
 func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
-	if gauge := c.counter.gauge; gauge != nil {
+	if c.inquiry != nil || c.counter.credits != nil {
+		d.Outcome = counters.NeedRedis
+	} else if gauge := c.counter.gauge; gauge != nil {
 		if c.slot, *d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
 			c.slot, *d = gauge.AcquireUnsynced(c.key, now)
 		}
@@ -140,7 +146,7 @@ func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
 }
 
 func (c *charge) giveBack(now counters.Instant) {
-	if c.state, c.warn = owed, false; c.counter.gauge == nil {
+	if c.state, c.warn = owed, false; c.counter.rate != nil {
 		c.counter.rate.Refund(c.key, now)
 	}
 	c.slot.Release()
@@ -150,14 +156,17 @@ func (c *charge) giveBack(now counters.Instant) {
 // spend checks all charges and then takes them, narrowest first. Taking the first is its check.
 func (s *Screen) spend(p *Passage, now counters.Instant) Step {
 	var d counters.Decision
-	if p.next == p.settled {
+	if p.next == p.settled && p.next+1 < len(p.charges) && p.charges[p.next].inquiry == nil {
 		if i := p.peekFrom(p.next+1, &d, now); i >= 0 {
 			return s.refuseCharges(p, i, d, now)
 		}
 	}
 	for ; p.next < len(p.charges); p.next++ {
 		c := &p.charges[p.next]
-		switch c.take(&d, p.RedisLate, now); {
+		if c.take(&d, p.RedisLate, now); d.Outcome == counters.NeedRedis && !s.inquire(p, c, &d, now) {
+			return Await
+		}
+		switch {
 		case d.Outcome == counters.Unsynced:
 			return NeedRedis
 		case d.Outcome == counters.Pass || d.Outcome == counters.Delay:
@@ -229,6 +238,8 @@ func (s *Screen) noteRefusal(p *Passage, c *charge, d counters.Decision, now cou
 		refusal.Reason, refusal.Setting = RedisDown, ""
 	} else if c.counter.gauge != nil {
 		refusal.Reason = Concurrency
+	} else if c.counter.credits != nil {
+		refusal.Reason = Credits
 	}
 	return refusal
 }

@@ -22,6 +22,9 @@ func (c *checker) limit(at place, name string, l policy.Limit) {
 	isWindow := l.Algorithm == counters.SlidingWindow || l.Algorithm == counters.FixedWindow
 	c.require(l.Concurrent >= 0, at.in("concurrent"), "it cannot be negative")
 	c.require(l.Concurrent == 0 || l.Rate.Off() && l.AnonymousRate.Off(), at.in("concurrent"), "a limit has a rate or concurrent, not both")
+	c.require(l.Credits >= 0 && l.Initial >= 0, at.in("credits"), "credits cannot be negative")
+	c.require(l.Credits == 0 || l.Rate.Off() && l.AnonymousRate.Off() && l.Concurrent == 0, at.in("credits"), "a limit with credits has no rate and no concurrent")
+	c.require(l.Credits > 0 || l.Initial == 0 && len(l.RefundOn) == 0, at.in("credits"), "initial and refund_on go with credits, the cost of a request")
 	c.require(l.Burst == 0 || !isWindow, at.in("burst"), "a window has no burst; set algorithm to token_bucket or leaky_bucket")
 	c.require(l.WarnAt >= 0 && l.WarnAt <= 100, at.in("warn_at"), "it must be from 1%% to 100%%")
 	c.require(l.AnonymousRate.Off() || l.IfMissing == policy.CountByAddress, at.in("anonymous_rate"), "it applies only with if_missing: ip")

@@ -63,7 +63,7 @@ func (c *checker) terms(at place, route *policy.Route, limits []string) {
 	if name := route.Cache.MissLimit; name != "" {
 		at := at.in("cache", "miss_limit")
 		c.oneOf(at, "limit", name, limits)
-		c.require(c.Limits[name].Concurrent == 0 && !c.readsBody(c.Limits[name].By), at, "%s must be a rate, by keys that are not in the body", name)
+		c.require(c.Limits[name].Concurrent == 0 && c.Limits[name].Credits == 0 && !c.readsBody(c.Limits[name].By), at, "%s must be a rate, by keys that are not in the body", name)
 	}
 	for _, mediaType := range names(route.MaxBodyByType) {
 		kind, subtype, _ := strings.Cut(mediaType, "/")
