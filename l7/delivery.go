@@ -77,7 +77,7 @@ func (x *exchange) sendToClient(start, data, end []byte) error {
 	}
 	x.worker.head = start
 	x.tested = x.tested || x.conn.PeerClosed() && len(start)+len(data) > 0
-	return sendOrQueue(&x.conn.Socket, &x.toClient, [3][]byte{start, data, end})
+	return x.outliveClient(sendOrQueue(&x.conn.Socket, &x.toClient, [3][]byte{start, data, end}))
 }
 
 // flush sends one piece of what is queued for the client.
@@ -92,7 +92,7 @@ func (x *exchange) flush() (moved bool, err error) {
 	n, err := x.conn.Send(piece)
 	x.toClient.Advance(n)
 	x.tested = x.tested || x.conn.PeerClosed()
-	return n > 0, err
+	return n > 0, x.outliveClient(err)
 }
 
 func (x *exchange) flushAll() error {
@@ -128,6 +128,9 @@ func (x *exchange) finishReply() netedge.Next {
 // wait is Conn.Wait, on the client as a reader too if bytes are queued for it. It ends if the client has left.
 func (x *exchange) wait(awaited netedge.Awaited, deadline counters.Instant) error {
 	c := x.conn
+	if until, ok := x.fetchesForOthers(); ok {
+		return c.Wait(0, min(deadline, until))
+	}
 	if c.Broken() {
 		return errLeft
 	}

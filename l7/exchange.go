@@ -32,6 +32,7 @@ type exchange struct {
 	request      wire.Request
 	passage      screen.Passage
 	ticket       fair.Ticket
+	cache        cacheUse
 	inlineReader bytes.Reader
 	// requestBody and replyBody track the framing of what is being read from each side.
 	requestBody, replyBody wire.Body
@@ -50,6 +51,9 @@ type progress struct {
 	// inlineBody is a body that came whole with its head, and stays in the connection's buffer.
 	inlineBody []byte
 	bodyAsked  bool
+	// composed is set if upstreamHead is ready before forward.
+	composed            bool
+	weighedForChallenge bool
 	seating
 	attempt
 	presence
@@ -65,21 +69,21 @@ func (x *exchange) serve() netedge.Next {
 	if err == nil {
 		err = x.screen((*screen.Screen).Check)
 	}
+	if err == nil {
+		err = x.challenge()
+	}
 	if err == nil && !x.passage.Route.StreamBody {
 		err = x.receiveBody()
 	}
 	if err == nil {
-		err = x.takeSeat()
-	}
-	if err == nil {
-		err = x.forward()
+		err = x.answer()
 	}
 	switch {
 	case err == nil && x.status == statusSwitchingProtocols:
 		return x.tunnel()
 	case errors.Is(err, errRefused):
 		return x.sendRefusal()
-	case err != nil:
+	case err != nil && !errors.Is(err, errAnswered):
 		return netedge.Abort
 	}
 	x.leaveGate()
@@ -128,6 +132,7 @@ func (x *exchange) refuse(reason screen.Reason) error {
 
 // end gives back all that the exchange holds. netedge resets an upstream socket that is still open.
 func (x *exchange) end() {
+	x.cache.end()
 	x.leaveGate()
 	x.account()
 	x.toUpstream.Reset()

@@ -45,7 +45,9 @@ func (x *exchange) forward() error {
 	if target == nil {
 		return x.refuse(screen.UpstreamError)
 	}
-	x.composeRequest(target.host)
+	if !x.composed {
+		x.composeRequest(target.host)
+	}
 	x.toClient.Use(&x.proxy.spool, x.snapshot.replySpool)
 	maxIdle := freshEnough
 	if x.request.Replayable() {
@@ -124,6 +126,7 @@ func (x *exchange) awaitEither(lastMoved counters.Instant, full error) (counters
 	}
 	if full != nil {
 		deadline = netedge.Never
+		x.cache.lookup.Abandon() // others must not wait on this client
 	}
 	if spool.Starved(full) {
 		x.conn.ReclaimSpool()

@@ -37,6 +37,7 @@ type Proxy struct {
 	// applying orders the changes of policy, and guards gates.
 	applying sync.Mutex
 	gates    map[string]*fair.Gate
+	cache    cacheState
 }
 
 // snapshot is a policy made ready to serve. A request keeps the one it began with.
@@ -50,6 +51,8 @@ type snapshot struct {
 	replySpool     int64
 	queueTimeout   time.Duration
 	stopChecks     context.CancelFunc
+	cache          cachePolicy
+	challenge      challengePolicy
 }
 
 // New returns a proxy for the edge's loops.
@@ -89,6 +92,8 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	for _, route := range next.screen.Routes {
 		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])
 	}
+	next.cache = p.cache.apply(rules, next.screen.Routes)
+	next.challenge = newChallengePolicy(rules, next.screen.Routes, old)
 	p.current.Store(next)
 	return nil
 }

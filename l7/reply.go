@@ -86,6 +86,9 @@ func appendStatusLine(head []byte, reply *wire.Response) []byte {
 func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	x.upstream.Praise()
 	x.leaveSeat(true)
+	if x.showHeadToCache(reply, rest) {
+		return nil
+	}
 	x.snapshot.screen.EditReply(&x.passage, reply)
 	if reply.Status == statusSwitchingProtocols {
 		return x.relayUpgrade(reply, rest)
@@ -120,7 +123,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	if !reply.Has(wire.Date) {
 		head = append(head, x.worker.dateLine(x.conn.Now())...)
 	}
-	head = x.snapshot.screen.AppendReplyFields(head, &x.passage, false)
+	head = x.snapshot.screen.AppendReplyFields(x.appendCacheStatus(head), &x.passage, false)
 	status := reply.Status
 	err := x.relayBody(x.endHead(head), rest)
 	if !errors.Is(err, errBadReply) {
@@ -151,6 +154,9 @@ func (x *exchange) relayBody(head, piece []byte) error {
 		return errBadReply
 	}
 	x.replyDone, x.reusable = x.replyBody.Done(), x.reusable && len(stray) == 0
+	if err = x.showBodyToCache(data); err != nil {
+		return err
+	}
 	isHead, end := len(head) > 0, x.worker.text[:0]
 	if x.chunked {
 		head, end = wire.AppendChunkStart(head, int64(len(data))), x.replyBody.AppendChunkEnd(end, int64(len(data)))

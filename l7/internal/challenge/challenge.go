@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// UsualBits makes about a second's work for a browser.
-	UsualBits = 16
 	// parts is the number of searches in a puzzle. Their sum varies by about a sixth, where a single
 	// search would now and then take five times as long as usual.
 	parts = 32

@@ -118,7 +118,7 @@ func TestThePassIsFoundAmongOtherCookies(t *testing.T) {
 	for cookies, want := range map[string]bool{
 		`a={"b":1}; ` + pass + " ;c=d": true, "seawall_pass=1.old; " + pass: true, pass + "A": false, pass[:len(pass)-1]: false, "": false,
 	} {
-		if New([]byte("secret"), UsualBits).Admits([]byte(cookies), home, start) != want {
+		if New([]byte("secret"), 16).Admits([]byte(cookies), home, start) != want {
 			t.Errorf("%q: want %v", cookies, want)
 		}
 	}
