@@ -2,14 +2,15 @@ package counters
 
 import "time"
 
-// step is what one more request would do to a cell.
+// step is what one more request would do to a cell. With a fifth field the compiler would keep it in memory.
 type step struct {
-	next  uint64        // the state after admitting it
-	used  int64         // of the capacity, this request included; over the capacity it is refused
-	wait  time.Duration // of a refusal
+	used  int64  // of the capacity, this request included; over the capacity it is refused
+	next  uint64 // the state after admitting it; of a refusal, the nanoseconds to wait
 	reset time.Duration
 	idle  Instant // when the cell will have forgotten it
 }
+
+func (s step) wait() time.Duration { return time.Duration(s.next) }
 
 // A greedy or leaky bucket's state is the time at which it is full again, in wrapping nanoseconds.
 
@@ -27,7 +28,7 @@ func (l *Limit) stepBucket(state uint64, now Instant) step {
 	}
 	after := ahead + l.interval
 	if after > l.fillTime {
-		return step{used: l.capacity + 1, wait: after - l.fillTime, reset: ahead, idle: now.Add(ahead)}
+		return step{used: l.capacity + 1, next: uint64(after - l.fillTime), reset: ahead, idle: now.Add(ahead)}
 	}
 	full := now.Add(after)
 	return step{next: bucketState(full), used: ceilDiv(int64(after), int64(l.interval)), reset: after, idle: full}
@@ -143,14 +144,15 @@ func (l *Limit) opensAt(w window) Instant {
 
 func (l *Limit) stepWindow(w window, tick int64, now Instant) step {
 	s := step{used: l.usedIn(w, tick) + 1}
+	s.reset = l.timeOf(w.start + l.period).Sub(now)
 	if s.used > l.capacity {
-		s.wait = l.opensAt(w).Sub(now)
+		s.next = uint64(l.opensAt(w).Sub(now))
+		s.reset = max(s.reset, s.wait())
 	} else {
 		w.count++
 		s.next = packWindow(w.start, w.count)
 	}
 	s.idle = l.idleAt(w)
-	s.reset = max(s.wait, l.timeOf(w.start+l.period).Sub(now))
 	if l.spec.Algorithm == IntervalBucket {
 		s.reset = s.idle.Sub(now)
 	}

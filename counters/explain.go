@@ -127,7 +127,9 @@ func (l *Limit) use(k Key, now Instant) LimitUse {
 	if r, ok := l.table.lookup(l.series, k, now); ok {
 		if state, ok := r.load(&r.state); ok {
 			s, _ := l.step(r, state, now)
-			use.Used, use.RetryAfter = s.used-1, s.wait
+			if use.Used = s.used - 1; s.used > l.capacity {
+				use.RetryAfter = s.wait()
+			}
 		}
 	}
 	return use

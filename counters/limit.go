@@ -96,46 +96,55 @@ const (
 )
 
 // Take spends one admission, if there is one.
-func (l *Limit) Take(k Key, now Instant) Decision {
+func (l *Limit) Take(k Key, now Instant) (d Decision) {
 	if l.site != nil && k.isIPv6() {
-		return l.decideInSite(k, now, take)
+		l.decideInSite(&d, k, now, take)
+	} else {
+		l.decide(&d, k, now, take)
 	}
-	return l.decide(k, now, take)
+	return d
 }
 
 // Peek answers as Take would, and spends nothing. It never answers NeedRedis.
 // A refusal counts towards the client's run of refusals, as the caller is expected to act on it.
-func (l *Limit) Peek(k Key, now Instant) Decision { return l.decideInSite(k, now, peek) }
+func (l *Limit) Peek(k Key, now Instant) (d Decision) {
+	l.decideInSite(&d, k, now, peek)
+	return d
+}
 
 // TakeUnsynced is Take for a caller that has waited SyncWait, or cannot wait. It follows OnRedisError.
-func (l *Limit) TakeUnsynced(k Key, now Instant) Decision {
+func (l *Limit) TakeUnsynced(k Key, now Instant) (d Decision) {
 	if l.linkOf(l.table) != nil && l.onError != FailLocal {
 		return l.failed(l.capacity)
 	}
-	return l.decideInSite(k, now, takeAnyway)
+	l.decideInSite(&d, k, now, takeAnyway)
+	return d
 }
 
 // decideInSite charges a /48 only for what its addresses were admitted, so one address cannot spend it.
-func (l *Limit) decideInSite(k Key, now Instant, want intent) Decision {
+func (l *Limit) decideInSite(d *Decision, k Key, now Instant, want intent) {
 	if l.site == nil || !k.isIPv6() {
-		return l.decide(k, now, want)
+		l.decide(d, k, now, want)
+		return
 	}
+	var whole Decision
 	site := k.masked(sitePrefix)
-	whole := l.site.decide(site, now, peek) // first, so that hopping between addresses fills no cells
+	l.site.decide(&whole, site, now, peek) // first, so that hopping between addresses fills no cells
 	if whole.Outcome != Refuse {
-		own := l.decide(k, now, want)
-		if want == peek || !own.Admitted() && own.Outcome != NeedRedis {
-			return own
+		l.decide(d, k, now, want)
+		if want == peek || !d.Admitted() && d.Outcome != NeedRedis {
+			return
 		}
-		if whole = l.site.decide(site, now, takeAnyway); whole.Outcome != Refuse {
-			return own
+		whole = Decision{}
+		if l.site.decide(&whole, site, now, takeAnyway); whole.Outcome != Refuse {
+			return
 		}
-		if own.Admitted() {
+		if d.Admitted() {
 			l.refund(k, now, true)
 		}
 	}
-	whole.Flood = false // the neighbours' traffic is no evidence against this address
-	return whole
+	*d = whole
+	d.Flood = false // the neighbours' traffic is no evidence against this address
 }
 
 func (l *Limit) freshState(now Instant) uint64 {
@@ -145,27 +154,31 @@ func (l *Limit) freshState(now Instant) uint64 {
 	return packWindow(l.tickOf(now), 0)
 }
 
-func (l *Limit) decide(k Key, now Instant, want intent) Decision {
+// decide fills in a zero Decision. Handing one up through each call would cost more than the deciding does.
+func (l *Limit) decide(d *Decision, k Key, now Instant, want intent) {
 	if l.capacity == 0 {
-		return Decision{}
+		return
 	}
 	link := l.linkOf(l.table)
 	if link != nil && l.onError != FailLocal && !link.healthy.Load() {
-		return l.failed(l.capacity)
+		*d = l.failed(l.capacity)
+		return
 	}
 	for {
 		r, own := l.table.lookup(l.series, k, now)
 		if !own {
 			if r, own = l.place(k, now, want); r.cell == nil {
-				return l.decideWithoutCell(now)
+				s, _ := l.step(r, l.freshState(now), now)
+				l.admit(d, s)
+				return
 			}
 		}
 		if !own {
 			link = nil // an overflow cell is not this key's to report
 		}
-		if d, ok := l.decideCell(r, link, now, want); ok {
+		if l.decideCell(d, r, link, now, want) {
 			d.Flood = d.Flood && own
-			return d
+			return
 		}
 	}
 }
@@ -181,11 +194,6 @@ func (l *Limit) place(k Key, now Instant, want intent) (r ref, own bool) {
 	return r, own
 }
 
-func (l *Limit) decideWithoutCell(now Instant) Decision {
-	s, _ := l.step(ref{}, l.freshState(now), now)
-	return l.admission(s)
-}
-
 func (l *Limit) step(r ref, state uint64, now Instant) (step, window) {
 	if l.kind == kindBucket {
 		return l.stepBucket(state, now), window{}
@@ -196,32 +204,30 @@ func (l *Limit) step(r ref, state uint64, now Instant) (step, window) {
 }
 
 // decideCell fails if the cell changed under it.
-func (l *Limit) decideCell(r ref, link *Link, now Instant, want intent) (Decision, bool) {
+func (l *Limit) decideCell(d *Decision, r ref, link *Link, now Instant, want intent) bool {
 	state, ok := r.load(&r.state)
 	if !ok {
-		return Decision{}, false
+		return false
 	}
-	var s step
-	var w window
-	if l.kind == kindBucket {
-		s = l.stepBucket(state, now)
-	} else {
-		s, w = l.step(r, state, now)
-	}
+	s, w := l.step(r, state, now)
 	if s.used > l.capacity {
-		return l.refusal(r, s, now), true
+		l.refuse(d, r, s, now)
+		return true
 	}
 	if link != nil && want <= take && l.mayWait && link.healthy.Load() {
 		if l.mode == Strict && want == take {
-			return Decision{Outcome: NeedRedis}, true
+			d.Outcome = NeedRedis
+			return true
 		}
 		if l.mode == Async && l.pastShare(link, tally(r.shared.Load()).unconfirmed(), l.capacity-s.used+1) {
 			link.hurry(r.cell)
-			return Decision{Outcome: Unsynced}, true
+			d.Outcome = Unsynced
+			return true
 		}
 	}
 	if want == peek {
-		return l.admission(s), true
+		l.admit(d, s)
+		return true
 	}
 	if r.keep(ordinary, heatOf(s.used), s.idle, now) {
 		l.runs.settle(r, now)
@@ -230,27 +236,26 @@ func (l *Limit) decideCell(r ref, link *Link, now Instant, want intent) (Decisio
 		l.savePrevious(r, state, w)
 	}
 	if !r.swap(&r.state, state, s.next) {
-		return Decision{}, false
+		return false
 	}
 	if link != nil && want != takeUntallied {
 		link.count(r, 1, l.urgentFrom)
 	}
-	d := l.admission(s)
+	l.admit(d, s)
 	d.First = d.Warn && l.runs.warn(r, now)
-	return d, true
+	return true
 }
 
-func (l *Limit) admission(s step) Decision {
-	d := Decision{Remaining: l.capacity - s.used, Reset: s.reset, Warn: s.used >= l.warnFrom}
-	if l.spec.Algorithm == LeakyBucket && s.reset > l.interval {
-		d.Outcome, d.Delay = Delay, s.reset-l.interval
+func (l *Limit) admit(d *Decision, s step) {
+	d.Remaining, d.Reset, d.Warn = l.capacity-s.used, s.reset, s.used >= l.warnFrom
+	if l.spec.Algorithm == LeakyBucket && d.Reset > l.interval {
+		d.Outcome, d.Delay = Delay, d.Reset-l.interval
 	}
-	return d
 }
 
-func (l *Limit) refusal(r ref, s step, now Instant) Decision {
-	first, flood := l.runs.refuse(r, s.idle, now)
-	return Decision{Outcome: Refuse, First: first, Flood: flood, RetryAfter: s.wait, Reset: s.reset}
+func (l *Limit) refuse(d *Decision, r ref, s step, now Instant) {
+	d.Outcome, d.RetryAfter, d.Reset = Refuse, s.wait(), s.reset
+	d.First, d.Flood = l.runs.refuse(r, s.idle, now)
 }
 
 // Refund gives back an admission that was just taken, for a request that another limit then refused.

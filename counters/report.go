@@ -48,7 +48,7 @@ type Report struct {
 
 // Total is Redis's answer to a Report.
 type Total struct {
-	Level          // of the cluster; a gauge's Count is that of the other nodes
+	Level          // of the cluster; a gauge's Count is the other nodes', and Previous this node's
 	Seen    uint32 // the cumulative admissions of this node that Level includes
 	Granted bool   // the admission that was asked for
 }
@@ -85,6 +85,8 @@ func (l *Link) reportOn(c *cell, urgent bool, now Instant) (Report, bool) {
 	case limit != nil && limit.mode != Local && !limit.isStale(c, now):
 		report, ok := limit.report(r, k, now)
 		return report, ok && (urgent || report.Own != report.Confirmed || l.resending.Load())
+	case gauge != nil && gauge.mode == Strict && !urgent:
+		l.hurry(c) // only in turn with the questions, or it could miss a slot that has just been granted
 	case gauge != nil && gauge.mode != Local:
 		return gauge.report(r, k, now)
 	case limit == nil && gauge == nil && wasShared(r, tag) && r.matters(tag, now):
@@ -192,7 +194,7 @@ func (l *Link) Retry(report *Report) { l.note(report.ref.cell) }
 func (l *Link) Settle(report *Report, total Total, now Instant) {
 	r := report.ref
 	if report.gauge != nil {
-		report.gauge.settle(r, report.View.Count, total.Count, now)
+		report.gauge.settle(r, total.Previous, total.Count, now)
 		return
 	}
 	report.limit.merge(r, total, now)
@@ -212,7 +214,7 @@ func (l *Link) Settle(report *Report, total Total, now Instant) {
 }
 
 func (c *Concurrency) settle(r ref, reported, elsewhere int64, now Instant) {
-	r.update(&r.shared, func(uint64) uint64 { return uint64(reported) })
+	r.update(&r.shared, func(uint64) uint64 { return uint64(reported) & payloadMask })
 	r.update(&r.extra, func(uint64) uint64 {
 		return (now.coarse()<<heldBits | uint64(min(max(elsewhere, 0), maxHeld))) & payloadMask
 	})

@@ -12,7 +12,6 @@ type Question struct {
 	gauge  *Concurrency
 	key    Key
 	amount int
-	rank   int64 // of the slot among this node's
 	answer *Answer
 	waker  Waker
 }
@@ -27,41 +26,12 @@ func (l *Limit) Ask(k Key, now Instant, a *Answer, w Waker) {
 	}
 }
 
-// Ask is as Limit.Ask. The slot is held while Redis is asked, so that other nodes see it.
+// Ask is as Limit.Ask.
 func (c *Concurrency) Ask(k Key, now Instant, a *Answer, w Waker) {
 	*a = Answer{}
-	for {
-		r, ok := c.table.obtain(c.series, k, 0, now)
-		if !ok {
-			a.Slot, a.Decision = c.decide(k, now, takeAnyway)
-			w.Wake()
-			return
-		}
-		state, ok := r.load(&r.state)
-		if !ok {
-			continue
-		}
-		if totalHeld(state) >= c.max {
-			a.Decision = c.refusal(r, now)
-			w.Wake()
-			return
-		}
-		r.keep(ordinary, 1, now.Add(gaugeLinger), now)
-		slot, ok := c.table.hold(r, state)
-		if !ok {
-			continue
-		}
-		slot.owner = c
-		a.Slot = slot
-		q := Question{gauge: c, key: k, rank: totalHeld(state) + 1, answer: a, waker: w}
-		link := c.linkOf(c.table)
-		if link != nil {
-			link.note(r.cell)
-		}
-		if link == nil || !link.submit(q) {
-			q.Fail(false, now)
-		}
-		return
+	q := Question{gauge: c, key: k, amount: 1, answer: a, waker: w}
+	if link := c.linkOf(c.table); link == nil || !link.submit(q) {
+		q.Fail(false, now)
 	}
 }
 
@@ -81,11 +51,14 @@ func (l *Link) submit(q Question) bool {
 // Report is what to send for the question. If there is none, the question must be failed.
 func (q *Question) Report(now Instant) (Report, bool) {
 	if q.gauge != nil {
-		r, ok := q.gauge.table.lookup(q.gauge.series, q.key, now)
+		r, ok := q.gauge.table.obtain(q.gauge.series, q.key, 0, now)
 		if !ok {
 			return Report{}, false
 		}
-		return q.gauge.report(r, q.key, now)
+		r.keep(ordinary, 1, now.Add(gaugeLinger), now)
+		report, ok := q.gauge.report(r, q.key, now)
+		report.Ask = q.amount
+		return report, ok
 	}
 	r, ok := q.limit.table.obtain(q.limit.series, q.key, q.limit.freshState(now), now)
 	if !ok {
@@ -102,17 +75,31 @@ func (q *Question) Answer(report *Report, total Total, now Instant) {
 	case q.answer == nil:
 		return
 	case q.limit != nil:
-		q.answer.Decision = q.limit.decisionFrom(report.ref, total, now)
-	case q.rank+total.Count <= q.gauge.max:
-		q.answer.Decision = Decision{Remaining: q.gauge.max - q.rank - total.Count}
+		q.limit.decideFrom(&q.answer.Decision, report.ref, total, now)
+	case total.Granted:
+		q.answer.Slot = q.gauge.holdGranted(report.ref)
+		q.answer.Decision.Remaining = max(0, q.gauge.max-total.Count-total.Previous)
 	default:
-		q.answer.Slot.Release()
-		*q.answer = Answer{Decision: q.gauge.refusal(report.ref, now)}
+		q.answer.Decision = q.gauge.refusal(report.ref, now)
 	}
 	q.waker.Wake()
 }
 
-func (l *Limit) decisionFrom(r ref, total Total, now Instant) Decision {
+// holdGranted returns the zero Slot if the cell was evicted while Redis was asked.
+func (c *Concurrency) holdGranted(r ref) Slot {
+	for {
+		state, ok := r.load(&r.state)
+		if !ok {
+			return Slot{}
+		}
+		if slot, ok := c.table.hold(r, state); ok {
+			slot.owner = c
+			return slot
+		}
+	}
+}
+
+func (l *Limit) decideFrom(d *Decision, r ref, total Total, now Instant) {
 	var s step
 	if l.kind == kindBucket {
 		if total.Granted {
@@ -127,13 +114,15 @@ func (l *Limit) decisionFrom(r ref, total Total, now Instant) Decision {
 		s = l.stepWindow(l.windowOf(total.Level, tick), tick, now)
 	}
 	if !total.Granted {
-		s.wait = max(s.wait, 1) // room may have opened since Redis decided
-		return l.refusal(r, s, now)
+		if s.used <= l.capacity {
+			s.next = 1 // room has opened since Redis decided
+		}
+		l.refuse(d, r, s, now)
+		return
 	}
 	s.used = min(s.used, l.capacity)
-	d := l.admission(s)
+	l.admit(d, s)
 	d.First = d.Warn && l.runs.warn(r, now)
-	return d
 }
 
 // Fail lets OnRedisError decide. sent says that Redis may have counted the request.
@@ -141,17 +130,14 @@ func (q *Question) Fail(sent bool, now Instant) {
 	switch {
 	case q.answer == nil:
 		return // a refund that is lost leaves the limit one too strict for a while
-	case q.gauge != nil && q.gauge.onError == FailClosed && q.gauge.linkOf(q.gauge.table) != nil:
-		q.answer.Slot.Release()
-		*q.answer = Answer{Decision: unavailable()}
 	case q.gauge != nil:
-		q.answer.Decision = Decision{Remaining: q.gauge.max - q.rank}
+		q.answer.Slot, q.answer.Decision = q.gauge.AcquireUnsynced(q.key, now)
 	case q.limit.linkOf(q.limit.table) != nil && q.limit.onError != FailLocal:
 		q.answer.Decision = q.limit.failed(q.limit.capacity)
 	case sent:
-		q.answer.Decision = q.limit.decide(q.key, now, takeUntallied)
+		q.limit.decide(&q.answer.Decision, q.key, now, takeUntallied)
 	default:
-		q.answer.Decision = q.limit.decide(q.key, now, takeAnyway)
+		q.limit.decide(&q.answer.Decision, q.key, now, takeAnyway)
 	}
 	q.waker.Wake()
 }

@@ -102,6 +102,7 @@ func TestStrictLimitIsExact(t *testing.T) {
 		spec.Sync = counters.Strict
 		want(t, "admitted", inParallel(200, func(i int) int { return all[i%3].admitted(spec, client7(), 1) }), 10)
 		for _, n := range all {
+			want(t, "admitted afterwards", n.admitted(spec, client7(), 1), 0)
 			d := n.limit(spec).Take(client7(), n.now())
 			want(t, "a flood is refused locally", d.Outcome == counters.Refuse && d.RetryAfter > time.Hour, true)
 		}
@@ -130,7 +131,7 @@ func TestConcurrencyIsSummedOverNodes(t *testing.T) {
 			slots[i] = slot
 			return int(oneIf(ok))
 		})
-		if most := map[counters.SyncMode]int{counters.Async: 40, counters.Strict: 30}[mode]; held < 20 || held > most {
+		if held < 30 || held > 45 || mode == counters.Strict && held != 30 {
 			t.Errorf("mode %d: %d slots of 30 are held", mode, held)
 		}
 		for _, slot := range slots {

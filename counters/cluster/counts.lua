@@ -33,13 +33,14 @@ local function write(key, value, life)
   redis.call('SET', key, value, 'PX', string.format('%d', max(1, ceil(life / 1000))))
 end
 
--- A gauge is a list of (node, count, time of that count). Returns the sum over the other nodes.
-local function gauge(key, count, time)
+-- A gauge is a list of (node, count, time of that count).
+-- Returns the sum over the other nodes, this node's count, and whether it granted what was asked.
+local function gauge(key, count, time, ask, capacity)
   local value, kept, others, busy = read(key), {}, 0, false
   for at = 1, #value - GAUGE_ENTRY + 1, GAUGE_ENTRY do
     local id, held, since = unpack('<c8dd', value, at)
     if id == node then
-      if since > time and since < time + CLOCK_STEP then
+      if since >= time and since < time + CLOCK_STEP then
         count, time = held, since
       end
     elseif now - since < GAUGE_LIFE then
@@ -50,8 +51,10 @@ local function gauge(key, count, time)
       end
     end
   end
+  local granted = (ask > 0 and count + others < capacity) and 1 or 0
+  count = count + granted
   write(key, pack('<c8dd', node, count, time) .. table.concat(kept), (busy or count > 0) and GAUGE_LIFE or linger)
-  return others
+  return others, count, granted
 end
 
 -- Returns the time at which the bucket is full, and whether it granted what was asked.
@@ -97,7 +100,8 @@ for i, key in ipairs(KEYS) do
   shape, ask, strict, writer, period, tick, leeway, capacity, refill, own, confirmed, vtime, vcount, vprevious, at =
     unpack('<BbBc10dddddddddd', ARGV[3], at)
   if shape == GAUGE then
-    replies[i] = pack('<ddddd', now, gauge(key, vcount, vtime), 0, 0, 0)
+    local others, count, granted = gauge(key, vcount, vtime, ask, capacity)
+    replies[i] = pack('<ddddd', now, others, count, 0, granted)
   else
     -- A count is (time written, time, count, previous count), and a list of (writer, its admissions included).
     local value = read(key)

@@ -111,8 +111,8 @@ func (s *Sync) Close() error { return s.close() }
 func (s *Sync) shutDown() error {
 	close(s.stop)
 	s.running.Wait()
-	s.urgentRound(s.link.Questions(nil))
 	s.round()
+	s.urgentRound(s.link.Questions(nil))
 	if c := s.usable(); c != nil {
 		s.check(c, s.bans.push(c))
 	}
