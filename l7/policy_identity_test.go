@@ -70,8 +70,8 @@ func TestPolicyVisitorCookie(t *testing.T) {
 	s := newPolicySite(t, everywhere(windowOf(2, "visitor")), func(s *setup) {
 		s.Secret, s.Keys["visitor"] = []byte("kept on disk"), policy.Key{ValuesPerIP: 3}
 	})
-	cookies := s.gets("200", "GET /").Cookies()
-	if len(cookies) != 1 || !cookies[0].HttpOnly {
+	cookies := s.gets("200", "GET /\nX-Forwarded-Proto: https").Cookies()
+	if len(cookies) != 1 || !cookies[0].HttpOnly || !cookies[0].Secure {
 		t.Fatalf("cookies %v", cookies)
 	}
 	returning := "GET /\nCookie: " + cookies[0].Name + "=" + cookies[0].Value

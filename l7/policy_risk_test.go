@@ -2,6 +2,7 @@ package l7_test
 
 import (
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ func TestPolicyJointRuleHoldsAClientOnItsRoute(t *testing.T) {
 	sized := func(size int) string { return "POST /query\n\n" + strings.Repeat("x", size) }
 	served := func(request string, perSecond, seconds int) (n int) {
 		for range perSecond * seconds {
-			if s.do(request).StatusCode == 200 {
+			if s.do(request).StatusCode == http.StatusOK {
 				n++
 			}
 			s.advance(time.Second / time.Duration(perSecond))
@@ -51,7 +52,7 @@ func guardLogin(s *setup) {
 // guess fails to sign in until it is refused, and reports whether that happened.
 func (s *policySite) guess(fields string) (banned bool) {
 	for i := 0; i < 40 && !banned; i++ {
-		banned = s.do("POST /login?wrong"+fields).StatusCode == 403
+		banned = s.do("POST /login?wrong"+fields).StatusCode == http.StatusForbidden
 	}
 	return banned
 }
@@ -118,7 +119,7 @@ func TestPolicyOnlyAFloodOfRefusalsBans(t *testing.T) {
 	s := newPolicySite(t, func(s *setup) { s.Default.Rate = perSecond(10_000) }, everywhere(windowOf(10)))
 	s.gets(strings.Repeat("200 ", 10)+strings.Repeat("429 ", 79)+"429", "GET /")
 	s.logged("client is ", 0)
-	for i := 0; s.do("GET /").StatusCode != 403; i++ {
+	for i := 0; s.do("GET /").StatusCode != http.StatusForbidden; i++ {
 		if i == 1000 {
 			t.Fatal("never banned")
 		}

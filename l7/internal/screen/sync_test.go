@@ -12,7 +12,7 @@ import (
 	"seawall/l7/policy"
 )
 
-// joinSilentRedis joins a real Redis and then freezes it, so that no count is ever confirmed.
+// joinSilentRedis joins another node on a real Redis and then freezes that, so that no count is ever confirmed.
 func (r *rig) joinSilentRedis() {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -25,17 +25,25 @@ func (r *rig) joinSilentRedis() {
 	if err := server.Start(); err != nil {
 		r.t.Fatalf("this test needs redis-server: %v", err)
 	}
-	sync, err := cluster.Start(r.table, cluster.Options{URL: "redis://" + free.Addr().String(), Timeout: time.Minute, Log: r.log})
+	var syncs []*cluster.Sync
+	tables := []*counters.Table{r.table, newRig(r.t, basePolicy()).table}
 	r.t.Cleanup(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
-		if sync != nil {
+		for _, sync := range syncs {
 			sync.Close()
 		}
 	})
-	for deadline := time.Now().Add(20 * time.Second); err != nil || !sync.Status().Healthy; time.Sleep(5 * time.Millisecond) {
-		if err != nil || time.Now().After(deadline) {
-			r.t.Fatalf("never joined Redis: %v", err)
+	for _, table := range tables {
+		sync, err := cluster.Start(table, cluster.Options{URL: "redis://" + free.Addr().String(), Timeout: time.Minute, Log: r.log})
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		syncs = append(syncs, sync)
+	}
+	for deadline := time.Now().Add(20 * time.Second); syncs[0].Status().Nodes < 2; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("the nodes never met: %+v", syncs[0].Status())
 		}
 	}
 	if err := server.Process.Signal(syscall.SIGSTOP); err != nil {
@@ -61,8 +69,10 @@ func TestWaitingForRedisSpendsNothingTwice(t *testing.T) {
 		for ; r.drive(passage, r.parse("GET /both")) == Pass; passed++ {
 			r.Finish(passage, 200, r.now)
 		}
-		if r.Check(passage, r.now) != NeedRedis || r.Check(passage, r.now) != NeedRedis {
-			t.Fatalf("after %d requests none waits: %+v", passed, passage.Refusal)
+		for range 3 {
+			if r.Check(passage, r.now) != NeedRedis {
+				t.Fatalf("after %d requests none waits: %+v", passed, passage.Refusal)
+			}
 		}
 		passage.RedisLate = true
 		if step := r.Check(passage, r.now); wantPassed && step == Pass {

@@ -6,10 +6,11 @@ package visitor
 import (
 	"bytes"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"encoding/binary"
+	"math/rand/v2"
 )
 
 // CookieName is the cookie's name.
@@ -23,9 +24,10 @@ const (
 // Name tells one visitor from another.
 type Name [nameSize]byte
 
-// NewName returns a random name.
+// NewName returns a random name. It need only be unique, as it is worth nothing without its signature.
 func NewName() (name Name) {
-	rand.Read(name[:])
+	binary.LittleEndian.PutUint64(name[:8], rand.Uint64())
+	binary.LittleEndian.PutUint64(name[8:], rand.Uint64())
 	return name
 }
 
