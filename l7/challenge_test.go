@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -99,14 +100,14 @@ func TestWhoIsSparedTheChallenge(t *testing.T) {
 func TestAutoChallengesATightenedClient(t *testing.T) {
 	s := newPolicySite(t, challengeAuto, func(s *setup) { s.Default.RiskSize, s.Default.RiskRate = 10, perMinute(4) })
 	s.gets("200", "GET /"+navigation)
-	for tries := 0; s.do("POST /\n\n"+strings.Repeat("x", 20)).StatusCode != 429; tries++ {
+	for tries := 0; s.do("POST /\n\n"+strings.Repeat("x", 20)).StatusCode != http.StatusTooManyRequests; tries++ {
 		if tries == 20 {
 			t.Fatal("the client is never tightened")
 		}
 	}
 	// The joint rule's own refusals come first, until the client's rate has fallen.
 	page := s.do("GET /" + navigation)
-	for tries := 0; page.StatusCode == 429 && tries < 100; tries++ {
+	for tries := 0; page.StatusCode == http.StatusTooManyRequests && tries < 100; tries++ {
 		s.advance(40 * time.Second)
 		page = s.do("GET /" + navigation)
 	}

@@ -32,9 +32,9 @@ func (c *conditions) field(name []byte) *[]byte {
 	return nil
 }
 
-// read reports false for a condition that only the upstream may judge (RFC 9111 §4.3.2). Of repeated
+// readCondition reports false for a condition that only the upstream may judge (RFC 9111 §4.3.2). Of repeated
 // lines the last counts, which at worst sends a whole reply where less would have done.
-func (c *conditions) read(name, value []byte) bool {
+func (c *conditions) readCondition(name, value []byte) bool {
 	if field := c.field(name); field != nil {
 		*field = value
 		return true

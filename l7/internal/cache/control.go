@@ -22,7 +22,7 @@ type span struct {
 
 // set keeps the shortest of several values.
 func (s *span) set(argument []byte) {
-	if d, _ := parseSeconds(argument); !s.given || d < s.Duration {
+	if d := parseSeconds(argument); !s.given || d < s.Duration {
 		*s = span{d, true}
 	}
 }
@@ -93,9 +93,10 @@ func quotedSize(text []byte) int {
 	return 0
 }
 
-func parseSeconds(digits []byte) (time.Duration, bool) {
-	n, ok := parseNumber(digits, maxSeconds)
-	return time.Duration(n) * time.Second, ok
+// parseSeconds returns zero for anything but a number.
+func parseSeconds(digits []byte) time.Duration {
+	n, _ := parseNumber(digits, maxSeconds)
+	return time.Duration(n) * time.Second
 }
 
 // parseNumber reads digits only, and stops counting at limit.
@@ -142,8 +143,7 @@ func readTerms(reply *wire.Response) (t terms) {
 			t.expires, t.hasExpires = value, true
 		case wire.EqualFold(name, "age") && !hasAge:
 			first, _ := wire.NextItem(value)
-			t.age, _ = parseSeconds(first)
-			hasAge = true
+			t.age, hasAge = parseSeconds(first), true
 		}
 	}
 	t.date = reply.First(wire.Date)

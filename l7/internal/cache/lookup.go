@@ -108,7 +108,7 @@ func (l *Lookup) readOther(name []byte, i int) bool {
 			l.noStore = l.noStore || asked.noStore
 		}
 	case 'i', 'r':
-		return l.conditions.read(name, value)
+		return l.readCondition(name, value)
 	case 'x':
 		if overrides(name) {
 			l.key = append(l.key, l.request.Line(i)...)
