@@ -3,7 +3,6 @@ package l7
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 
 	"github.com/valyala/fasthttp"
 
@@ -12,9 +11,6 @@ import (
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
-
-// errAnswered ends a request whose reply is on its way already.
-var errAnswered = errors.New("answered")
 
 // challengePolicy is a snapshot's part. If no route challenges, it has no gate.
 type challengePolicy struct {
@@ -148,17 +144,4 @@ func (x *exchange) takeSolution(solution []byte) error {
 		return x.refuse(screen.Challenge)
 	}
 	return x.sendOwn(head, nil)
-}
-
-func (x *exchange) beginOwnHead(status int) []byte {
-	head := append(appendStatus(append(x.worker.head[:0], versionPrefix...), status), "\r\nCache-Control: no-store\r\n"...)
-	return append(head, x.worker.dateLine(x.conn.Now())...)
-}
-
-func (x *exchange) sendOwn(head, body []byte) error {
-	x.keepAlive = x.mayKeepAlive()
-	if err := x.sendHead(x.endHead(head), body, nil); err != nil {
-		return err
-	}
-	return errAnswered
 }

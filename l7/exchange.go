@@ -9,6 +9,7 @@ import (
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -64,8 +65,11 @@ type progress struct {
 }
 
 // serve is the way of a request.
-func (x *exchange) serve() netedge.Next {
+func (x *exchange) serve(options *policy.Listener) netedge.Next {
 	err := x.parse()
+	if err == nil {
+		err = x.answerLocally(options)
+	}
 	if err == nil {
 		err = x.screen((*screen.Screen).Check)
 	}

@@ -60,7 +60,7 @@ func (x *exchange) forward() error {
 			return x.failConnect(err)
 		}
 		x.attempt = attempt{upstream: socket, unsent: [2][]byte{x.upstreamHead, x.inlineBody}, patience: timeout}
-		x.replyHead = x.replyHead[:0]
+		x.replyHead, x.passage.Forwarded = x.replyHead[:0], true
 		if err = x.askForBody(); err == nil {
 			err = x.pump()
 		}

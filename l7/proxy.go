@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/counters/cluster"
 	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/fair"
+	"seawall/l7/internal/h2"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -25,6 +27,14 @@ type Options struct {
 	Edge  *netedge.Edge
 	Table *counters.Table
 	Log   *slog.Logger
+	// Credits is needed only by a policy that has limits in credits.
+	Credits Ledger
+}
+
+// Ledger keeps the balances of credits, as a [cluster.Credits] does.
+type Ledger interface {
+	Debit(cluster.CreditSpec, counters.Key, counters.Instant, *cluster.Receipt, counters.Waker)
+	Refund(*cluster.Receipt)
 }
 
 // Proxy is the [netedge.Protocol] of HTTP listeners. It needs a policy before it serves.
@@ -33,6 +43,7 @@ type Proxy struct {
 	spool   spool.Store
 	workers []worker
 	current atomic.Pointer[snapshot]
+	unready atomic.Bool
 
 	// applying orders the changes of policy, and guards gates.
 	applying sync.Mutex
@@ -50,6 +61,7 @@ type snapshot struct {
 	maxHead        int
 	replySpool     int64
 	queueTimeout   time.Duration
+	readyPath      string
 	stopChecks     context.CancelFunc
 	cache          cachePolicy
 	challenge      challengePolicy
@@ -67,7 +79,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	old := p.current.Load()
 	next := &snapshot{
 		clientHeader: clientaddr.NewHeader(rules.ClientIPHeader), maxHead: maxHeadSize,
-		replySpool: replySpoolSize(rules.SpoolSize), queueTimeout: rules.QueueTimeout,
+		replySpool: replySpoolSize(rules.SpoolSize), queueTimeout: rules.QueueTimeout, readyPath: rules.ReadyPath,
 	}
 	if rules.MaxHeader > 0 {
 		next.maxHead = int(min(rules.MaxHeader, maxHeadSize))
@@ -85,6 +97,9 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 		return err
 	}
 
+	if old == nil && p.options.Credits != nil {
+		next.screen.UseLedger(p.options.Credits)
+	}
 	old.close()
 	var checking context.Context
 	checking, next.stopChecks = context.WithCancel(context.Background())
@@ -120,11 +135,16 @@ func (p *Proxy) Scan(data []byte, seen int) netedge.HeadState {
 	return netedge.HeadPartial
 }
 
-// Serve answers one request.
-func (p *Proxy) Serve(c *netedge.Conn) netedge.Next {
+// Serve answers one request, or runs an HTTP/2 connection whose streams come back here.
+func (p *Proxy) Serve(c *netedge.Conn) netedge.Next { return p.serve(c, nil) }
+
+func (p *Proxy) serve(c *netedge.Conn, options *policy.Listener) netedge.Next {
+	if c.Multiplexed() {
+		return h2.Serve(c, p.current.Load().maxHead)
+	}
 	x := p.workers[c.Loop()].begin(p, c)
 	defer x.end()
-	return x.serve()
+	return x.serve(options)
 }
 
 // SlowHead returns the 408 for a head that did not come in time.

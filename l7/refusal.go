@@ -42,9 +42,9 @@ func (x *exchange) sendRefusal() netedge.Next {
 }
 
 // breakOff ends a reply that cannot be completed. The missing bytes or last chunk tell the client;
-// where the end of the connection is the end of the body, only a reset does.
+// where the end of the connection or stream is the end of the body, only a reset does.
 func (x *exchange) breakOff() netedge.Next {
-	if x.passage.Refusal.Reason == screen.SlowBody || !x.request.HTTP11 || x.flushAll() != nil {
+	if x.passage.Refusal.Reason == screen.SlowBody || !x.request.HTTP11 || x.flushAll() != nil || x.conn.Channel() != nil {
 		return netedge.Abort
 	}
 	return netedge.Linger

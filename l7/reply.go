@@ -7,6 +7,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"seawall/l7/internal/h2"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
@@ -98,7 +99,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 		size = 0
 	}
 	x.replyBody.Reset(size)
-	x.reusable, x.chunked = reply.Persistent, size < 0 && x.request.HTTP11
+	x.reusable, x.chunked = reply.Persistent, size < 0 && x.request.HTTP11 && x.conn.Channel() == nil
 	x.keepAlive = x.mayKeepAlive() && (size >= 0 || x.chunked)
 	if wire.EqualFold(wire.MediaType(reply.First(wire.ContentType)), eventStream) {
 		x.patience = x.conn.Rules().StreamIdleTimeout
@@ -161,6 +162,9 @@ func (x *exchange) relayBody(head, piece []byte) error {
 	if x.chunked {
 		head, end = wire.AppendChunkStart(head, int64(len(data))), x.replyBody.AppendChunkEnd(end, int64(len(data)))
 		x.worker.text = end
+	}
+	if stream, ok := x.conn.Channel().(*h2.Stream); ok && x.replyDone && x.replyBody.Trailers().Len() > 0 {
+		stream.SetTrailers(x.replyBody.AppendTrailers(nil))
 	}
 	if isHead {
 		return x.sendHead(head, data, end)

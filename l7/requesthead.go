@@ -66,7 +66,11 @@ func (x *exchange) appendForwarding(head []byte, dropped wire.Kind) []byte {
 	} else {
 		head = appendAddrField(head, "X-Real-IP: ", x.passage.Client)
 	}
-	if !r.Has(wire.ForwardedProto &^ dropped) {
+	switch {
+	case r.Has(wire.ForwardedProto &^ dropped):
+	case x.conn.Secure():
+		head = append(head, "X-Forwarded-Proto: https\r\n"...)
+	default:
 		head = append(head, "X-Forwarded-Proto: http\r\n"...)
 	}
 	if !r.Has(wire.ForwardedHost&^dropped) && len(r.Host) > 0 {

@@ -15,7 +15,7 @@ func (x *exchange) beginPassage(client netip.Addr) {
 	x.passage.Begin(&x.request, client)
 	x.passage.Arrival = screen.Arrival{
 		Peer: c.Peer(), PeerTrusted: c.Trusted(), Trusted: rules.Trusted, Banned: rules.Banned,
-		Loop: c.Loop(), Bans: rules.Bans != netedge.BansOff,
+		Waker: c, Loop: c.Loop(), Secure: c.Secure(), Bans: rules.Bans != netedge.BansOff,
 	}
 	x.begun = true
 }
@@ -31,10 +31,12 @@ func (x *exchange) screen(check func(*screen.Screen, *screen.Passage, counters.I
 		case screen.NeedRedis:
 			redisLateAt = min(redisLateAt, x.conn.Now().Add(counters.SyncWait))
 			err = x.awaitSync(redisLateAt)
+		case screen.Await:
+			err = x.conn.Wait(0, netedge.Never)
 		case screen.Delay:
-			err = x.pause(x.passage.Delay)
+			redisLateAt, err = netedge.Never, x.pause(x.passage.Delay)
 		case screen.NeedBody:
-			err = x.showBody()
+			redisLateAt, err = netedge.Never, x.showBody()
 		default:
 			err = errRefused
 		}

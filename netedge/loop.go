@@ -36,6 +36,7 @@ type loop struct {
 	generation uint32
 	timers     timerHeap
 	scratch    []byte
+	probe      [1]byte
 	// joined and sealed hold plain and cipher text for the length of one Send.
 	joined, sealed []byte
 	// ready holds the connections to attend to next round, without an event.

@@ -199,5 +199,10 @@ func (b *Body) AppendChunkEnd(dst []byte, size int64) []byte {
 	if !b.Done() {
 		return dst
 	}
-	return append(b.trailers.AppendExcept(append(dst, "0\r\n"...), trailerForbidden), "\r\n"...)
+	return append(b.AppendTrailers(append(dst, "0\r\n"...)), "\r\n"...)
+}
+
+// AppendTrailers writes the trailer lines that may be passed on.
+func (b *Body) AppendTrailers(dst []byte) []byte {
+	return b.trailers.AppendExcept(dst, trailerForbidden)
 }
