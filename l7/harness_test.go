@@ -133,8 +133,6 @@ func (s *site) untilEmpty() {
 	s.until("all connections end", func(c netedge.Census) bool { return c.Heads+c.Serving+c.Idle+c.Closing == 0 })
 }
 
-func (s *site) url() string { return "http://" + s.listener.Addr().String() }
-
 func (s *site) dial() *peer { return s.dialFrom("127.0.0.1") }
 
 func (s *site) dialFrom(source string) *peer {

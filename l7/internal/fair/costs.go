@@ -18,20 +18,18 @@ func KindOf(route int, method, target []byte) uint64 {
 	kind := mix(uint64(route), uint64(len(method))<<8|uint64(method[0]))
 	segment, segments, isName := uint64(0), 0, true
 	for _, c := range target[:min(len(target), maxLength)] {
-		switch {
-		case c == '?':
+		if c == '?' {
 			kind++
-		case c == '/':
-			if segments++; isName && segments <= 3 {
-				kind = (kind ^ segment) * prime
-			}
-			segment, isName = 0, true
-			continue
-		default:
+			break
+		}
+		if c != '/' {
 			segment, isName = (segment^uint64(c|0x20))*prime, isName && c-'0' > 9
 			continue
 		}
-		break
+		if segments++; isName && segments <= 3 {
+			kind = (kind ^ segment) * prime
+		}
+		segment, isName = 0, true
 	}
 	if isName && segments < 3 {
 		kind ^= segment
