@@ -26,13 +26,16 @@ func TestOptionsPickByName(t *testing.T) {
 
 func TestWrongOptionsNameARightForm(t *testing.T) {
 	for args, want := range map[string]string{
-		"-only sped":         "speed,memory",
-		"-drills 0":          "1,2,3",
-		"-rounds 0":          "1 to 1000",
-		"-duration 1500ms":   "whole seconds",
-		"-drill-duration 9h": "1s to 30m",
-		"-scale NaN":         "0.01 to 1",
-		"speed":              "only flags",
+		"-only sped":            "speed,memory",
+		"-drills 0":             "1,2,3",
+		"-rounds 0":             "1 to 1000",
+		"-duration 1500ms":      "whole seconds",
+		"-drill-duration 9h":    "1s to 30m",
+		"-seats 9":              "8,auto",
+		"-faults flood":         "kill,freeze",
+		"-overload-duration 0s": "1s to 30m",
+		"-scale NaN":            "0.01 to 1",
+		"speed":                 "only flags",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", args, err, want)
@@ -74,6 +77,7 @@ func TestCells(t *testing.T) {
 		{share(drill.Tally{Visits: 10000, Served: 9899}), "98.9%"},
 		{spans(map[int]int{0: 1, 2: 1, 7: 3}, map[int]int{1: 5}), "0-2, 7"},
 		{spans(), "-"},
+		{replies(drill.Load{Replies: map[int]int{503: 2}, Unanswered: 1}), "503: 2; none: 1"},
 		{counts(map[int]int{429: 600}, map[int]int{429: 600, 200: 5}), "200: 5; 429: 1,200"},
 	} {
 		if c[0] != c[1] {

@@ -3,6 +3,6 @@
 //
 // It starts every server that it loads, on loopback ports that it has reserved,
 // and takes no address. The proxy has one core; the load and the origin share
-// another. A run with a socket error or an unexpected status yields an error,
-// never a figure.
+// another. A round of speed with a socket error or an unexpected status yields an
+// error, never a figure; where failures are what is measured, each is counted.
 package main

@@ -17,39 +17,115 @@ import (
 	"seawall/bench/internal/stats"
 )
 
-// drillLimits are the drills' three limits, and Seawall's defaults for the rest.
-func drillLimits(slots int) proxy.Settings {
-	s := openLimits(slots)
-	s.Rate, s.Burst, s.MaxBody, s.Buffer = drill.Rate, 2*drill.Rate, drill.MaxBody, drill.MaxBody
-	s.ConnRate, s.ConnsPerIP = 200, 256
+// drillLimits are the attack's three limits, and Seawall's defaults for the rest.
+func (l *lab) drillLimits(a drill.Attack) proxy.Settings {
+	// However small the scale, the visitors alone must fit.
+	s := openLimits(max(l.scaled(cmp.Or(a.Slots, drill.Slots)), 160))
+	s.Rate, s.MaxBody, s.Buffer = cmp.Or(a.Rate, drill.Rate), drill.MaxBody, drill.MaxBody
+	s.Burst, s.ConnRate, s.ConnsPerIP = 2*s.Rate, 200, 256
 	return s
 }
 
-func (l *lab) drills(ctx context.Context) error {
-	type entrant struct {
-		name  string
-		front drill.Front
+// entrant is a proxy under its settings for one drill.
+type entrant struct {
+	name  string
+	front drill.Front
+	plan  drill.Plan
+}
+
+func (l *lab) entrants(a drill.Attack) []entrant {
+	plan := drill.NewPlan(a.Scaled(l.scale), l.drillDuration)
+	if a.Overload {
+		plan.Duration = l.overloadDuration
 	}
-	// However small the scale, the visitors alone must fit.
-	limits := drillLimits(max(l.scaled(drill.Slots), 160))
+	if a.Patient {
+		plan.WarmUp = l.patientWarmUp
+	}
 	var entrants []entrant
 	for _, c := range l.contenders {
-		entrants = append(entrants, entrant{c.Name, func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
-			return l.proxyCommand(c, listen, origin, limits)
-		}})
+		s := l.drillLimits(a)
+		switch {
+		case !a.Overload:
+			entrants = append(entrants, entrant{c.Name, l.front(c, s), plan})
+		case c.Peer:
+			s.Queue = &proxy.Queue{Workers: drill.Workers, CheapPath: drill.PagePath, TenantField: drill.TenantField}
+			if a.Slots > 0 {
+				s.Buffer = 0 // a flood's messages are small, and HAProxy would hold a large buffer for each
+			}
+			entrants = append(entrants, entrant{c.Name, l.front(c, s), plan})
+		default:
+			for _, seats := range l.seats {
+				entrants = append(entrants, l.seated(c, seats, s, plan))
+			}
+		}
 	}
 	if slices.Contains(l.proxies, bare) {
-		entrants = append(entrants, entrant{name: bare})
+		entrants = append(entrants, entrant{name: bare, plan: plan})
 	}
-	t := newTable(l.out, "Drills",
-		fmt.Sprintf("Visitors that got the right reply within %v, over the whole %v of each attack, with %s slots.", drill.Patience, l.drillDuration, count(limits.MaxConns)),
-		"Drill", "Proxy", "Regulars", "Newcomers", "p99 of the served", "Misses", "In seconds",
-		"Attack connections: mean, peak, opened", "Replies to attackers", "Generator's lag")
+	return entrants
+}
+
+// seated is Seawall with its queue on.
+func (l *lab) seated(c proxy.Contender, seats string, s proxy.Settings, plan drill.Plan) entrant {
+	name := c.Name + ", seats " + seats
+	s.Flags = []string{"--upstream-concurrency", seats}
+	if plan.Attack.Tenants {
+		s.Policy = fmt.Sprintf("keys:\n  tenant: {header: %s}\n", drill.TenantField)
+	}
+	if plan.Attack.Challenge {
+		// A puzzle of the usual size takes a fifth of a second of the core that all visitors share.
+		s.Flags = append(s.Flags, "--challenge", "auto", "--challenge-bits", "8")
+	}
+	return entrant{name, l.front(c, s), plan}
+}
+
+func (l *lab) front(c proxy.Contender, s proxy.Settings) drill.Front {
+	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin}, s)
+	}
+}
+
+func (l *lab) drills(ctx context.Context) error {
+	return errors.Join(l.connectionDrills(ctx), l.overloadDrills(ctx))
+}
+
+func (l *lab) connectionDrills(ctx context.Context) error {
+	note := fmt.Sprintf("Visitors that got the right reply within %v, over the whole %v of each attack, with %s slots.",
+		drill.Patience, l.drillDuration, count(l.drillLimits(drill.Attack{}).MaxConns))
+	columns := []string{"Regulars", "Newcomers", "p99 of the served", "Misses", "In seconds", "Attack connections: mean, peak, opened"}
+	return l.drillTable(ctx, false, "Drills", note, columns, func(r drill.Result) []string {
+		return []string{share(r.Regulars), share(r.Newcomers),
+			milliseconds(stats.Quantile(slices.Concat(r.Regulars.Latencies, r.Newcomers.Latencies), 0.99)),
+			counts(r.Regulars.MissesByCause, r.Newcomers.MissesByCause), spans(r.Regulars.MissesBySecond, r.Newcomers.MissesBySecond),
+			fmt.Sprintf("%s / %s / %s", count(r.Load.MeanOpen), count(r.Load.PeakOpen), count(r.Load.Opened))}
+	})
+}
+
+func (l *lab) overloadDrills(ctx context.Context) error {
+	note := fmt.Sprintf("Visitors that got the right reply within %v, over the whole %v of each attack.", drill.Patience, l.overloadDuration)
+	columns := []string{"Regulars", "Their searches", "Newcomers", "Origin busy", "Regulars' p99", "Regulars' misses", "In seconds", "Newcomers' misses"}
+	return l.drillTable(ctx, true, "Overload", note, columns, func(r drill.Result) []string {
+		newcomers := share(r.Newcomers)
+		if r.Challenged > 0 {
+			newcomers += fmt.Sprintf(" (%d of %d challenged)", r.Challenged, r.Newcomers.Visits)
+		}
+		return []string{share(r.Regulars), share(r.Searches), newcomers, fmt.Sprintf("%.0f%%", math.Floor(100*r.Busy)),
+			milliseconds(stats.Quantile(r.Regulars.Latencies, 0.99)),
+			counts(r.Regulars.MissesByCause), spans(r.Regulars.MissesBySecond), counts(r.Newcomers.MissesByCause)}
+	})
+}
+
+// drillTable runs the chosen drills of one kind, if there are any.
+func (l *lab) drillTable(ctx context.Context, overload bool, title, note string, columns []string, cells func(drill.Result) []string) error {
+	attacks := slices.DeleteFunc(slices.Clone(l.attacks), func(a numberedAttack) bool { return a.Overload != overload })
+	if len(attacks) == 0 {
+		return nil
+	}
+	t := newTable(l.out, title, note, slices.Concat([]string{"Drill", "Proxy"}, columns, []string{"Replies to attackers", "Generator's lag"})...)
 	var failures []error
-	for _, a := range l.attacks {
-		plan := drill.NewPlan(a.Scaled(l.scale), l.drillDuration)
-		for _, e := range entrants {
-			r, err := drill.Run(ctx, e.front, plan)
+	for _, a := range attacks {
+		for _, e := range l.entrants(a.Attack) {
+			r, err := drill.Run(ctx, e.front, e.plan)
 			if err == nil && r.Load.Opened == 0 {
 				err = errors.New("the attack opened no connection")
 			}
@@ -57,14 +133,21 @@ func (l *lab) drills(ctx context.Context) error {
 				failures = append(failures, fmt.Errorf("drill %s, %s: %w", a.number, e.name, err))
 				continue
 			}
-			t.row(a.number+". "+a.Name, e.name, share(r.Regulars), share(r.Newcomers),
-				milliseconds(stats.Quantile(slices.Concat(r.Regulars.Latencies, r.Newcomers.Latencies), 0.99)),
-				counts(r.Regulars.MissesByCause, r.Newcomers.MissesByCause), spans(r.Regulars.MissesBySecond, r.Newcomers.MissesBySecond),
-				fmt.Sprintf("%s / %s / %s", count(r.Load.MeanOpen), count(r.Load.PeakOpen), count(r.Load.Opened)),
-				counts(r.Load.Replies), milliseconds(float64(r.Lag)))
+			t.row(slices.Concat([]string{a.number + ". " + a.Name, e.name}, cells(r), []string{replies(r.Load), milliseconds(float64(r.Lag))})...)
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func replies(load drill.Load) string {
+	byStatus := map[string]int{}
+	for status, n := range load.Replies {
+		byStatus[fmt.Sprint(status)] = n
+	}
+	if load.Unanswered > 0 {
+		byStatus["none"] = load.Unanswered
+	}
+	return counts(byStatus)
 }
 
 // share rounds down, so that a target is never met by rounding.

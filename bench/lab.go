@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/proxy"
 )
@@ -116,19 +118,52 @@ func (l *lab) startOrigin(ctx context.Context) (server, error) {
 	})
 }
 
+// serve runs an origin in this process.
+func serve(handler http.Handler) (port *loopback.Port, stop func(), err error) {
+	if port, err = loopback.Reserve(); err != nil {
+		return nil, nil, err
+	}
+	listener, err := net.Listen("tcp4", port.Addr().String())
+	if err != nil {
+		return nil, nil, errors.Join(err, port.Close())
+	}
+	origin := &http.Server{Handler: handler}
+	go func() { _ = origin.Serve(listener) }() // ends at Close
+	return port, func() { _, _ = origin.Close(), port.Close() }, nil
+}
+
+// await polls until condition holds, and returns how long that took.
+func await(ctx context.Context, what string, condition func() bool) (time.Duration, error) {
+	const longest = 15 * time.Second
+	start := time.Now()
+	for !condition() {
+		if err := load.Sleep(ctx, 5*time.Millisecond); err != nil {
+			return 0, err
+		}
+		if time.Since(start) > longest {
+			return 0, fmt.Errorf("waited %v for %s", longest, what)
+		}
+	}
+	return time.Since(start), nil
+}
+
 func (l *lab) startProxy(ctx context.Context, c proxy.Contender, origin *loopback.Port, s proxy.Settings) (server, error) {
 	return startServer(ctx, func(listen netip.AddrPort) (*exec.Cmd, error) {
-		return l.proxyCommand(c, listen, origin.Addr(), s)
+		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin.Addr()}, s)
 	})
 }
 
+// builds are the contenders that are Seawall.
+func (l *lab) builds() []proxy.Contender {
+	return slices.DeleteFunc(slices.Clone(l.contenders), func(c proxy.Contender) bool { return c.Peer })
+}
+
 // proxyCommand gives each instance a new folder, so that none inherits counts.
-func (l *lab) proxyCommand(c proxy.Contender, listen, origin netip.AddrPort, s proxy.Settings) (*exec.Cmd, error) {
-	dir, err := os.MkdirTemp(l.dir, "proxy-")
-	if err != nil {
+func (l *lab) proxyCommand(c proxy.Contender, at proxy.Place, s proxy.Settings) (_ *exec.Cmd, err error) {
+	if at.Dir, err = os.MkdirTemp(l.dir, "proxy-"); err != nil {
 		return nil, err
 	}
-	cmd, err := c.Command(proxy.Place{Listen: listen, Origin: origin, Dir: dir}, s)
+	cmd, err := c.Command(at, s)
 	if err != nil {
 		return nil, err
 	}

@@ -19,10 +19,13 @@ type section struct {
 func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
+		{"costs", (*lab).costs},
 		{"memory", (*lab).memory},
 		{"keys", (*lab).keys},
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
+		{"calm", (*lab).calm},
+		{"cluster", (*lab).cluster},
 	}
 }
 

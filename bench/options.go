@@ -17,16 +17,22 @@ import (
 const bare = "none"
 
 type options struct {
-	sections []section
-	rows     []row
-	attacks  []numberedAttack
-	proxies  []string
-	binaries []string // each [NAME=]PATH
-	extra    []string // flags for Seawall
+	sections    []section
+	rows        []row
+	comparisons []comparison
+	trials      []trial
+	faults      []fault
+	attacks     []numberedAttack
+	seats       []string // values of --upstream-concurrency
+	saas        string   // the sample policy's path
+	proxies     []string
+	binaries    []string // each [NAME=]PATH
+	extra       []string // flags for Seawall
 
-	rounds                  int
-	duration, drillDuration time.Duration
-	scale                   float64
+	rounds                          int
+	duration, drillDuration         time.Duration
+	overloadDuration, patientWarmUp time.Duration
+	scale                           float64
 }
 
 type numberedAttack struct {
@@ -44,6 +50,10 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.SetOutput(io.Discard)
 	listFlag(flags, &o.sections, "only", "sections", sections(), func(s section) string { return s.name })
 	listFlag(flags, &o.rows, "rows", "speed rows", rows(), func(r row) string { return r.name })
+	listFlag(flags, &o.comparisons, "costs", "rows of costs", comparisons(), func(c comparison) string { return c.name })
+	listFlag(flags, &o.trials, "cluster", "tables of the cluster", trials(), func(t trial) string { return t.name })
+	listFlag(flags, &o.faults, "faults", "faults of Redis", faults(), func(f fault) string { return f.name })
+	listFlag(flags, &o.seats, "seats", "Seawall's seats in an overload", []string{strconv.Itoa(drill.Workers), "auto"}, func(s string) string { return s })
 	listFlag(flags, &o.attacks, "drills", "drills", attacks, func(a numberedAttack) string { return a.number })
 	listFlag(flags, &o.proxies, "proxies", "proxies", []string{"seawall", "nginx", "haproxy", bare}, func(s string) string { return s })
 	flags.Func("binary", "a build of Seawall, as `[NAME=]PATH`; repeat it to compare builds (default bin/seawall)", func(s string) error {
@@ -51,10 +61,13 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return nil
 	})
 	extra := flags.String("flags", "", "more `FLAGS` for every Seawall, separated by spaces")
-	flags.IntVar(&o.rounds, "rounds", 11, "interleaved rounds of each speed row")
-	flags.DurationVar(&o.duration, "duration", 2*time.Second, "of a round, in whole seconds")
-	flags.DurationVar(&o.drillDuration, "drill-duration", 20*time.Second, "of each attack")
-	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream and drills run")
+	flags.IntVar(&o.rounds, "rounds", 11, "interleaved rounds of each row of speed and costs")
+	flags.DurationVar(&o.duration, "duration", time.Second, "of a round, in whole seconds")
+	flags.DurationVar(&o.drillDuration, "drill-duration", 20*time.Second, "of each attack on connections")
+	flags.DurationVar(&o.overloadDuration, "overload-duration", 10*time.Second, "of each attack on the origin's time, and of the calm")
+	flags.DurationVar(&o.patientWarmUp, "patient-warm-up", time.Minute, "for which patient bots behave well")
+	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
+	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream, drills and calm run")
 
 	err := flags.Parse(args)
 	switch {
@@ -70,6 +83,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		err = fmt.Errorf("-duration %v: want whole seconds, from 1s to 60s", o.duration)
 	case o.drillDuration < time.Second || o.drillDuration > 30*time.Minute:
 		err = fmt.Errorf("-drill-duration %v: want 1s to 30m", o.drillDuration)
+	case min(o.overloadDuration, o.patientWarmUp) < time.Second || max(o.overloadDuration, o.patientWarmUp) > 30*time.Minute:
+		err = fmt.Errorf("-overload-duration %v, -patient-warm-up %v: want 1s to 30m", o.overloadDuration, o.patientWarmUp)
 	case o.scale >= 0.01 && o.scale <= 1:
 	default:
 		err = fmt.Errorf("-scale %v: want 0.01 to 1", o.scale)

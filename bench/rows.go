@@ -11,6 +11,7 @@ type row struct {
 	work        load.Work
 	adjust      func(*proxy.Settings) // from openLimits, if set
 	refused     bool                  // every request gets 429
+	cached      bool                  // no request may reach the origin
 	crossCheck  bool                  // one round of hey, in place of wrk's many
 }
 
@@ -27,6 +28,10 @@ func rows() []row {
 			adjust: func(s *proxy.Settings) { s.Buffer, s.Splice = 256<<10, true }},
 		{name: "tcp", title: "TCP relay, small messages", work: small,
 			adjust: func(s *proxy.Settings) { s.TCP = true }},
+		{name: "tcp-bulk", title: "TCP relay, 1 MiB replies", work: load.Work{Path: "/large", Connections: 32},
+			adjust: func(s *proxy.Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true }},
+		{name: "cache", title: "Cache hit", work: load.Work{Path: "/fresh", Connections: 128}, cached: true,
+			adjust: func(s *proxy.Settings) { s.Cache = true }},
 		{name: "hey", title: "Small GET, one run of hey", work: small, crossCheck: true},
 	}
 }

@@ -20,6 +20,8 @@ type runner struct {
 	server                  server
 	perCPUSecond, perSecond []float64
 	p99                     []time.Duration
+	// watch, if set, is called as a round begins, and returns what to call at its end.
+	watch func() func()
 }
 
 func (l *lab) speed(ctx context.Context) error {
@@ -57,28 +59,10 @@ func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Por
 		if r.refused {
 			_ = s.expect(ctx, http.StatusTooManyRequests) // nginx admits one more than its burst
 		}
-		// A round that does not count, to fill pools and caches.
-		if err := l.round(ctx, r, &runner{server: s}, time.Second); err != nil {
-			return fmt.Errorf("%s: %w", c.Name, err)
-		}
 		runners = append(runners, &runner{Contender: c, server: s})
 	}
-	rounds := l.rounds
-	if r.crossCheck {
-		rounds = 1
-	}
-	for round := range rounds {
-		for turn := range runners {
-			next := runners[(round+turn)%len(runners)]
-			if err := l.round(ctx, r, next, l.duration); err != nil {
-				return fmt.Errorf("%s, round %d: %w", next.Name, round+1, err)
-			}
-		}
-		fmt.Fprintf(l.progress, "%s %d/%d:", r.name, round+1, rounds)
-		for _, each := range runners {
-			fmt.Fprintf(l.progress, "  %s %s", each.Name, count(each.perCPUSecond[round]))
-		}
-		fmt.Fprintln(l.progress)
+	if err := l.race(ctx, r, runners); err != nil {
+		return err
 	}
 	base := baseline(runners)
 	for _, each := range runners {
@@ -92,6 +76,50 @@ func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Por
 	return nil
 }
 
+// race has the runners take turns, in an order that rotates.
+func (l *lab) race(ctx context.Context, r row, runners []*runner) error {
+	for _, each := range runners {
+		// A round that does not count, to fill pools and caches.
+		if err := l.round(ctx, r, &runner{server: each.server}, time.Second); err != nil {
+			return fmt.Errorf("%s: %w", each.Name, err)
+		}
+	}
+	rounds := l.rounds
+	if r.crossCheck {
+		rounds = 1
+	}
+	for round := range rounds {
+		for turn := range runners {
+			next := runners[(round+turn)%len(runners)]
+			if err := l.checkedRound(ctx, r, next); err != nil {
+				return fmt.Errorf("%s, round %d: %w", next.Name, round+1, err)
+			}
+		}
+		fmt.Fprintf(l.progress, "%s %d/%d:", r.name, round+1, rounds)
+		for _, each := range runners {
+			fmt.Fprintf(l.progress, "  %s %s", each.Name, count(each.perCPUSecond[round]))
+		}
+		fmt.Fprintln(l.progress)
+	}
+	return nil
+}
+
+// checkedRound makes sure that a cache answers from the same fetch after the round as before it.
+func (l *lab) checkedRound(ctx context.Context, r row, into *runner) error {
+	if !r.cached {
+		return l.round(ctx, r, into, l.duration)
+	}
+	fetch := func() string {
+		return load.Ask(ctx, into.server.port, loopback.Client{}, r.work.Path).Fields.Get(proxy.FetchField)
+	}
+	before := fetch()
+	err := l.round(ctx, r, into, l.duration)
+	if after := fetch(); err == nil && (before == "" || after != before) {
+		err = fmt.Errorf("the replies do not come from the cache: fetch %q, then %q", before, after)
+	}
+	return err
+}
+
 // round loads one contender once, and adds the figures to its own.
 func (l *lab) round(ctx context.Context, r row, into *runner, d time.Duration) error {
 	tool := load.Wrk
@@ -101,6 +129,9 @@ func (l *lab) round(ctx context.Context, r row, into *runner, d time.Duration) e
 	before, err := into.server.CPU()
 	if err != nil {
 		return err
+	}
+	if into.watch != nil {
+		defer into.watch()()
 	}
 	report, loadErr := tool(ctx, into.server.port, r.work, d, l.dir)
 	after, err := into.server.CPU()

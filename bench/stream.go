@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"time"
 
@@ -35,26 +34,16 @@ func checksum(r io.Reader) string {
 
 func (l *lab) stream(ctx context.Context) error {
 	size := int64(l.scaled(streamSize))
-	port, err := loopback.Reserve()
+	port, stop, err := serve(streamOrigin(size))
 	if err != nil {
 		return err
 	}
-	defer port.Close()
-	listener, err := net.Listen("tcp4", port.Addr().String())
-	if err != nil {
-		return err
-	}
-	origin := http.Server{Handler: streamOrigin(size)}
-	go func() { _ = origin.Serve(listener) }() // ends at Close
-	defer origin.Close()
+	defer stop()
 
 	t := newTable(l.out, "Streaming", fmt.Sprintf("One upload and one download of %s each, checksummed.", mebibytes(size)),
 		"Proxy", "Resident at the start", "Peak", "Growth")
 	var failures []error
-	for _, c := range l.contenders {
-		if c.Peer {
-			continue
-		}
+	for _, c := range l.builds() {
 		if err := l.streamThrough(ctx, t, c, port, size); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", c.Name, err))
 		}

@@ -18,7 +18,7 @@ import (
 	"seawall/bench/internal/loopback"
 )
 
-// The limits that a proxy is given in a drill. The attacks are cut to fit them.
+// The limits that a proxy is given in a drill, unless its attack names others. The attacks are cut to fit them.
 const (
 	Slots   = 4000    // client connections in all
 	Rate    = 20      // requests a second from one address
@@ -38,20 +38,33 @@ const (
 
 // Attack is a pattern of load, from those that Attacks lists.
 type Attack struct {
-	Name        string
-	connections int
+	Name string
+	// Slots and Rate, if set, replace the usual limits.
+	Slots, Rate int
+	// Overload marks an attack on the origin's time, for a proxy that knows the number of Workers.
+	Overload bool
+	// Challenge marks one that calls for a proof of work as well.
+	Challenge bool
+	// Tenants has every client name its tenant in TenantField. The attackers share one.
+	Tenants bool
+	// Patient marks attackers that need a long warm-up, in which they behave well.
+	Patient bool
+
+	connections int // at most
 	addresses   int
 	window      int // a fixed receive buffer, if set
-	play        func(context.Context, attacker)
+	// An attack is either played by each connection, or a flood.
+	play  func(context.Context, attacker)
+	flood *flood
 }
 
 // Attacks lists the drills. Drill 1 is the first.
 func Attacks() []Attack {
 	// Too long to finish in a drill, too short to be refused for its size.
 	slowPost := postHead(MaxBody / 4)
-	return []Attack{
+	return append([]Attack{
 		{Name: "slow heads", connections: 6000, addresses: 3000,
-			play: trickle(openHead(http.MethodGet, pagePath)+"X-Padding: ", 1, 2*time.Second)},
+			play: trickle(openHead(http.MethodGet, PagePath)+"X-Padding: ", 1, 2*time.Second)},
 		{Name: "slow bodies", connections: 6000, addresses: 3000,
 			play: trickle(slowPost+"x", 1, 2*time.Second)},
 		{Name: "bodies just above the floor", connections: 6000, addresses: 3000,
@@ -60,7 +73,7 @@ func Attacks() []Attack {
 			play: readSlowly},
 		{Name: "large and frequent bodies", connections: 20 * heavyRate * int(heavyTurn/time.Second), addresses: 20,
 			play: postSteadily([]byte(postHead(heavyBody) + strings.Repeat("x", heavyBody)))},
-	}
+	}, overloads()...)
 }
 
 // Scaled is the same attack from a share of its addresses: one at least, all at most.
@@ -74,6 +87,9 @@ func (a Attack) Scaled(share float64) Attack {
 }
 
 func (a Attack) String() string {
+	if a.flood != nil {
+		return fmt.Sprintf("%s: %d requests a second from %d addresses", a.Name, time.Duration(a.addresses)*time.Second/a.flood.every, a.addresses)
+	}
 	return fmt.Sprintf("%s: %d connections from %d addresses", a.Name, a.connections, a.addresses)
 }
 
@@ -85,9 +101,14 @@ func postHead(size int) string {
 // attack plays the plan's attack until ctx ends.
 func (r *run) attack(ctx context.Context) {
 	a := r.plan.Attack
+	if a.flood != nil {
+		r.flood(ctx, a.flood)
+		return
+	}
 	var attackers sync.WaitGroup
 	for i := range a.connections {
-		client := loopback.Client{Group: attackerGroup, Index: i % a.addresses, Window: a.window}
+		client := loopback.Scattered(attackerCrowd, i%a.addresses)
+		client.Window = a.window
 		attackers.Go(func() { a.play(ctx, attacker{r, client, float64(i) / float64(a.connections)}) })
 	}
 	attackers.Wait()
@@ -120,14 +141,14 @@ func (a attacker) connect(ctx context.Context, use func(*net.TCPConn)) {
 }
 
 // readStatus takes the first few bytes of a reply, and counts its status.
-func (a attacker) readStatus(conn net.Conn) error {
+func (a attacker) readStatus(conn net.Conn) (int, error) {
 	var start [len("HTTP/1.1 200")]byte
 	if _, err := io.ReadFull(conn, start[:]); err != nil {
-		return err
+		return 0, err
 	}
 	status, _ := strconv.Atoi(string(start[len("HTTP/1.1 "):])) // nonsense counts as status 0
 	a.run.score.answered(status)
-	return nil
+	return status, nil
 }
 
 // trickle sends opening and then a few bytes at each interval. When it is
@@ -142,7 +163,7 @@ func trickle(opening string, bytes int, interval time.Duration) func(context.Con
 						return
 					}
 					_ = conn.SetReadDeadline(time.Now().Add(interval))
-					if !errors.Is(a.readStatus(conn), os.ErrDeadlineExceeded) {
+					if _, err := a.readStatus(conn); !errors.Is(err, os.ErrDeadlineExceeded) {
 						return
 					}
 				}
@@ -151,19 +172,30 @@ func trickle(opening string, bytes int, interval time.Duration) func(context.Con
 	}
 }
 
-// readSlowly asks once for a large reply, and takes 16 bytes of it a second.
+// readSlowly asks once for a large reply.
 func readSlowly(ctx context.Context, a attacker) {
-	if !sleep(ctx, time.Until(a.due(ramp))) {
-		return
+	if sleep(ctx, time.Until(a.due(ramp))) {
+		a.sip(ctx)
 	}
+}
+
+// keepReadingSlowly asks again, after a pause, whenever it is refused or closed.
+func keepReadingSlowly(ctx context.Context, a attacker) {
+	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
+		a.sip(ctx)
+	}
+}
+
+// sip asks for a large reply on a new connection, and takes 16 bytes of it a second.
+func (a attacker) sip(ctx context.Context) {
 	a.connect(ctx, func(conn *net.TCPConn) {
-		_, err := io.WriteString(conn, openHead(http.MethodGet, downloadPath)+"\r\n")
-		if err == nil {
-			err = a.readStatus(conn)
+		if _, err := io.WriteString(conn, openHead(http.MethodGet, downloadPath)+"\r\n"); err != nil {
+			return
 		}
+		status, err := a.readStatus(conn)
 		var sip [16]byte
 		// A read alone would not show a reset until the buffer had drained.
-		for err == nil && sleep(ctx, time.Second) && loopback.Established(conn) {
+		for err == nil && status == http.StatusOK && sleep(ctx, time.Second) && loopback.Established(conn) {
 			_, err = conn.Read(sip[:])
 		}
 	})

@@ -40,7 +40,7 @@ func demo(ctx context.Context, out io.Writer, duration time.Duration, front func
 		"It meets three attacks, each first bare and then behind\n\n"+
 		"    seawall --max-conns %d --rate %d/s --max-body %dMiB\n\n"+
 		"Everything stays on this machine's loopback. Ctrl-C stops it.\n",
-		workers, crowd.Regulars, crowd.Newcomers, slots, Rate, MaxBody>>20)
+		Workers, crowd.Regulars, crowd.Newcomers, slots, Rate, MaxBody>>20)
 
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)

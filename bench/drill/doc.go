@@ -10,6 +10,9 @@
 //     process are gone.
 //   - Visitors keep to their schedule however the site fares. A visit is served
 //     only if the right 200 arrives within [Patience] of its scheduled time, and
-//     every visit from the attack's first byte counts.
+//     every visit from the attack's first byte counts. A newcomer that is
+//     challenged has that long from when it has the solution.
+//   - Neither their addresses nor their fields tell visitors from attackers, but
+//     for the tenant that a drill may have them name.
 //   - The package imports no part of the proxy.
 package drill

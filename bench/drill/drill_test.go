@@ -98,6 +98,7 @@ func TestSlowAttacksStarveOnlyABareOrigin(t *testing.T) {
 }
 
 func TestHeavySendersKeepToTheirRate(t *testing.T) {
+	t.Parallel()
 	begun := time.Now()
 	load := mustRun(t, nil, smallPlan(Attacks()[4].Scaled(0))).Load
 	most := int(time.Since(begun).Seconds()*heavyRate) + 1
@@ -106,8 +107,7 @@ func TestHeavySendersKeepToTheirRate(t *testing.T) {
 	}
 }
 
-// mockSite hands the nth connection to serve, with the body that "/page" should have.
-func mockSite(t *testing.T, serve func(n int32, conn net.Conn, page string)) (site, *atomic.Int32) {
+func listeningSite(t *testing.T) (site, net.Listener) {
 	t.Helper()
 	port, err := loopback.Reserve()
 	if err != nil {
@@ -118,7 +118,13 @@ func mockSite(t *testing.T, serve func(n int32, conn net.Conn, page string)) (si
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close(); port.Close() })
-	s := site{port, &origin{token: "token", filler: make([]byte, pageSize)}}
+	return site{port, &origin{token: "token", filler: make([]byte, pageSize)}}, listener
+}
+
+// mockSite hands the nth connection to serve, with the body that "/page" should have.
+func mockSite(t *testing.T, serve func(n int32, conn net.Conn, page string)) (site, *atomic.Int32) {
+	t.Helper()
+	s, listener := listeningSite(t)
 	accepted := new(atomic.Int32)
 	go func() {
 		for {
@@ -128,7 +134,7 @@ func mockSite(t *testing.T, serve func(n int32, conn net.Conn, page string)) (si
 			}
 			n := accepted.Add(1)
 			_, _ = http.ReadRequest(bufio.NewReader(conn))
-			serve(n, conn, s.origin.page(pagePath))
+			serve(n, conn, s.origin.page(PagePath))
 			conn.Close()
 		}
 	}()
@@ -150,9 +156,9 @@ func TestVisitorAcceptsOnlyTheRightReplyAndRetriesOnlyAReusedConnection(t *testi
 			reply(conn, http.StatusTooManyRequests, page)
 		}
 	})
-	v := visitor{s, loopback.Client{Group: regularGroup}, make(chan *net.TCPConn, 1)}
+	v := visitor{site: s, client: loopback.Scattered(regularCrowd, 0), idle: make(chan *net.TCPConn, 1)}
 	for i, want := range []string{"<nil>", "<nil>", "closed", "closed", "wrong reply", "status 429"} {
-		err := v.visit(t.Context(), pagePath, time.Now().Add(time.Minute))
+		err := v.visit(t.Context(), PagePath, time.Now().Add(time.Minute))
 		if fmt.Sprint(err) != want || int(accepted.Load()) != i+1 {
 			t.Errorf("visit %d: %v after %d connections, want %s after %d", i+1, err, accepted.Load(), want, i+1)
 		}
@@ -210,7 +216,7 @@ func TestRunNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestOriginCosts(t *testing.T) {
-	got := fmt.Sprint(cost(pagePath, 0), cost(searchPath, 0), cost(uploadPath, 512<<10), cost(downloadPath, 0))
+	got := fmt.Sprint(cost(PagePath, 0), cost(searchPath, 0), cost(uploadPath, 512<<10), cost(downloadPath, 0))
 	if want := "5ms 100ms 50ms 5ms"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -234,6 +240,7 @@ func TestDemoFitsTheOpenFileLimit(t *testing.T) {
 }
 
 func TestDemoPrintsItsTable(t *testing.T) {
+	t.Parallel()
 	var out strings.Builder
 	if err := demo(t.Context(), &out, 200*time.Millisecond, func(int) Front { return mockFront }); err != nil {
 		t.Fatal(err)

@@ -16,14 +16,18 @@ import (
 	"seawall/bench/internal/loopback"
 )
 
+// Workers is the number of requests that the origin works on at once.
+const Workers = 8
+
+// PagePath is the cheap request. All others are dear.
+const PagePath = "/page"
+
 const (
-	workers       = 8
 	workerTimeout = 30 * time.Second
 	pageCost      = 5 * time.Millisecond
 	searchCost    = 100 * time.Millisecond
 	costPerMiB    = 100 * time.Millisecond // of a request's body
 
-	pagePath     = "/page"
 	searchPath   = "/search"
 	uploadPath   = "/upload"
 	downloadPath = "/download"
@@ -45,6 +49,25 @@ type origin struct {
 	filler  []byte
 	idle    chan []byte // a read buffer for each free worker
 	running sync.WaitGroup
+	work    workClock
+}
+
+// workClock sums the time for which workers are held, unfinished requests included.
+type workClock struct {
+	mu    sync.Mutex
+	held  int
+	since time.Time
+	total time.Duration
+}
+
+// add changes the number of workers that are held, and returns the sum so far.
+func (c *workClock) add(workers int) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	c.total += time.Duration(c.held) * now.Sub(c.since)
+	c.held, c.since = c.held+workers, now
+	return c.total
 }
 
 // startOrigin serves on port until ctx ends. Past maxConns, new connections
@@ -58,9 +81,9 @@ func startOrigin(ctx context.Context, port *loopback.Port, maxConns int) (*origi
 	o := &origin{
 		token:  rand.Text(),
 		filler: []byte(strings.Repeat(".", downloadSize)),
-		idle:   make(chan []byte, workers),
+		idle:   make(chan []byte, Workers),
 	}
-	for range workers {
+	for range Workers {
 		o.idle <- make([]byte, 128<<10)
 	}
 	o.running.Go(func() { o.accept(ctx, listener, maxConns) })
@@ -97,8 +120,10 @@ func (o *origin) converse(ctx context.Context, conn *net.TCPConn) {
 			return
 		}
 		buffer := <-o.idle
+		o.work.add(1)
 		_ = conn.SetDeadline(time.Now().Add(workerTimeout))
 		again = o.serve(ctx, conn, in, buffer)
+		o.work.add(-1)
 		o.idle <- buffer
 	}
 }

@@ -11,7 +11,11 @@ import (
 type Result struct {
 	Elapsed             time.Duration
 	Regulars, Newcomers Tally
+	Searches            Tally // those among the regulars' visits
+	Challenged          int   // newcomers that were set a proof of work
 	Load                Load
+	// Busy is the share of the origin's worker time that was taken. It is set at the end.
+	Busy float64
 	// Lag is the longest that the drill itself took to start a visit. It counts
 	// against the site, so a large one means the machine was too busy to judge.
 	Lag time.Duration
@@ -34,12 +38,15 @@ type Load struct {
 	Opened, Open, PeakOpen int
 	MeanOpen               float64
 	Replies                map[int]int // by status
+	Unanswered             int         // requests of a flood that were closed or given up
 }
 
 // outcome is one visit. Its times are since the attack began, then since it was due.
+// After a challenge, the latency is since the solution was found.
 type outcome struct {
 	due, lag, latency time.Duration
 	err               error
+	challenged        bool
 }
 
 // scoreboard gathers a Result from many goroutines.
@@ -51,7 +58,7 @@ type scoreboard struct {
 
 func newScoreboard() *scoreboard {
 	tally := func() Tally { return Tally{MissesBySecond: map[int]int{}, MissesByCause: map[string]int{}} }
-	return &scoreboard{result: Result{Regulars: tally(), Newcomers: tally(), Load: Load{Replies: map[int]int{}}}}
+	return &scoreboard{result: Result{Regulars: tally(), Newcomers: tally(), Searches: tally(), Load: Load{Replies: map[int]int{}}}}
 }
 
 func (s *scoreboard) visited(t *Tally, o outcome) {
@@ -59,6 +66,9 @@ func (s *scoreboard) visited(t *Tally, o outcome) {
 	defer s.mu.Unlock()
 	s.result.Lag = max(s.result.Lag, o.lag)
 	t.Visits++
+	if o.challenged {
+		s.result.Challenged++
+	}
 	if o.err == nil && o.latency > Patience {
 		o.err = errLate
 	}
@@ -92,6 +102,12 @@ func (s *scoreboard) answered(status int) {
 	s.result.Load.Replies[status]++
 }
 
+func (s *scoreboard) unanswered() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.result.Load.Unanswered++
+}
+
 // sample adds the present number of open connections to their mean.
 func (s *scoreboard) sample() {
 	s.mu.Lock()
@@ -108,7 +124,7 @@ func (s *scoreboard) snapshot(elapsed time.Duration) Result {
 	r := s.result
 	r.Elapsed = elapsed
 	r.Load.Replies = maps.Clone(r.Load.Replies)
-	for _, t := range []*Tally{&r.Regulars, &r.Newcomers} {
+	for _, t := range []*Tally{&r.Regulars, &r.Newcomers, &r.Searches} {
 		t.Latencies = slices.Clone(t.Latencies)
 		t.MissesBySecond, t.MissesByCause = maps.Clone(t.MissesBySecond), maps.Clone(t.MissesByCause)
 	}

@@ -50,7 +50,14 @@ type Plan struct {
 
 // NewPlan sets attack against the usual visitors.
 func NewPlan(attack Attack, duration time.Duration) Plan {
-	return Plan{Attack: attack, Regulars: 50, Newcomers: 20, WarmUp: time.Second, Duration: duration}
+	plan := Plan{Attack: attack, Regulars: 50, Newcomers: 20, WarmUp: time.Second, Duration: duration}
+	switch {
+	case attack.Patient:
+		plan.WarmUp = time.Minute
+	case attack.Overload:
+		plan.WarmUp = 5 * time.Second // time for a proxy to get to know the regulars
+	}
+	return plan
 }
 
 func (p Plan) check() error {
@@ -134,8 +141,8 @@ func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
 
 // probe succeeds once the site relays a page of the drill's own origin.
 func (s site) probe(ctx context.Context) error {
-	v := visitor{site: s, client: loopback.Client{Group: probeGroup}}
-	return v.visit(ctx, pagePath, time.Now().Add(Patience))
+	v := visitor{site: s, client: loopback.Scattered(probeCrowd, 0)}
+	return v.visit(ctx, PagePath, time.Now().Add(Patience))
 }
 
 // run is a plan being played.
@@ -149,16 +156,20 @@ type run struct {
 func play(ctx context.Context, s site, plan Plan) (Result, error) {
 	r := &run{plan, s, time.Now().Add(plan.WarmUp), newScoreboard()}
 	done := make(chan struct{})
+	var worked time.Duration
 	go func() {
 		defer close(done)
 		var visitors, attackers sync.WaitGroup
 		// The attack lasts until the last visit has ended, which would otherwise
-		// be let off. Visits end within Patience of the plan's duration.
+		// be let off. Every visit has a deadline.
 		attacking, stop := context.WithCancel(ctx)
 		attackers.Go(func() { r.attack(attacking) })
 		visitors.Go(func() { r.regulars(ctx) })
 		visitors.Go(func() { r.newcomers(ctx) })
-		sleep(ctx, time.Until(r.start.Add(plan.Duration)))
+		sleep(ctx, time.Until(r.start))
+		before := s.origin.work.add(0)
+		sleep(ctx, plan.Duration)
+		worked = s.origin.work.add(0) - before
 		visitors.Wait()
 		stop()
 		attackers.Wait()
@@ -168,7 +179,9 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 	for {
 		select {
 		case <-done:
-			return r.score.snapshot(plan.Duration), context.Cause(ctx)
+			result := r.score.snapshot(plan.Duration)
+			result.Busy = min(1, float64(worked)/float64(Workers*plan.Duration))
+			return result, context.Cause(ctx)
 		case <-ticker.C:
 		}
 		elapsed := time.Since(r.start)

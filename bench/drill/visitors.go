@@ -9,25 +9,31 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"seawall/bench/internal/loopback"
 )
 
+// TenantField is where clients name their tenant, in the drills that have tenants.
+const TenantField = "X-Tenant"
+
 const (
 	regularRate = 2  // requests a second from each regular
 	searchEvery = 10 // one in so many of them is a search
 	// A regular needs a connection for each request that it is waiting on.
 	connsPerRegular = regularRate*int(Patience/time.Second) + 1
+	honestTenants   = 5
+	// A visitor reads no more of a reply, and then closes its connection.
+	longestReply = 64 << 10
 )
 
-// The second byte of each kind of client's address.
 const (
-	probeGroup = 10 * (iota + 1)
-	regularGroup
-	newcomerGroup
-	attackerGroup
+	probeCrowd = iota
+	regularCrowd
+	newcomerCrowd
+	attackerCrowd
 )
 
 var (
@@ -36,80 +42,111 @@ var (
 	errLate       = errors.New("late")
 )
 
+// refusal is a reply with a status other than the one that was hoped for.
+type refusal struct {
+	status int
+	puzzle string // if it is a challenge
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("status %d", r.status) }
+
 // site is what clients talk to: the proxy's port, or the origin's own.
 type site struct {
 	port   *loopback.Port
 	origin *origin
 }
 
-// visitor is an honest client with a browser's habits.
+// visitor is a client with a browser's habits.
 type visitor struct {
 	site   site
 	client loopback.Client
+	fields string            // further lines for each head
 	idle   chan *net.TCPConn // connections beyond its capacity are closed after use
+	census *scoreboard       // counts its connections, if it is an attacker
 }
 
-// visit fetches target by the deadline. Like a browser, it tries once more on
-// a new connection if a reused one closes before the first byte of the reply.
+// visit fetches target by the deadline.
 func (v *visitor) visit(ctx context.Context, target string, deadline time.Time) error {
+	reply, body, err := v.ask(ctx, openHead(http.MethodGet, target), deadline)
+	switch {
+	case err != nil:
+		return err
+	case reply.StatusCode != http.StatusOK:
+		return refusal{reply.StatusCode, reply.Header.Get(puzzleField)}
+	case string(body) != v.site.origin.page(target):
+		return errWrongReply
+	}
+	return nil
+}
+
+// ask makes one request. Like a browser, it tries once more on a new connection
+// if a reused one closes before the first byte of the reply.
+func (v *visitor) ask(ctx context.Context, head string, deadline time.Time) (*http.Response, []byte, error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	head += v.fields + "\r\n"
 	select {
 	case conn := <-v.idle:
-		if err := v.fetch(conn, target, deadline); !errors.Is(err, errNoReply) {
-			return err
+		if reply, body, err := v.fetch(ctx, conn, head); !errors.Is(err, errNoReply) {
+			return reply, body, err
 		}
 	default:
 	}
 	conn, err := v.client.Dial(ctx, v.site.port)
 	if err != nil {
-		return lateOr(err, errNoReply)
+		return nil, nil, lateOr(err, errNoReply)
 	}
-	return v.fetch(conn, target, deadline)
+	if v.census != nil {
+		v.census.opened()
+	}
+	return v.fetch(ctx, conn, head)
 }
 
 // fetch takes over conn, and keeps it for the next visit if it can.
-func (v *visitor) fetch(conn *net.TCPConn, target string, deadline time.Time) error {
-	_ = conn.SetDeadline(deadline)
-	reusable, err := v.exchange(conn, target)
-	if reusable {
+func (v *visitor) fetch(ctx context.Context, conn *net.TCPConn, head string) (*http.Response, []byte, error) {
+	inTime := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+	reply, body, err := exchange(conn, head)
+	if inTime() && err == nil && !reply.Close && len(body) < longestReply {
 		select {
 		case v.idle <- conn:
-			return err
+			return reply, body, nil
 		default:
 		}
 	}
-	_ = conn.Close()
-	return err
+	v.hangUp(conn)
+	return reply, body, err
 }
 
-func (v *visitor) exchange(conn net.Conn, target string) (reusable bool, err error) {
-	if _, err := io.WriteString(conn, openHead(http.MethodGet, target)+"\r\n"); err != nil {
-		return false, lateOr(err, errNoReply)
+func exchange(conn net.Conn, head string) (*http.Response, []byte, error) {
+	if _, err := io.WriteString(conn, head); err != nil {
+		return nil, nil, lateOr(err, errNoReply)
 	}
-	in := bufio.NewReader(conn)
+	in := bufio.NewReaderSize(conn, 2*pageSize)
 	if _, err := in.Peek(1); err != nil {
-		return false, lateOr(err, errNoReply)
+		return nil, nil, lateOr(err, errNoReply)
 	}
-	reply, err := http.ReadResponse(in, nil)
+	method, _, _ := strings.Cut(head, " ")
+	reply, err := http.ReadResponse(in, &http.Request{Method: method})
 	if err != nil {
-		return false, lateOr(err, errWrongReply)
+		return nil, nil, lateOr(err, errWrongReply)
 	}
-	body, err := io.ReadAll(io.LimitReader(reply.Body, 4*pageSize))
-	switch {
-	case reply.StatusCode != http.StatusOK:
-		return false, fmt.Errorf("status %d", reply.StatusCode)
-	case err != nil:
-		return false, lateOr(err, errWrongReply)
-	case string(body) != v.site.origin.page(target):
-		return false, errWrongReply
+	body, err := io.ReadAll(io.LimitReader(reply.Body, longestReply))
+	if err != nil {
+		return nil, nil, lateOr(err, errWrongReply)
 	}
-	return !reply.Close, nil
+	return reply, body, nil
+}
+
+func (v *visitor) hangUp(conn net.Conn) {
+	_ = conn.Close()
+	if v.census != nil {
+		v.census.closed()
+	}
 }
 
 func (v *visitor) leave() {
 	for len(v.idle) > 0 {
-		_ = (<-v.idle).Close()
+		v.hangUp(<-v.idle)
 	}
 }
 
@@ -121,53 +158,87 @@ func lateOr(err, otherwise error) error {
 	return otherwise
 }
 
-// openHead is a request's head without its final blank line. Visitors and
+// openHead is a browser's navigation without its final blank line. Visitors and
 // attackers send the same fields, so that a proxy cannot tell them apart by those.
 func openHead(method, target string) string {
-	return method + " " + target + " HTTP/1.1\r\nHost: site.example\r\nUser-Agent: seawall-drill\r\nAccept: */*\r\n"
+	return method + " " + target + " HTTP/1.1\r\nHost: site.example\r\nUser-Agent: seawall-drill\r\n" +
+		"Accept: text/html,*/*;q=0.8\r\nSec-Fetch-Mode: navigate\r\nSec-Fetch-Dest: document\r\n"
 }
 
-// regulars come back again and again on kept connections.
+func (r *run) newVisitor(crowd, index int) visitor {
+	v := visitor{site: r.site, client: loopback.Scattered(crowd, index)}
+	if r.plan.Attack.Tenants {
+		tenant := index % honestTenants
+		if crowd == attackerCrowd {
+			tenant = honestTenants
+		}
+		v.fields = fmt.Sprintf("%s: tenant-%d\r\n", TenantField, tenant)
+	}
+	return v
+}
+
+// usualPath is the nth request of a crowd that takes turns, each member searching now and then.
+func usualPath(n, crowd int) string {
+	if (n%crowd+n/crowd)%searchEvery == 0 {
+		return searchPath
+	}
+	return PagePath
+}
+
+// numbered makes a target that no other visit has, so that a reply cannot pass for another's.
+func numbered(path string, crowd, n int) string {
+	return fmt.Sprintf("%s?visit=%d", path, n*loopback.Crowds+crowd)
+}
+
+// regulars come back again and again on kept connections. A challenge is a miss for them.
 func (r *run) regulars(ctx context.Context) {
 	crowd := make([]visitor, r.plan.Regulars)
 	for i := range crowd {
-		crowd[i] = visitor{r.site, loopback.Client{Group: regularGroup, Index: i}, make(chan *net.TCPConn, connsPerRegular)}
+		crowd[i] = r.newVisitor(regularCrowd, i)
+		crowd[i].idle = make(chan *net.TCPConn, connsPerRegular)
 		defer crowd[i].leave()
 	}
-	r.arrivals(ctx, len(crowd)*regularRate, &r.score.result.Regulars, func(n int) (*visitor, string) {
-		who, round := n%len(crowd), n/len(crowd)
-		if (who+round)%searchEvery == 0 {
-			return &crowd[who], searchPath
-		}
-		return &crowd[who], pagePath
-	})
-}
-
-// newcomers each ask for one page, from an address that was never seen before.
-func (r *run) newcomers(ctx context.Context) {
-	r.arrivals(ctx, r.plan.Newcomers, &r.score.result.Newcomers, func(n int) (*visitor, string) {
-		return &visitor{site: r.site, client: loopback.Client{Group: newcomerGroup, Index: n}}, pagePath
-	})
-}
-
-// arrivals starts perSecond evenly spaced visits a second, without waiting for
-// replies, and returns when the last has ended. Those of the warm-up do not count.
-func (r *run) arrivals(ctx context.Context, perSecond int, tally *Tally, next func(n int) (*visitor, string)) {
-	var visits sync.WaitGroup
-	defer visits.Wait()
-	for n := 0; perSecond > 0; n++ {
-		offset := time.Duration(n)*time.Second/time.Duration(perSecond) - r.plan.WarmUp
-		due := r.start.Add(offset)
-		if offset >= r.plan.Duration || !sleep(ctx, time.Until(due)) {
+	r.pace(ctx, len(crowd)*regularRate, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
+		o, path := outcome{due: due.Sub(r.start), lag: time.Since(due)}, usualPath(n, len(crowd))
+		o.err = crowd[n%len(crowd)].visit(ctx, numbered(path, regularCrowd, n), due.Add(Patience))
+		if o.latency = time.Since(due); o.due < 0 {
 			return
 		}
-		who, path := next(n)
-		visits.Go(func() {
-			lag := time.Since(due)
-			err := who.visit(ctx, fmt.Sprintf("%s?visit=%d-%d", path, who.client.Group, n), due.Add(Patience))
-			if offset >= 0 {
-				r.score.visited(tally, outcome{offset, lag, time.Since(due), err})
-			}
-		})
+		r.score.visited(&r.score.result.Regulars, o)
+		if path == searchPath {
+			r.score.visited(&r.score.result.Searches, o)
+		}
+	})
+}
+
+// newcomers each ask for one page, from an address that was never seen before. One that
+// is challenged does the work, and its patience begins again when it has the solution.
+func (r *run) newcomers(ctx context.Context) {
+	r.pace(ctx, r.plan.Newcomers, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
+		o := outcome{due: due.Sub(r.start), lag: time.Since(due)}
+		v, target := r.newVisitor(newcomerCrowd, n), numbered(PagePath, newcomerCrowd, n)
+		o.err = v.visit(ctx, target, due.Add(Patience))
+		if refused := (refusal{}); errors.As(o.err, &refused) && refused.puzzle != "" {
+			o.challenged = true
+			due, o.err = v.passChallenge(ctx, target, refused.puzzle)
+		}
+		if o.latency = time.Since(due); o.due >= 0 {
+			r.score.visited(&r.score.result.Newcomers, o)
+		}
+	})
+}
+
+// pace starts count evenly spaced visits in each period, between two times that are
+// measured from the attack's start. It waits for no reply until the last has begun.
+func (r *run) pace(ctx context.Context, count int, period, from, until time.Duration, visit func(n int, due time.Time)) {
+	var visits sync.WaitGroup
+	defer visits.Wait()
+	for n := 0; count > 0; n++ {
+		offset := from + time.Duration(n)*period/time.Duration(count)
+		due := r.start.Add(offset)
+		if offset >= until || !sleep(ctx, time.Until(due)) {
+			return
+		}
+		visits.Go(func() { visit(n, due) })
 	}
 }

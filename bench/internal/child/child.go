@@ -102,6 +102,26 @@ func (p *Process) Stop() {
 	}
 }
 
+// Signal sends sig to the process itself.
+func (p *Process) Signal(sig syscall.Signal) error { return p.cmd.Process.Signal(sig) }
+
+// SignalHeir sends sig to pid, but only if that is the process or one that it has started.
+func (p *Process) SignalHeir(pid int, sig syscall.Signal) error {
+	if leader, err := syscall.Getpgid(pid); pid <= 0 || err != nil || leader != p.cmd.Process.Pid {
+		return fmt.Errorf("process %d does not descend from %s", pid, p.cmd.Path)
+	}
+	return syscall.Kill(pid, sig)
+}
+
+// StopHeirs is Stop for a process that may have started others to take its place.
+func (p *Process) StopHeirs() {
+	pids, _ := p.group() // its error is that the first has ended
+	for _, pid := range pids {
+		_ = p.SignalHeir(pid, syscall.SIGKILL)
+	}
+	p.Stop()
+}
+
 // tail keeps the last tailSize bytes written to it and drops the older ones.
 type tail struct {
 	mu   sync.Mutex

@@ -84,6 +84,12 @@ func sizeField(text, name string) (int64, bool) {
 	return 0, false
 }
 
+// Runs reports whether pid has yet to end. One that nobody has reaped has ended.
+func Runs(pid int) bool {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return err == nil && !strings.Contains(string(text), "\nState:\tZ")
+}
+
 func (p *Process) group() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {

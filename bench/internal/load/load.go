@@ -2,11 +2,13 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,8 +19,11 @@ import (
 type Work struct {
 	Path        string
 	Connections int
-	Reconnect   bool // a new connection for each request
-	BodySize    int  // if set, requests are POSTs
+	Reconnect   bool   // a new connection for each request
+	BodySize    int    // if set, requests are POSTs
+	Field       string // one more for each head, as "Name: value"
+	// Clients, if set, has wrk name so many addresses in turn in X-Forwarded-For.
+	Clients int
 }
 
 // Report is one run.
@@ -34,19 +39,76 @@ type Tool func(ctx context.Context, to *loopback.Port, work Work, d time.Duratio
 
 // Wrk is the Tool that runs wrk.
 func Wrk(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir string) (Report, error) {
+	args, err := wrkArgs(to, work, d, dir)
+	if err != nil {
+		return Report{}, err
+	}
+	return run(ctx, d, parseWrk, "wrk", args)
+}
+
+// WrkWhile runs wrk for as long as during takes, which must be less than longest.
+// Requests that a socket error cost are counted in lost, and are no error.
+func WrkWhile(ctx context.Context, to *loopback.Port, work Work, longest time.Duration, dir string, during func() error) (r Report, lost int, err error) {
+	args, err := wrkArgs(to, work, longest, dir)
+	if err != nil {
+		return Report{}, 0, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	var out strings.Builder
+	cmd := command(ctx, "wrk", args)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if err := cmd.Start(); err != nil {
+		return Report{}, 0, err
+	}
+	err = during()
+	_ = cmd.Process.Signal(os.Interrupt) // wrk then reports; Wait tells if it has gone
+	if waitErr := cmd.Wait(); err != nil || waitErr != nil {
+		return Report{}, 0, errors.Join(err, waitErr)
+	}
+	if r, lost, err = parseLossyWrk(out.String()); err != nil {
+		err = fmt.Errorf("wrk: %w\n%.2000s", err, &out)
+	}
+	return r, lost, err
+}
+
+// clientsScript makes its requests beforehand, so that wrk stays cheap. The addresses are never dialled.
+const clientsScript = `local requests, last = {}, 0
+function init()
+  for i = 1, %d do
+    wrk.headers['X-Forwarded-For'] = string.format('10.%%d.%%d.%%d', math.floor(i / 65536), math.floor(i / 256) %% 256, i %% 256)
+    requests[i] = wrk.format()
+  end
+end
+function request()
+  last = last %% #requests + 1
+  return requests[last]
+end
+`
+
+func wrkArgs(to *loopback.Port, work Work, d time.Duration, dir string) ([]string, error) {
 	args := []string{"-t1", "-c", strconv.Itoa(work.Connections), "-d", fmt.Sprintf("%ds", d/time.Second), "--latency", "--timeout", "10s"}
 	if work.Reconnect {
 		args = append(args, "-H", "Connection: close")
 	}
-	if work.BodySize > 0 {
-		script := filepath.Join(dir, "post.lua")
-		text := fmt.Appendf(nil, "wrk.method = 'POST'\nwrk.body = string.rep('x', %d)\n", work.BodySize)
-		if err := os.WriteFile(script, text, 0o600); err != nil {
-			return Report{}, err
-		}
-		args = append(args, "-s", script)
+	if work.Field != "" {
+		args = append(args, "-H", work.Field)
 	}
-	return run(ctx, d, parseWrk, "wrk", append(args, url(to, work)))
+	var script []byte
+	if work.BodySize > 0 {
+		script = fmt.Appendf(script, "wrk.method = 'POST'\nwrk.body = string.rep('x', %d)\n", work.BodySize)
+	}
+	if work.Clients > 0 {
+		script = fmt.Appendf(script, clientsScript, work.Clients)
+	}
+	if script != nil {
+		path := filepath.Join(dir, "work.lua")
+		if err := os.WriteFile(path, script, 0o600); err != nil {
+			return nil, err
+		}
+		args = append(args, "-s", path)
+	}
+	return append(args, url(to, work)), nil
 }
 
 // Hey is the Tool that runs hey.
@@ -54,6 +116,9 @@ func Hey(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir
 	args := []string{"-c", strconv.Itoa(work.Connections), "-z", d.String(), "-t", "10", "-disable-compression", "-disable-redirects"}
 	if work.Reconnect {
 		args = append(args, "-disable-keepalive")
+	}
+	if work.Field != "" {
+		args = append(args, "-H", work.Field)
 	}
 	if work.BodySize > 0 {
 		body := filepath.Join(dir, "post.body")
@@ -67,12 +132,16 @@ func Hey(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir
 
 func url(to *loopback.Port, work Work) string { return "http://" + to.Addr().String() + work.Path }
 
+func command(ctx context.Context, program string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
 func run(ctx context.Context, d time.Duration, parse func(string) (Report, error), program string, args []string) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, d+30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	out, err := cmd.CombinedOutput()
+	out, err := command(ctx, program, args).CombinedOutput()
 	var report Report
 	if err == nil {
 		report, err = parse(string(out))

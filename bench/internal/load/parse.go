@@ -13,14 +13,25 @@ import (
 // hey keeps no more results than this, and says nothing of the rest.
 const heyResults = 1_000_000
 
+var errSockets = errors.New("the run had socket errors")
+
 func parseWrk(text string) (Report, error) {
-	var r Report
+	r, lost, err := parseLossyWrk(text)
+	if lost != 0 {
+		return Report{}, errSockets
+	}
+	return r, err
+}
+
+func parseLossyWrk(text string) (r Report, lost int, _ error) {
 	for line := range strings.Lines(text) {
 		var err error
 		switch f := strings.Fields(line); {
 		case len(f) < 2:
 		case f[0] == "Socket":
-			err = errors.New("the run had socket errors")
+			var connect, read, write, timeout int
+			_, err = fmt.Sscanf(strings.Join(f, " "), "Socket errors: connect %d, read %d, write %d, timeout %d", &connect, &read, &write, &timeout)
+			lost = connect + read + write + timeout
 		case f[0] == "99%":
 			r.P99, err = time.ParseDuration(f[1])
 		case f[1] == "requests":
@@ -31,10 +42,10 @@ func parseWrk(text string) (Report, error) {
 			r.PerSecond, err = strconv.ParseFloat(f[1], 64)
 		}
 		if err != nil {
-			return Report{}, err
+			return Report{}, 0, err
 		}
 	}
-	return r, r.check()
+	return r, lost, r.check()
 }
 
 func parseHey(text string) (Report, error) {
@@ -44,7 +55,7 @@ func parseHey(text string) (Report, error) {
 		switch f := strings.Fields(line); {
 		case len(f) < 2:
 		case f[0] == "Error":
-			err = errors.New("the run had socket errors")
+			err = errSockets
 		case len(f) == 4 && strings.TrimRight(f[0], "%") == "99": // some builds print "99%%"
 			r.P99, err = time.ParseDuration(f[2] + "s")
 		case len(f) == 3 && f[2] == "responses":

@@ -55,6 +55,12 @@ func TestDoubtfulReportsAreErrors(t *testing.T) {
 	}
 }
 
+func TestLostRequestsAreCounted(t *testing.T) {
+	if r, lost, err := parseLossyWrk(sample(t, "wrk-broken")); err != nil || lost != 578 || r.Requests != 28318 {
+		t.Errorf("got %+v, %d lost, %v", r, lost, err)
+	}
+}
+
 func FuzzReports(f *testing.F) {
 	for _, name := range []string{"wrk-mixed", "wrk-broken", "hey-mixed", "hey-broken"} {
 		f.Add(sample(f, name))

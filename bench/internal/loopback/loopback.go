@@ -56,7 +56,25 @@ type Client struct {
 // GroupSize is the number of addresses in a group. Indexes past it wrap round.
 const GroupSize = 254 * 256
 
-func (c Client) addr() netip.Addr {
+// Crowds is the number of crowds that Scattered keeps apart.
+const Crowds = 4
+
+const (
+	networks  = 1024
+	crowdSize = 254 / Crowds * networks // indexes past it wrap round
+)
+
+// Scattered is a member of one of several crowds that are strewn over the same /24
+// networks of 127.64.0.0/14, so that no range tells one crowd from another.
+func Scattered(crowd, index int) Client {
+	// An odd stride visits every network, and this one puts neighbours far apart.
+	network := (index + crowd*networks/Crowds) * 633 % networks
+	host := (index%crowdSize/networks*Crowds + crowd + 97*network) % 254
+	return Client{Group: byte(64 + network/256), Index: network%256*254 + host}
+}
+
+// Addr is the address that it connects from.
+func (c Client) Addr() netip.Addr {
 	i := c.Index % GroupSize
 	return netip.AddrFrom4([4]byte{127, c.Group, byte(i / 254), byte(1 + i%254)})
 }
@@ -64,7 +82,7 @@ func (c Client) addr() netip.Addr {
 // Dial connects from the client's own address.
 func (c Client) Dial(ctx context.Context, to *Port) (*net.TCPConn, error) {
 	dialer := net.Dialer{KeepAlive: -1, Control: c.prepare}
-	return dialer.DialTCP(ctx, "tcp4", netip.AddrPortFrom(c.addr(), 0), to.addr)
+	return dialer.DialTCP(ctx, "tcp4", netip.AddrPortFrom(c.Addr(), 0), to.addr)
 }
 
 func (c Client) prepare(_, _ string, raw syscall.RawConn) error {

@@ -40,7 +40,7 @@ func TestAClientArrivesFromItsOwnAddressAndSeesAReset(t *testing.T) {
 func TestAGroupsAddressesAreDistinctAndOnLoopback(t *testing.T) {
 	seen := map[[4]byte]bool{}
 	for i := range 2 * GroupSize {
-		addr := Client{Group: 255, Index: i}.addr()
+		addr := Client{Group: 255, Index: i}.Addr()
 		if !addr.IsLoopback() || addr.As4()[3] == 255 {
 			t.Fatalf("client %d is %v", i, addr)
 		}
@@ -48,5 +48,33 @@ func TestAGroupsAddressesAreDistinctAndOnLoopback(t *testing.T) {
 	}
 	if len(seen) != GroupSize {
 		t.Errorf("%d addresses, want %d", len(seen), GroupSize)
+	}
+}
+
+func TestCrowdsShareNetworksButNoAddress(t *testing.T) {
+	seen := map[Client]bool{}
+	for crowd := range Crowds {
+		for i := range crowdSize {
+			seen[Scattered(crowd, i)] = true
+		}
+	}
+	if len(seen) != Crowds*crowdSize {
+		t.Errorf("%d addresses, want %d", len(seen), Crowds*crowdSize)
+	}
+	networks := func(crowd, size int) map[[3]byte]bool {
+		set := map[[3]byte]bool{}
+		for i := range size {
+			set[[3]byte(Scattered(crowd, i).Addr().AsSlice())] = true
+		}
+		return set
+	}
+	few, many := networks(1, 50), networks(3, 2000)
+	for network := range few {
+		if !many[network] {
+			t.Errorf("the larger crowd has nobody in %v", network)
+		}
+	}
+	if len(few) != 50 {
+		t.Errorf("50 clients are in %d networks", len(few))
 	}
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -37,8 +38,23 @@ type Settings struct {
 	Buffer int
 	// Splice lets HAProxy move large replies inside the kernel.
 	Splice bool
-	// Flags are for Seawall alone.
-	Flags []string
+	// Cache has replies kept for as long as the origin says that they are fresh.
+	Cache bool
+	// Queue, if set, guards an origin that has few workers.
+	Queue *Queue
+
+	// The rest is for Seawall alone. Files are put beside the Policy, which is a policy file's text.
+	Flags  []string
+	Policy string
+	Files  map[string][]byte
+}
+
+// Queue is what the peers are told of an origin, so that they can share it out.
+// Seawall finds its own way, given --upstream-concurrency.
+type Queue struct {
+	Workers     int
+	CheapPath   string // all others are dear
+	TenantField string
 }
 
 // Unit is a period, as all three contenders spell it.
@@ -53,6 +69,7 @@ const (
 // Place is where one instance listens, forwards and keeps its files.
 type Place struct {
 	Listen, Origin netip.AddrPort
+	Admin          netip.AddrPort // Seawall has no admin port unless it is set
 	Dir            string
 }
 
@@ -62,6 +79,7 @@ type Contender struct {
 	Program string
 	Peer    bool // not a build of Seawall
 	flags   []string
+	help    string // Seawall's
 	args    func(Place, Settings) ([]string, error)
 	version string // the argument that prints it
 }
@@ -75,8 +93,17 @@ func Seawall(name, path string, flags []string) (Contender, error) {
 	if err != nil {
 		return Contender{}, fmt.Errorf("%w: `make build` makes bin/seawall", err)
 	}
-	return Contender{Name: name, Program: program, flags: flags, args: seawallArgs, version: "version"}, nil
+	help, err := exec.Command(program, "--help").Output()
+	if err != nil {
+		return Contender{}, fmt.Errorf("%s --help: %w", program, err)
+	}
+	c := Contender{Name: name, Program: program, flags: flags, help: string(help), version: "version"}
+	c.args = c.seawallArgs
+	return c, nil
 }
+
+// Has reports whether a build of Seawall knows a flag. An older one, run for comparison, may not.
+func (c Contender) Has(flag string) bool { return strings.Contains(c.help, "  "+flag+" ") }
 
 // Nginx is the installed nginx.
 func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) }
@@ -85,8 +112,12 @@ func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) 
 func HAProxy() (Contender, error) { return peer("haproxy", haproxyArgs) }
 
 // Origin is nginx as the cheapest origin there is. It answers /large with the
-// file "large" of its folder, and all else with SmallReply.
+// file "large" of its folder, and all else with SmallReply. That of /fresh may
+// be cached, and has a FetchField that differs each time.
 func Origin() (Contender, error) { return peer("nginx", nginxArgs("origin.conf")) }
+
+// FetchField tells one fetch from the Origin from another.
+const FetchField = "X-Fetch"
 
 // SmallReply is 65 bytes long.
 const SmallReply = "The quick brown fox jumps over the lazy dog, and then over again."
@@ -124,11 +155,28 @@ func (c Contender) Version() string {
 	return line
 }
 
-func seawallArgs(at Place, s Settings) ([]string, error) {
+func (c Contender) seawallArgs(at Place, s Settings) ([]string, error) {
 	args := []string{
 		"--listen", at.Listen.String(), "--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
 		"--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP),
 		"--conn-rate", fmt.Sprintf("%d/s", s.ConnRate),
+	}
+	if c.Has("--state-dir") {
+		args = append(args, "--state-dir", filepath.Join(at.Dir, "state"))
+	}
+	if at.Admin.IsValid() {
+		args = append(args, "--admin", at.Admin.String())
+	} else if c.Has("--admin") {
+		args = append(args, "--admin", "off")
+	}
+	if s.Cache {
+		args = append(args, "--cache-size", "64MiB")
+	}
+	if s.Policy != "" {
+		if err := writePolicy(at.Dir, s); err != nil {
+			return nil, err
+		}
+		args = append(args, "--config", filepath.Join(at.Dir, policyFile))
 	}
 	if s.TCP {
 		return append(append(args, "--mode", "tcp"), s.Flags...), nil
@@ -140,6 +188,18 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 	args = append(args, "--rate", fmt.Sprintf("%d/%s", s.Rate, s.Per), "--burst", strconv.Itoa(s.Burst), "--max-body", maxBody,
 		"--header-timeout", seconds(s.HeaderTimeout), "--min-rate-grace", seconds(s.StallTimeout), "--idle-timeout", seconds(s.IdleTimeout))
 	return append(args, s.Flags...), nil
+}
+
+const policyFile = "policy.yaml"
+
+func writePolicy(dir string, s Settings) error {
+	for name, content := range s.Files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600)); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(filepath.Join(dir, policyFile), []byte(s.Policy), 0o600)
 }
 
 func nginxArgs(config string) func(Place, Settings) ([]string, error) {
@@ -158,6 +218,9 @@ func writeConfig(name string, at Place, s Settings) (string, error) {
 	all, err := template.New("").Funcs(template.FuncMap{
 		"seconds": seconds,
 		"add":     func(a, b int) int { return a + b },
+		"half":    func(n int) int { return max(1, n/2) },
+		// As nginx spells a field in the name of a variable.
+		"variable": func(field string) string { return strings.ToLower(strings.ReplaceAll(field, "-", "_")) },
 	}).ParseFS(configs, "*.conf")
 	if err != nil {
 		return "", err
@@ -165,9 +228,9 @@ func writeConfig(name string, at Place, s Settings) (string, error) {
 	values := struct {
 		Place
 		Settings
-		Root                bool
-		StreamModule, Reply string
-	}{Place: at, Settings: s, Root: os.Geteuid() == 0, Reply: SmallReply}
+		Root                            bool
+		StreamModule, Reply, FetchField string
+	}{Place: at, Settings: s, Root: os.Geteuid() == 0, Reply: SmallReply, FetchField: FetchField}
 	if _, err := os.Stat(nginxStreamModule); err == nil && s.TCP {
 		values.StreamModule = nginxStreamModule
 	}

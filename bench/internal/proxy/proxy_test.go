@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ func TestPeersStartAndPassARequest(t *testing.T) {
 			"plain":    func(*Settings) {},
 			"tcp":      func(s *Settings) { s.TCP = true },
 			"buffered": func(s *Settings) { s.Buffer, s.Splice = 1<<20, true },
+			"tcp bulk": func(s *Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true },
+			"queued":   func(s *Settings) { s.Buffer, s.Queue = 1<<20, &Queue{8, "/page", "X-Tenant"} },
 			"limited":  func(s *Settings) { s.Rate, s.Per, s.Burst = 1, Minute, 1 },
 		} {
 			t.Run(peerName+" "+name, func(t *testing.T) {
@@ -81,11 +84,30 @@ func TestPeersStartAndPassARequest(t *testing.T) {
 				if got := get("/"); got != "200 hello" {
 					t.Errorf("first request: %q", got)
 				}
-				get("/")
+				if got := get("/page"); got != "200 hello" && s.Rate > 1 {
+					t.Errorf("second request: %q", got)
+				}
 				if got := get("/"); strings.HasPrefix(got, "429") != (s.Rate == 1) {
 					t.Errorf("third request: %q", got)
 				}
 			})
+		}
+	}
+}
+
+func TestPeersCacheWhatIsFresh(t *testing.T) {
+	var fetches atomic.Int32
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Cache-Control", "public, max-age=3600")
+		fmt.Fprint(w, fetches.Add(1))
+	}))
+	defer origin.Close()
+	s := ordinary()
+	s.Cache = true
+	for _, find := range []func() (Contender, error){Nginx, HAProxy} {
+		get := start(t, find, Place{Origin: netip.MustParseAddrPort(origin.Listener.Addr().String()), Dir: t.TempDir()}, s)
+		if first, second := get("/"), get("/"); first != second || !strings.HasPrefix(first, "200") {
+			t.Errorf("got %q and then %q", first, second)
 		}
 	}
 }
@@ -102,8 +124,9 @@ func TestOriginServesBothReplies(t *testing.T) {
 }
 
 func TestSeawallGetsTheSameLimits(t *testing.T) {
-	args, _ := seawallArgs(Place{Dir: "dir"}, ordinary())
-	for _, want := range []string{"--rate 10000000/s", "--conn-rate 10000000/s", "--max-conns 64", "--max-body 1048576", "--shm dir/counters", "--idle-timeout 60s"} {
+	args, _ := Contender{help: "  --admin ADDR\n  --state-dir DIR"}.seawallArgs(Place{Dir: "dir"}, ordinary())
+	for _, want := range []string{"--rate 10000000/s", "--conn-rate 10000000/s", "--max-conns 64", "--max-body 1048576", "--shm dir/counters", "--idle-timeout 60s",
+		"--admin off", "--state-dir dir/state"} {
 		if !strings.Contains(strings.Join(args, " "), want) {
 			t.Errorf("%v lacks %s", args, want)
 		}
