@@ -106,7 +106,8 @@ func (x *exchange) answer() error {
 	way := cache.Way{
 		Secure: x.passage.Secure, Proxied: x.peerSpeaksForClient(), Verified: x.snapshot.screen.Verified(&x.passage), Added: u.added,
 	}
-	if !u.lookup.Begin(p.store, p.rules[x.passage.Route.Index], r, way) {
+	// A path that can be read in several ways may be that of a route with other terms.
+	if len(x.passage.Routes()) > 1 || !u.lookup.Begin(p.store, p.rules[x.passage.Route.Index], r, way) {
 		return x.bypassCache()
 	}
 	err := x.answerByCache()

@@ -111,9 +111,9 @@ func TestCacheAnswersUntilTheReplyIsStaleOrChanged(t *testing.T) {
 
 func TestCacheFollowsTheRoutesTerms(t *testing.T) {
 	s := newCachingSite(t, forwardIdentity, func(s *setup) {
-		s.route("/off").Cache.Off = true
+		s.route("/off*").Cache.Off = true
 		s.route("/poll").LongPoll = true
-		s.route("/list").Cache = policy.Cache{KeepQuery: []string{"page"}, BypassCookies: []string{"sid*"}}
+		s.route("/list*").Cache = policy.Cache{KeepQuery: []string{"page"}, BypassCookies: []string{"sid*"}}
 	})
 	s.gets("200 200", "GET /off").is(t, 200, "call 2").withFields(t, "Cache-Status", "")
 	s.gets("200 200", "GET /poll").is(t, 200, "call 4")
@@ -123,6 +123,11 @@ func TestCacheFollowsTheRoutesTerms(t *testing.T) {
 	s.do("GET /tenant"+signedInAs("ann", "acme")).is(t, 200, "call 7 for /tenantacme.")
 	s.do("GET /tenant\nX-Tenant: acme"+signedInAs("bob", "bolt")).is(t, 200, "call 8 for /tenantbolt.")
 	s.do("GET /tenant"+signedInAs("cy", "acme")).is(t, 200, "call 7")
+	for _, path := range []string{"/off/..%2Flist", "/list/..%2Foff"} {
+		if got := s.gets("200 200", "GET "+path); got.Header.Get("Age") != "" {
+			t.Errorf("%s is cached", path)
+		}
+	}
 }
 
 func TestAHitGetsThePolicysFieldsAndNoOnesCookie(t *testing.T) {

@@ -81,17 +81,21 @@ func (x *exchange) challengeInOverload() error {
 	return nil
 }
 
+// challengeMode is the strictest of the routes that the request may be read as.
 func (x *exchange) challengeMode() policy.Challenge {
-	if x.passedChallenge {
-		return policy.ChallengeOff
+	mode := policy.ChallengeOff
+	for _, route := range x.passage.Routes() {
+		if !x.passedChallenge && !route.Exempt {
+			mode = max(mode, x.snapshot.challenge.modes[route.Index])
+		}
 	}
-	return x.snapshot.challenge.modes[x.passage.Route.Index]
+	return mode
 }
 
 // sparedChallenge includes a CORS preflight, which can carry neither a pass nor a token.
 func (x *exchange) sparedChallenge() bool {
 	p, r := &x.passage, &x.request
-	return p.Route.Exempt || p.Allowed() || p.Route.Signature != nil || x.snapshot.screen.Verified(p) ||
+	return p.Allowed() || p.Route.Signature != nil || x.snapshot.screen.Verified(p) ||
 		string(r.Method) == "OPTIONS" && r.BodySize == 0 && r.Has(wire.Origin) && fieldNamed(r, "access-control-request-method") != nil
 }
 

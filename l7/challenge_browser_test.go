@@ -133,6 +133,7 @@ func TestChallengeInARealBrowser(t *testing.T) {
 		t.Errorf("the browser has %q, want %q; the upstream had %d calls", got, want, calls.Load())
 	}
 
+	s.reload(func(s *setup) { s.ChallengeBits = 8 })
 	// A relay loses the cookies of some requests, as a blocker or a changing address would.
 	losing := func(loses func(*http.Request) bool) string {
 		pages.Store(0)

@@ -93,6 +93,7 @@ func TestWhoIsSparedTheChallenge(t *testing.T) {
 	}
 	s.gets("200 200 200 200 200", "GET /health", "GET /open/a", "GET /"+fromClient("198.51.100.1"), "GET /"+signedInAs("ann", "acme"),
 		"OPTIONS /\nOrigin: https://a.example\nAccess-Control-Request-Method: PUT")
+	s.gets("403 403 403", "GET /open/..%2Fa", "GET /a/../open/a", "GET /a/../health")
 	s.reload(func(s *setup) { s.DryRun = true })
 	s.gets("200 200", "GET /", "GET /"+navigation)
 }
