@@ -175,7 +175,7 @@ func TestTableOfAKilledProcess(t *testing.T) {
 	killed.table.leaseTime = 20 * time.Millisecond
 	check(t, killed.table.renew())
 	eventually(t, "the end of the lease", func() bool { return h.try("127.0.1.1", web4) == reset })
-	check(t, killed.sync(h.Table.Now().Add(killed.leaseTime)))
+	check(t, killed.sync(h.Table.Now().Add(killed.leaseTime/renewalsPerLease)))
 	killed.table.leaseTime = time.Hour
 	check(t, killed.table.renew())
 	h.want(dropped, web4, "127.0.1.1")
