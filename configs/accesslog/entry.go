@@ -1,0 +1,129 @@
+package accesslog
+
+import (
+	"bytes"
+	"errors"
+	"net/netip"
+	"time"
+)
+
+// Entry is one request. Its texts last until the next one is read.
+type Entry struct {
+	// Time is what the log says, in Unix nanoseconds. Clock follows it, but never goes back.
+	Time, Clock int64
+	Client      netip.Addr
+	// Method is empty if the server could not make out a request; Target then holds what it got, if anything.
+	Method, Target []byte
+	// Host and UserAgent are empty if they are not logged.
+	Host, UserAgent []byte
+	// Reason is why Seawall refused the request.
+	Reason []byte
+	Status int
+	// BodySize is -1 if it is not logged. Where it comes from the length of the whole request it is an upper
+	// bound, and Excess is how much of it is probably head.
+	BodySize, Excess int64
+	// Duration is zero if it is not logged.
+	Duration time.Duration
+
+	// repeats is how many requests the line stands for, if more than itself.
+	repeats      int64
+	wholeSeconds bool
+}
+
+// Why a line cannot be read.
+var (
+	errFormat  = errors.New("it is in none of the known formats")
+	errClient  = errors.New("its client is not an IP address")
+	errTime    = errors.New("its time cannot be read")
+	errRequest = errors.New("it has no request in quotes")
+	errStatus  = errors.New("it has no status")
+	errJSON    = errors.New("its JSON is broken or cut off")
+	errKeys    = errors.New("its JSON has neither Seawall's keys nor Caddy's")
+	errNumber  = errors.New("a number in it is out of range")
+	errLong    = errors.New("it is longer than 1 MiB")
+	// errNoRequest marks a line that is fine, but is about something else.
+	errNoRequest = errors.New("it is not about a request")
+)
+
+// parser reads the lines of one file. It unescapes in place.
+type parser struct {
+	// lengthField is the place of the request's length among the fields after the user agent, from 1; 0 if none.
+	lengthField int
+	// unloggedHead is the usual size of the head's fields that the log leaves out.
+	unloggedHead int64
+	forwardedFor bool
+
+	// extras are the last combined line's fields after the user agent, and loggedHead what it shows of the head.
+	extras     [][]byte
+	loggedHead int64
+}
+
+func (p *parser) parse(e *Entry, line []byte) error {
+	*e = Entry{BodySize: -1}
+	p.extras = p.extras[:0]
+	if line[0] == '{' {
+		return p.parseJSON(e, line)
+	}
+	err := p.parseCombined(e, line)
+	// syslog, journalctl and docker compose put words of their own before a line.
+	if start := bytes.Index(line[:min(len(line), 128)], []byte(` {"`)); err == errFormat && start >= 0 { //nolint:errorlint // never wrapped
+		return p.parseJSON(e, line[start+1:])
+	}
+	return err
+}
+
+// parseInt reads digits alone, few enough not to overflow.
+func parseInt(text []byte) (n int64, ok bool) {
+	for _, c := range text {
+		if c -= '0'; c > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(c)
+	}
+	return n, len(text) > 0 && len(text) <= 18
+}
+
+// parseAddr reads an address, with or without brackets, a zone and a port.
+func parseAddr(text []byte) (netip.Addr, bool) {
+	if addr, ok := parseIPv4(text); ok {
+		return addr, true
+	}
+	const longest = 80
+	if len(text) > longest || bytes.IndexByte(text, ':') < 0 {
+		return netip.Addr{}, false
+	}
+	if end := bytes.IndexByte(text, ']'); end > 0 && text[0] == '[' {
+		text = text[1:end]
+	}
+	addr, err := netip.ParseAddr(string(text))
+	return addr.WithZone("").Unmap(), err == nil
+}
+
+func parseIPv4(text []byte) (netip.Addr, bool) {
+	var parts [4]byte
+	part, value, digits := 0, 0, 0
+	for i, c := range text {
+		if c-'0' <= 9 && (digits == 0 || value > 0) {
+			if value, digits = value*10+int(c-'0'), digits+1; value > 255 {
+				return netip.Addr{}, false
+			}
+			continue
+		}
+		if c == ':' && part == 3 {
+			if _, isPort := parseInt(text[i+1:]); isPort {
+				break
+			}
+		}
+		if c != '.' || digits == 0 || part == 3 {
+			return netip.Addr{}, false
+		}
+		parts[part], part, value, digits = byte(value), part+1, 0, 0
+	}
+	parts[3] = byte(value)
+	return netip.AddrFrom4(parts), part == 3 && digits > 0
+}
+
+// lastForwarded reads the end of an X-Forwarded-For, which is the part that the client did not write.
+func lastForwarded(list []byte) (netip.Addr, bool) {
+	return parseAddr(bytes.TrimSpace(list[bytes.LastIndexByte(list, ',')+1:]))
+}

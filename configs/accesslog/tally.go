@@ -1,0 +1,102 @@
+package accesslog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// Tally is what has been read so far.
+type Tally struct {
+	// Bytes are those of the files as they are stored.
+	Bytes int64
+	// Lines were read as requests. The others that follow count some of them.
+	Lines                               int64
+	WithSize, WithHost, InWholeSeconds  int64
+	unreadable, late, restarts, private int64
+	fromLength                          int64
+	firstUnreadable, firstCutOff        string
+	// lengthField is where a request's length was taken from, with nothing to label it.
+	lengthField int
+}
+
+func (t *Tally) count(f *file, line []byte, err error) {
+	if err != nil {
+		if errors.Is(err, errNoRequest) {
+			return
+		}
+		if t.unreadable++; t.unreadable == 1 {
+			t.firstUnreadable = fmt.Sprintf("%s:%d, because %v: %s", f.name, f.number, err, excerpt(line))
+		}
+		return
+	}
+	e, p := &f.next, &f.parser
+	t.Lines++
+	t.WithSize += oneIf(e.BodySize >= 0)
+	t.WithHost += oneIf(len(e.Host) > 0)
+	t.InWholeSeconds += oneIf(e.wholeSeconds)
+	t.private += oneIf(e.Client.IsPrivate() || e.Client.IsLoopback())
+	if e.BodySize >= 0 && p.lengthField > 0 && p.lengthField <= len(p.extras) {
+		if t.fromLength++; t.lengthField == 0 && bytes.IndexByte(p.extras[p.lengthField-1], '=') < 0 {
+			t.lengthField = p.lengthField
+		}
+	}
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (t *Tally) cutOff(name string) {
+	if t.firstCutOff == "" {
+		t.firstCutOff = name
+	}
+}
+
+var queryString = regexp.MustCompile(`\?[^\s"]+`)
+
+// excerpt is safe to print: short, quoted, and without the query, where tokens travel.
+func excerpt(line []byte) string {
+	const longest = 160
+	text := queryString.ReplaceAllString(string(line[:min(len(line), longest)]), "?...")
+	if len(line) > longest {
+		text += "..."
+	}
+	return strings.ReplaceAll(fmt.Sprintf("%q", text), `\"`, `"`)
+}
+
+// nothingRead explains a tally without lines.
+func (t *Tally) nothingRead() error {
+	if t.unreadable == 0 {
+		return errors.New("the log holds no requests")
+	}
+	return fmt.Errorf("no line could be read (%d tried). The first is %s\nWant Seawall's log, the combined format of nginx or Apache, or Caddy's JSON",
+		t.unreadable, t.firstUnreadable)
+}
+
+// Notes are sentences on what was lost or guessed.
+func (t *Tally) Notes() (notes []string) {
+	note := func(applies bool, format string, args ...any) {
+		if applies {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	note(t.unreadable > 0, "%d of %d lines could not be read. The first is %s", t.unreadable, t.unreadable+t.Lines, t.firstUnreadable)
+	note(t.firstCutOff != "", "%q is cut off; it was read as far as it goes.", t.firstCutOff)
+	note(t.WithSize == 0, "The log does not give the size of requests. To have it, end nginx's log_format with request_length=$request_length, "+
+		"or Apache's LogFormat with request_length=%%I. If it is there without a label, --length-field says where.")
+	note(t.WithSize > 0 && t.WithSize < t.Lines, "%d of %d lines do not give the size of the request.", t.Lines-t.WithSize, t.Lines)
+	note(t.lengthField > 0, "Field %d after the user agent was read as the request's length. If it is something else, give --length-field.", t.lengthField)
+	note(t.fromLength > 0, "A request's length includes its head, so the sizes of bodies are estimates.")
+	note(t.late > 0, "%d requests were too far out of order to be put back, and count as later than they were.", t.late)
+	note(t.restarts > 0, "Time goes back %d times, as when logs are joined; each stretch was read by itself. "+
+		"Give the logs of several servers as separate files, so that they are merged.", t.restarts)
+	note(t.private*2 > t.Lines, "Most requests come from private addresses. If those are proxies, all their visitors count as one client; "+
+		"--forwarded-for takes the client from a logged X-Forwarded-For.")
+	return notes
+}
