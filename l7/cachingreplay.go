@@ -34,7 +34,7 @@ func (x *exchange) replay(entry *cache.Entry, how string) error {
 	} else {
 		head = append(append(append(head, "fwd="...), u.forwarded...), how...)
 	}
-	x.status, x.keepAlive = answer.Status, x.mayKeepAlive()
+	x.status, x.keepAlive, x.fromCache, x.replySize = answer.Status, x.mayKeepAlive(), true, len(answer.Body)
 	head = x.endHead(x.snapshot.screen.AppendReplyFields(append(head, "\r\n"...), &x.passage, false))
 	if x.account(); borrows {
 		return x.sendBorrowed(head, answer.Body)

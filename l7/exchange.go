@@ -55,6 +55,7 @@ type progress struct {
 	// composed is set if upstreamHead is ready before forward.
 	composed            bool
 	weighedForChallenge bool
+	timing
 	seating
 	attempt
 	presence

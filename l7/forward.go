@@ -53,6 +53,7 @@ func (x *exchange) forward() error {
 	if x.request.Replayable() {
 		maxIdle = anyPooledAge
 	}
+	x.sentAt = x.conn.Now()
 	for retried := false; ; retried = true {
 		timeout := x.passage.Route.UpstreamTimeout
 		socket, reused, err := x.conn.Connect(target.Upstream, maxIdle, netedge.After(x.conn.Now(), timeout))

@@ -32,9 +32,10 @@ const get = "GET / HTTP/1.1\r\nHost: app.example\r\n\r\n"
 // setup is what a test may change before its proxy starts. It begins at the shipped defaults.
 type setup struct {
 	policy.Policy
-	rules    netedge.Rules
-	maxConns int
-	loops    int
+	rules     netedge.Rules
+	maxConns  int
+	loops     int
+	accessLog io.Writer
 }
 
 // site is a proxy on loopback whose clock moves only when the test says so.
@@ -92,7 +93,7 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 			t.Errorf("events:\n%s", s.events.String())
 		}
 	})
-	s.proxy = l7.New(l7.Options{Edge: s.edge, Table: s.table, Log: log})
+	s.proxy = l7.New(l7.Options{Edge: s.edge, AccessLog: s.setup.accessLog, Table: s.table, Log: log})
 	s.setup.rules.Protocol = s.proxy
 	s.reload(func(*setup) {})
 	s.listener, err = s.edge.Listen("127.0.0.1:0", s.setup.rules)

@@ -2,6 +2,7 @@ package l7
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"seawall/counters"
 	"seawall/counters/cluster"
+	"seawall/l7/internal/accesslog"
 	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/fair"
 	"seawall/l7/internal/h2"
@@ -29,6 +31,8 @@ type Options struct {
 	Log   *slog.Logger
 	// Credits is needed only by a policy that has limits in credits.
 	Credits Ledger
+	// AccessLog, if set, gets a JSON line for each request, from a goroutine of its own.
+	AccessLog io.Writer
 }
 
 // Ledger keeps the balances of credits, as a [cluster.Credits] does.
@@ -44,6 +48,8 @@ type Proxy struct {
 	workers []worker
 	current atomic.Pointer[snapshot]
 	unready atomic.Bool
+	// accessLog is nil if there is none.
+	accessLog *accesslog.Log
 
 	// applying orders the changes of policy, and guards gates.
 	applying sync.Mutex
@@ -61,6 +67,7 @@ type snapshot struct {
 	maxHead        int
 	replySpool     int64
 	queueTimeout   time.Duration
+	ipv6Prefix     int
 	readyPath      string
 	stopChecks     context.CancelFunc
 	cache          cachePolicy
@@ -69,7 +76,11 @@ type snapshot struct {
 
 // New returns a proxy for the edge's loops.
 func New(options Options) *Proxy {
-	return &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), gates: map[string]*fair.Gate{}}
+	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), gates: map[string]*fair.Gate{}}
+	if options.AccessLog != nil {
+		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now)
+	}
+	return p
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
@@ -80,6 +91,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	next := &snapshot{
 		clientHeader: clientaddr.NewHeader(rules.ClientIPHeader), maxHead: maxHeadSize,
 		replySpool: replySpoolSize(rules.SpoolSize), queueTimeout: rules.QueueTimeout, readyPath: rules.ReadyPath,
+		ipv6Prefix: rules.IPv6Prefix,
 	}
 	if rules.MaxHeader > 0 {
 		next.maxHead = int(min(rules.MaxHeader, maxHeadSize))
@@ -113,8 +125,12 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	return nil
 }
 
-// Close ends the background work of the policy in force.
-func (p *Proxy) Close() { p.current.Load().close() }
+// Close ends the background work, and writes the rest of the access log. Call it once.
+func (p *Proxy) Close() {
+	if p.current.Load().close(); p.accessLog != nil {
+		p.accessLog.Close()
+	}
+}
 
 func (s *snapshot) close() {
 	if s != nil {

@@ -35,6 +35,7 @@ func (x *exchange) sendRefusal() netedge.Next {
 	if x.request.IsHead() {
 		body = nil
 	}
+	x.ownStatus, x.replySize = reply.status(), len(body)
 	if x.account(); x.sendHead(head, body, nil) != nil {
 		return netedge.Abort
 	}

@@ -86,6 +86,7 @@ func appendStatusLine(head []byte, reply *wire.Response) []byte {
 
 func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	x.upstream.Praise()
+	x.upstreamTime = max(x.conn.Now().Sub(x.sentAt), 1)
 	x.leaveSeat(true)
 	if x.showHeadToCache(reply, rest) {
 		return nil
@@ -177,6 +178,7 @@ func (x *exchange) relayUpgrade(reply *wire.Response, rest []byte) error {
 	if !x.request.WebSocket || !reply.Lists(wire.Upgrade, "websocket") {
 		return errBadReply
 	}
+	x.replyBody.Reset(0)
 	x.status, x.replyDone = reply.Status, true
 	head := reply.AppendExcept(appendStatusLine(x.worker.head[:0], reply), wire.PerHop&^wire.Upgrade|wire.ContentLength)
 	head = x.snapshot.screen.AppendReplyFields(head, &x.passage, false)

@@ -98,12 +98,3 @@ func (x *exchange) reportSpared() {
 	}
 	x.passage.Spared = x.passage.Spared[:0]
 }
-
-// account ends the passage, once the upstream has done its part.
-func (x *exchange) account() {
-	if x.begun {
-		x.begun = false
-		x.reportSpared()
-		x.snapshot.screen.Finish(&x.passage, x.status, x.conn.Now())
-	}
-}

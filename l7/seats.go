@@ -15,7 +15,8 @@ import (
 type seating struct {
 	described, hasTicket, hasStream bool
 	// passedChallenge gives good standing.
-	passedChallenge bool
+	passedChallenge      bool
+	queuedInGoodStanding bool
 }
 
 func (x *exchange) target() *upstream { return x.snapshot.routeUpstreams[x.passage.Route.Index] }
@@ -65,7 +66,11 @@ func (x *exchange) takeSeat() error {
 	if target.gate.Enter(&x.ticket, x.conn.Now()) {
 		return nil
 	}
-	return x.awaitSeat(target.gate)
+	since := x.conn.Now()
+	x.queuedInGoodStanding = !x.ticket.Stranger()
+	err := x.awaitSeat(target.gate)
+	x.queueTime = x.conn.Now().Sub(since)
+	return err
 }
 
 func (x *exchange) awaitSeat(gate *fair.Gate) error {

@@ -197,3 +197,21 @@ func TestHTTPSUpstreamIsVerified(t *testing.T) {
 		}
 	}
 }
+
+func TestCacheHitsEarnStanding(t *testing.T) {
+	origin := newRawOrigin(t)
+	s := newSite(t, origin.address(), seats(1), func(s *setup) { s.CacheSize = 1 << 20 })
+	first := s.queue("127.0.1.1", get)
+	origin.next("/").send("HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+	first.reply().is(t, 200)
+	reader := s.dialFrom("127.0.2.1")
+	reader.ask(get).is(t, 200)
+	s.advance(10 * time.Second)
+
+	s.queue("127.0.3.1", getPath("/busy"))
+	busy := origin.next("/busy")
+	reader.send(getPath("/search"))
+	s.queue("127.0.4.1", getPath("/stranger"))
+	busy.send(closingReply)
+	origin.next("/search")
+}

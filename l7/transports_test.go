@@ -290,3 +290,17 @@ func TestEveryTransportDrains(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryTransportSharesTheCache(t *testing.T) {
+	overEveryTransport(t, func(t *testing.T, open func(string, ...func(*setup)) visit) {
+		origin, body := newRawOrigin(t), noise(300<<10)
+		v := open(origin.address(), func(s *setup) { s.CacheSize = 64 << 20 })
+		answer := v.begin(v.request("GET", "/", nil))
+		origin.next("/").send(fmt.Sprintf("HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", len(body), body))
+		miss := v.whole(answer())
+		hit := v.do(v.request("GET", "/", nil))
+		if miss.body != body || hit.body != body || !strings.Contains(hit.Header.Get("Cache-Status"), "hit") {
+			t.Errorf("%d and %d bytes, %s", len(miss.body), len(hit.body), hit.Header.Get("Cache-Status"))
+		}
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"seawall/counters"
+	"seawall/l7/internal/top"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
@@ -22,6 +23,11 @@ type worker struct {
 	// head and text are room to compose in. Their content lasts until the next wait.
 	head, text []byte
 
+	traffic Traffic
+	top     top.Table
+
+	// wallLead is how far the wall's clock is ahead of the loop's.
+	wallLead  time.Duration
 	date      []byte
 	dateUntil counters.Instant
 	_         [64]byte // keeps the next worker off this one's cache line
@@ -35,6 +41,7 @@ func (w *worker) begin(p *Proxy, c *netedge.Conn) *exchange {
 		x = &exchange{proxy: p, worker: w}
 	}
 	x.conn, x.snapshot, x.progress = c, p.current.Load(), progress{}
+	x.began = c.Now()
 	return x
 }
 
@@ -49,9 +56,15 @@ func (w *worker) dateLine(now counters.Instant) []byte {
 	if now >= w.dateUntil {
 		wall := time.Now()
 		w.date = append(fasthttp.AppendHTTPDate(append(w.date[:0], "Date: "...), wall), "\r\n"...)
+		w.wallLead = time.Duration(wall.UnixNano() - int64(now))
 		w.dateUntil = now.Add(time.Second - time.Duration(wall.Nanosecond()))
 	}
 	return w.date
+}
+
+func (w *worker) wallTime(at, now counters.Instant) time.Time {
+	w.dateLine(now)
+	return time.Unix(0, int64(at.Add(w.wallLead)))
 }
 
 func appendField(dst []byte, nameAndColon string, value []byte) []byte {

@@ -101,10 +101,16 @@ func (e *Edge) Shutdown(ctx context.Context) (cut int) {
 
 // onEachLoop runs work on one loop after the other, and returns when all have done it.
 func (e *Edge) onEachLoop(work func(*loop)) {
-	for _, l := range e.loops {
-		done := make(chan struct{})
-		if l.inbox.post(message{call: func() { work(l); close(done) }}) {
-			<-done
-		}
+	for i, l := range e.loops {
+		e.Visit(i, func() { work(l) })
+	}
+}
+
+// Visit runs brief work on a loop, where it may touch that loop's state, and waits for it. After
+// Shutdown it does nothing.
+func (e *Edge) Visit(loop int, work func()) {
+	done := make(chan struct{})
+	if e.loops[loop].inbox.post(message{call: func() { work(); close(done) }}) {
+		<-done
 	}
 }

@@ -67,3 +67,12 @@ func (r *regulars) knownAt(address counters.Key, at counters.Instant) bool {
 	}
 	return false
 }
+
+// Served lets a request that needed no seat, such as a cache hit, earn standing too.
+func (g *Gate) Served(address counters.Key, now counters.Instant) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.waiting == 0 && now >= g.overloadUntil {
+		g.regulars.served(address, now)
+	}
+}

@@ -27,3 +27,6 @@ func (s *Screen) Parties(p *Passage, now counters.Instant) (address, client, ten
 	}
 	return p.key, client, tenant
 }
+
+// HasToken reports whether the screen got as far as verifying a token, and found it good.
+func (p *Passage) HasToken() bool { return p.identity != nil }
