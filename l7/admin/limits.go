@@ -1,0 +1,219 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"seawall/counters"
+	"seawall/counters/cluster"
+	"seawall/l7"
+	"seawall/l7/policy"
+)
+
+// termsOf lists a policy's limits by the names that counts and overrides go by.
+func termsOf(p *policy.Policy) map[string]Limit {
+	terms := map[string]Limit{"ip": {Rate: p.Default.Rate.String()}}
+	for _, route := range p.Routes {
+		if route.OwnRate {
+			terms["ip:"+route.Name] = Limit{Rate: route.Rate.String()}
+		}
+	}
+	for name, l := range p.Limits {
+		if l.Concurrent > 0 || l.Credits > 0 {
+			terms[name] = Limit{Concurrent: l.Concurrent, Credits: l.Credits}
+		} else {
+			terms[name] = Limit{Rate: l.Rate.String()}
+		}
+	}
+	return terms
+}
+
+func (s *Server) limits(state *State, proxy l7.Status) map[string]Limit {
+	limits, configured := termsOf(state.InForce), termsOf(state.Configured)
+	for name, l := range limits {
+		l.Passed, l.Refused = proxy.Limits[name].Passed, proxy.Limits[name].Refused
+		limits[name] = l
+	}
+	for _, o := range s.Changes.InForce().Overrides {
+		if l := limits[o.Name]; l.Rate != "" {
+			l.ConfiguredRate, l.Until = configured[o.Name].Rate, wholeSeconds(o.Until)
+			limits[o.Name] = l
+		}
+	}
+	return limits
+}
+
+func (s *Server) listLimits(c call) (any, error) {
+	return Limits{s.limits(c.State, s.Proxy.Status())}, nil
+}
+
+func findLimit(p *policy.Policy, name string) (Limit, error) {
+	terms := termsOf(p)
+	l, found := terms[name]
+	if !found {
+		return l, problemf(http.StatusNotFound, "no limit is named %q; there are: %s", name, strings.Join(slices.Sorted(maps.Keys(terms)), ", "))
+	}
+	return l, nil
+}
+
+func (s *Server) override(c call) (any, error) {
+	name, err := unescape(c.subject)
+	if err != nil {
+		return nil, err
+	}
+	configured, err := findLimit(c.Configured, name)
+	if err != nil {
+		return nil, err
+	} else if configured.Rate == "" {
+		return nil, problemf(http.StatusBadRequest, "%s has no rate to override; change it in the policy file", name)
+	}
+	var change RateChange
+	if err = decode(c.body, &change, `{"rate":"5/m","duration":"30m"}`); err != nil {
+		return nil, err
+	}
+	rate, err := counters.ParseRate(change.Rate)
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	d, err := decodeDuration(change.Duration)
+	if err == nil {
+		err = s.Changes.Override(name, rate, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.done(fmt.Sprintf("%s is %v in place of %s", name, rate, configured.Rate), d), nil
+}
+
+// removeOverride also takes the name of a limit that the policy has lost, if its override is left.
+func (s *Server) removeOverride(c call) (any, error) {
+	name, err := unescape(c.subject)
+	if err != nil {
+		return nil, err
+	}
+	isOverridden := slices.ContainsFunc(s.Changes.InForce().Overrides, func(o cluster.Override) bool { return o.Name == name })
+	if _, err = findLimit(c.Configured, name); err != nil && !isOverridden {
+		return nil, err
+	}
+	if _, err = s.Changes.RemoveOverride(name); err != nil {
+		return nil, err
+	}
+	return s.done(name+" follows the settings", 0), nil
+}
+
+func (s *Server) setDryRun(c call) (any, error) {
+	const example = `{"on":true,"duration":"30m"}`
+	var change SwitchChange
+	if err := decode(c.body, &change, example); err != nil {
+		return nil, err
+	} else if change.On == nil {
+		return nil, problemf(http.StatusBadRequest, "on is missing; want JSON such as %s", example)
+	}
+	d, err := decodeDuration(change.Duration)
+	if err == nil {
+		err = s.Changes.SetDryRun(*change.On, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.done("dry-run is "+onOrOff(*change.On), d), nil
+}
+
+func (s *Server) removeDryRun(c call) (any, error) {
+	if _, err := s.Changes.RemoveDryRun(); err != nil {
+		return nil, err
+	}
+	return s.done("dry-run follows the settings, and is "+onOrOff(c.Configured.DryRun), 0), nil
+}
+
+func onOrOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
+
+func (s *Server) reload(call) (any, error) {
+	if err := s.Reload(); errors.Is(err, ErrBusy) {
+		return nil, problemf(http.StatusServiceUnavailable, "%v", err)
+	} else if err != nil {
+		return nil, problemf(http.StatusUnprocessableEntity, "the old policy stays: %v", err)
+	}
+	return Outcome{Result: "reloaded", Notes: s.State().Warnings}, nil
+}
+
+const ledgerTimeout = 5 * time.Second
+
+// account is one key's balance under one limit.
+type account struct {
+	spec cluster.CreditSpec
+	key  counters.Key
+}
+
+func (s *Server) findAccount(c call) (a account, err error) {
+	parts := strings.Split(c.subject, "/")
+	for i := range parts {
+		if parts[i], err = unescape(parts[i]); err != nil {
+			return a, err
+		}
+	}
+	name := parts[0]
+	if _, err = findLimit(c.InForce, name); err != nil {
+		return a, err
+	}
+	limit := c.InForce.Limits[name]
+	if limit.Credits == 0 || c.Credits == nil {
+		return a, problemf(http.StatusBadRequest, "the limit %s has no credits", name)
+	}
+	a.spec = cluster.CreditSpec{Name: name, Cost: limit.Credits, Initial: limit.Initial, OnRedisError: limit.OnRedisError}
+	if a.key, err = s.Proxy.KeyOf(name, parts[1:]); err != nil {
+		return a, badRequest(err)
+	}
+	return a, nil
+}
+
+func (a account) reply(balance int64, err error) (any, error) {
+	if err != nil {
+		return nil, problemf(http.StatusServiceUnavailable, "the ledger did not answer; read the balance before you repeat a change: %v", err)
+	}
+	return map[string]any{"limit": a.spec.Name, "balance": balance}, nil
+}
+
+func (s *Server) balance(c call) (any, error) {
+	a, err := s.findAccount(c)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)
+	defer cancel()
+	return a.reply(c.Credits.Balance(ctx, a.spec, a.key))
+}
+
+func (s *Server) addCredits(c call) (any, error) {
+	const example, most = `{"add":100}`, 1_000_000_000_000
+	a, err := s.findAccount(c)
+	if err != nil {
+		return nil, err
+	}
+	var change struct {
+		Add *int64 `json:"add"`
+	}
+	if err = decode(c.body, &change, example); err != nil {
+		return nil, err
+	} else if change.Add == nil || *change.Add > most || *change.Add < -most {
+		return nil, problemf(http.StatusBadRequest, "add must be a whole number from -10^12 to 10^12, as in %s", example)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)
+	defer cancel()
+	balance, err := c.Credits.Add(ctx, a.spec, a.key, *change.Add)
+	if err == nil {
+		s.Log.Info("credits added", "limit", a.spec.Name, "key", a.key.String(), "add", *change.Add, "balance", balance)
+	}
+	return a.reply(balance, err)
+}

@@ -1,0 +1,173 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"seawall/counters/cluster"
+)
+
+// mostListedBans caps the automatic bans in a reply. Those beyond are only counted.
+const mostListedBans = 10_000
+
+func manualRanges(ranges []cluster.Range) []Range {
+	listed := make([]Range, len(ranges))
+	for i, r := range ranges {
+		listed[i] = Range{IP: formatClients(r.Prefix), Until: wholeSeconds(r.Until)}
+	}
+	return listed
+}
+
+func overlapping(ranges []cluster.Range, clients netip.Prefix) []Range {
+	return manualRanges(slices.DeleteFunc(slices.Clone(ranges), func(r cluster.Range) bool { return !r.Prefix.Overlaps(clients) }))
+}
+
+func (s *Server) manualBansOver(clients netip.Prefix) []Range {
+	return overlapping(s.Changes.InForce().Bans, clients)
+}
+
+func (s *Server) listBans(c call) (any, error) {
+	manual, now := manualRanges(s.Changes.InForce().Bans), s.Table.Now()
+	var automatic []Range
+	total := len(manual)
+	for ban := range s.score(c.State).Bans(now) {
+		total++
+		if addr, ok := ban.Key.Addr(); ok && len(automatic) < mostListedBans {
+			automatic = append(automatic, Range{
+				IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), Until: after(ban.Until.Sub(now)), Automatic: true, Strikes: ban.Strikes,
+			})
+		}
+	}
+	slices.SortFunc(automatic, func(a, b Range) int { return strings.Compare(a.IP, b.IP) })
+	return Ranges{Bans: append(manual, automatic...), Total: total}, nil
+}
+
+func (s *Server) listAllows(call) (any, error) {
+	allows := manualRanges(s.Changes.InForce().Allows)
+	return Ranges{Allows: allows, Total: len(allows)}, nil
+}
+
+// decodeRange refuses a range so wide that it is more likely a slip, such as /2 for /24, than meant.
+func decodeRange(body []byte, ipv6Prefix int, flag string) (clients netip.Prefix, d time.Duration, err error) {
+	const widestIPv4, widestIPv6 = 8, 16
+	var change RangeChange
+	if err = decode(body, &change, `{"ip":"203.0.113.0/24","duration":"1h"}`); err != nil {
+		return clients, 0, err
+	}
+	if clients, err = ParseClients(change.IP, ipv6Prefix); err != nil {
+		return clients, 0, badRequest(fmt.Errorf("ip: %w", err))
+	}
+	if clients.Bits() < widestIPv4 || clients.Addr().Is6() && clients.Bits() < widestIPv6 {
+		return clients, 0, problemf(http.StatusBadRequest, "%s is a large part of the Internet; if that is meant, put it in %s", clients, flag)
+	}
+	d, err = decodeDuration(change.Duration)
+	return clients, d, err
+}
+
+func decodeDuration(text string) (time.Duration, error) {
+	d, err := ParseDuration(text)
+	if err != nil {
+		return 0, badRequest(fmt.Errorf("duration: %w", err))
+	}
+	return d, nil
+}
+
+func subjectRange(c call, ipv6Prefix int) (netip.Prefix, error) {
+	text, err := unescape(c.subject)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	clients, err := ParseClients(text, ipv6Prefix)
+	if err != nil {
+		return clients, badRequest(err)
+	}
+	return clients, nil
+}
+
+// done words the outcome of a change that has been made.
+func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
+	if s.Sync != nil && !s.Sync.Status().Healthy {
+		notes = append(notes, "Redis is down; the other nodes get this change once it is back")
+	}
+	return Outcome{Result: result, Until: after(d), Notes: notes}
+}
+
+func (s *Server) ban(c call) (any, error) {
+	clients, d, err := decodeRange(c.body, c.InForce.IPv6Prefix, "--deny")
+	if err == nil {
+		err = s.Changes.Ban(clients, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var notes []string
+	if c.InForce.Allow.Contains(clients.Addr()) {
+		notes = append(notes, "it is also allowed, and an allow beats a ban")
+	}
+	if c.trusts(clients.Addr()) {
+		notes = append(notes, "it is a trusted proxy, which is never banned; ban the client that it names")
+	}
+	return s.done(formatClients(clients)+" is banned", d, notes...), nil
+}
+
+func (s *Server) unban(c call) (any, error) {
+	const mostNamed = 5
+	clients, err := subjectRange(c, c.InForce.IPv6Prefix)
+	if err != nil {
+		return nil, err
+	}
+	// A ban of one IPv6 address is listed without its /128, so that spelling must lift it too.
+	if exact, _ := subjectRange(c, 0); exact != clients && slices.ContainsFunc(s.Changes.InForce().Bans, func(r cluster.Range) bool { return r.Prefix == exact }) {
+		_, err = s.Changes.Unban(exact)
+	}
+	if err == nil {
+		_, err = s.Changes.Unban(clients)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var notes []string
+	others := s.manualBansOver(clients)
+	for _, other := range others[:min(len(others), mostNamed)] {
+		notes = append(notes, "the ban of "+other.IP+" still applies")
+	}
+	if c.InForce.Deny.Contains(clients.Addr()) {
+		notes = append(notes, "it is still denied by --deny")
+	}
+	return s.done(formatClients(clients)+" is unbanned, and its score is cleared", 0, notes...), nil
+}
+
+func (s *Server) allow(c call) (any, error) {
+	// As with --allow, a bare address allows only itself.
+	clients, d, err := decodeRange(c.body, 0, "--allow")
+	if err == nil {
+		err = s.Changes.Allow(clients, d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.done(formatClients(clients)+" is allowed", d), nil
+}
+
+func (s *Server) removeAllow(c call) (any, error) {
+	clients, err := subjectRange(c, 0)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.Changes.RemoveAllow(clients)
+	if err != nil {
+		return nil, err
+	}
+	result := formatClients(clients) + " is no longer allowed"
+	if !found {
+		result = formatClients(clients) + " had no allow of its own"
+	}
+	if s.State().InForce.Allow.Contains(clients.Addr()) {
+		return s.done(result, 0, "it is still allowed, by --allow or by a wider allow"), nil
+	}
+	return s.done(result, 0), nil
+}

@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"seawall/counters"
+	"seawall/netedge"
+)
+
+func (s *Server) health(call) (any, error) { return map[string]string{"status": "ok"}, nil }
+
+func (s *Server) status(c call) (any, error) {
+	census, proxy, changes := s.Edge.Census(), s.Proxy.Status(), s.Changes.InForce()
+	table := s.Table.Stats(s.Table.Now())
+	status := Status{
+		PID: os.Getpid(), Version: s.Version, Started: wholeSeconds(s.started), Draining: c.Draining, DryRun: c.InForce.DryRun, Nodes: 1,
+		Connections: Connections{
+			Total: census.Heads + census.Serving + census.Idle + census.Closing,
+			Heads: census.Heads, Serving: census.Serving, Idle: census.Idle, Closing: census.Closing,
+		},
+		Refused: withoutZeros(census.Refused), WouldRefuse: withoutZeros(census.WouldRefuse),
+		Limits: s.limits(c.State, proxy), Overrides: map[string]Override{}, Upstreams: map[string]Upstream{},
+		Bans: len(changes.Bans), Allows: len(changes.Allows),
+		Table:    Table{Capacity: table.Capacity, Keys: table.Live, Evicted: table.Evicted, Overflowed: table.Overflowed},
+		Warnings: append(append([]string{}, c.Warnings...), proxy.Warnings...),
+	}
+	for range s.score(c.State).Bans(s.Table.Now()) {
+		status.Bans++
+	}
+	for _, o := range changes.Overrides {
+		status.Overrides[o.Name] = Override{Rate: o.Rate.String(), Until: wholeSeconds(o.Until)}
+	}
+	if dryRun := changes.DryRun; dryRun != nil {
+		status.DryRunOverride = &Switch{On: dryRun.On, Until: wholeSeconds(dryRun.Until)}
+	}
+	for name, load := range proxy.Upstreams {
+		status.Upstreams[name] = Upstream{
+			Seats: load.Seats, Auto: load.Auto, Taken: load.Taken, Queued: load.Queued, Streams: load.Streams, Overloaded: load.Overloaded,
+		}
+	}
+	s.addCluster(&status)
+	return status, nil
+}
+
+func (s *Server) addCluster(status *Status) {
+	if s.Sync == nil {
+		return
+	}
+	redis := s.Sync.Status()
+	status.RedisHealthy, status.Nodes = &redis.Healthy, redis.Nodes
+	if !redis.Healthy {
+		status.Warnings = append(status.Warnings, "Redis is down, so shared limits follow on_redis_error: "+redis.Cause)
+	}
+	if redis.OtherSecret > 0 {
+		status.Warnings = append(status.Warnings,
+			fmt.Sprintf("%d of the other nodes sign with another secret; give all the same --secret-file", redis.OtherSecret))
+	}
+}
+
+func withoutZeros(counts map[string]uint64) map[string]uint64 {
+	maps.DeleteFunc(counts, func(_ string, count uint64) bool { return count == 0 })
+	return counts
+}
+
+func wholeSeconds(t time.Time) time.Time { return t.Round(time.Second).UTC() }
+
+// score reads the scores that the policy in force keeps: dry-run has its own.
+func (s *Server) score(state *State) *counters.Score {
+	return s.Table.Score(counters.ScoreSpec{BanTime: state.InForce.BanTime, DryRun: state.InForce.DryRun})
+}
+
+func (s *State) trusts(addr netip.Addr) bool {
+	return slices.ContainsFunc(s.Trusted, func(set *netedge.AddrSet) bool { return set.Contains(addr) })
+}
+
+func (s *Server) client(c call) (any, error) {
+	text, err := unescape(c.subject)
+	if err != nil {
+		return nil, err
+	}
+	given, err := ParseClients(text, 0)
+	if err != nil || !given.IsSingleIP() && given != rangeOf(given.Addr(), c.InForce.IPv6Prefix) {
+		return nil, problemf(http.StatusBadRequest, "%q: want one address, such as 203.0.113.7", text)
+	}
+	addr := given.Addr()
+	known := s.score(c.State).Explain(counters.AddrKey(addr, c.InForce.IPv6Prefix), s.Table.Now())
+	client := Client{
+		IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), State: known.State.String(), Score: hundredths(known.Score),
+		Evidence: map[string]float64{}, Bans: s.manualBansOver(given), Shared: known.Shared, Connections: known.Connections,
+		Limits: []LimitUse{}, Routes: []RouteRisk{},
+	}
+	if known.BannedFor > 0 {
+		client.Bans = append(client.Bans, Range{IP: client.IP, Until: after(known.BannedFor), Automatic: true, Strikes: known.Strikes})
+	}
+	switch {
+	case c.InForce.Allow.Contains(addr):
+		client.State = "allowed"
+	case c.trusts(addr):
+		client.State = "trusted"
+	case c.InForce.Deny.Contains(addr):
+		client.State = "denied"
+	case len(client.Bans) > 0:
+		client.State = counters.Banned.String()
+	}
+	for _, part := range known.Evidence {
+		client.Evidence[part.Evidence.String()] = hundredths(part.Points)
+	}
+	for _, use := range known.Limits {
+		client.Limits = append(client.Limits, LimitUse{
+			Name: use.Name, Used: use.Used, Quota: use.Quota, RetryAfter: int64(math.Ceil(use.RetryAfter.Seconds())), DryRun: use.DryRun,
+		})
+	}
+	for _, route := range known.Routes {
+		client.Routes = append(client.Routes, RouteRisk{
+			Route: cmp.Or(route.Spec.Route, "default"), State: route.State.String(),
+			Rate: hundredths(route.Rate), OversizeRate: hundredths(route.OversizeRate),
+		})
+	}
+	return client, nil
+}
+
+func hundredths(x float64) float64 { return math.Round(x*100) / 100 }
+
+// after is the end of something that lasts d, or for ever if d is zero.
+func after(d time.Duration) time.Time {
+	if d == 0 {
+		return time.Time{}
+	}
+	return wholeSeconds(time.Now().Add(d))
+}
