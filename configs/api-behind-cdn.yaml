@@ -2,6 +2,9 @@
 
 upstream: 127.0.0.1:3000
 
+# Requests at the upstream at once; the rest queue fairly. If you know its number of workers, write that.
+upstream_concurrency: auto
+
 # Replace these with the ranges that your CDN publishes, or name a file of them.
 trusted_proxy: [192.0.2.0/24, "2001:db8::/32"]
 trusted_only: true

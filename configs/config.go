@@ -12,7 +12,6 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/policy"
-	"seawall/netedge"
 )
 
 const defaultUpstream = "default"
@@ -24,10 +23,15 @@ type Config struct {
 	MaxConns  int
 	// DrainTimeout is how long open requests get at shutdown. Zero cuts them at once.
 	DrainTimeout time.Duration
-	Table        Table
-	Redis        Redis
+	// DrainDelay is how long the ready check fails before that.
+	DrainDelay time.Duration
+	Admin      Admin
+	Table      Table
+	Redis      Redis
 	// StateDir may not exist yet. It is empty for a user without a home.
 	StateDir string
+	// ChangesDir and CreditsDir are that, or a folder in it. Without a ChangesDir, live changes are kept in memory.
+	ChangesDir, CreditsDir string
 	// Warnings are about settings that are valid but probably not meant.
 	Warnings []string
 
@@ -57,6 +61,7 @@ type builder struct {
 	files watchlist
 	// texts are the settings in force, defaults aside.
 	texts     given
+	upstreams map[string]upstreamSpec
 	listeners []listenerSpec
 	policy    policy.Policy
 	result    Config
@@ -102,7 +107,8 @@ var errNoUpstream = errors.New("no upstream: name the server to protect, as in -
 	"or give the policy file an upstream named default")
 
 func (b *builder) build() (*Config, error) {
-	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.readSecret, b.decodeSections, b.addListeners} {
+	b.result.MaxConns = b.connectionCap()
+	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addListeners} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -113,11 +119,10 @@ func (b *builder) build() (*Config, error) {
 	}
 	c := &b.result
 	c.Policy = &b.policy
-	c.MaxConns = b.connectionCap()
-	c.DrainTimeout = b.drainTimeout
+	c.DrainDelay, c.DrainTimeout = b.drainDelay, b.drainTimeout
 	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
 	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}
-	c.StateDir = cmp.Or(b.stateDir, b.host.usualStateDir())
+	b.addStateDirs()
 	c.settings = b.settingsInForce()
 	return c, nil
 }
@@ -125,7 +130,6 @@ func (b *builder) build() (*Config, error) {
 // startPolicy fills in what the settings alone decide.
 func (b *builder) startPolicy() (err error) {
 	b.policy = policy.Policy{
-		Upstreams:  map[string]netedge.UpstreamOptions{},
 		Default:    b.terms(policy.Route{Upstream: defaultUpstream}),
 		IPv6Prefix: int(b.ipv6Prefix),
 		MaxHeader:  b.maxHeader,
@@ -134,9 +138,13 @@ func (b *builder) startPolicy() (err error) {
 		BanTime:    b.banTime,
 		BanPrivate: b.banPrivate,
 		DryRun:     b.dryRun,
-	}
-	if len(b.upstream) > 0 {
-		b.policy.Upstreams[defaultUpstream] = netedge.UpstreamOptions{Servers: b.upstream}
+
+		QueueTimeout:  b.queueTimeout,
+		CacheSize:     b.cacheSize,
+		Challenge:     b.challenge,
+		ChallengeBits: b.challengeBits,
+		OnRedisError:  b.onRedisError,
+		ReadyPath:     b.readyPath,
 	}
 	if b.policy.Allow, err = b.addressSet(b.allow); err != nil {
 		return err

@@ -77,6 +77,7 @@ func TestDefaults(t *testing.T) {
 	same(t, "listeners", c.Listeners, []Listener{{Addr: ":8080", Rules: netedge.Rules{
 		ConnsPerIP: 256, ConnRate: perSecond(200), IPv6Prefix: 64, HeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
 		StreamIdleTimeout: time.Hour, MinRate: 256, MinRateGrace: 15 * time.Second, BanTime: time.Minute,
+		StreamsPerIP: 1024, ResetRate: perSecond(200),
 	}}})
 	same(t, "route", c.Policy.Default, policy.Route{
 		Upstream: "default", UpstreamTimeout: time.Minute, MaxBody: 10 << 20, Rate: perSecond(100), Burst: 200,

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"seawall/counters"
 	"seawall/l7/policy"
 )
 
@@ -28,7 +29,7 @@ func (b *builder) settingsInForce() []inForce {
 		"listen": strings.Join(addresses, ", "), "upstream": strings.Join(b.policy.Upstreams[defaultUpstream].Servers, ", "),
 		"max-conns": c.MaxConns, "spool-dir": b.policy.SpoolDir, "burst": route.Burst,
 		"risk-size": formatSize(route.RiskSize), "risk-rate": route.RiskRate, "client-ip-header": b.policy.ClientIPHeader,
-		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir,
+		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir, "upstream-streams": (c.MaxConns + 1) / 2,
 	}
 	standIns := map[string]string{"listen": "listeners", "upstream": "upstreams"}
 	var all []inForce
@@ -66,7 +67,7 @@ func (c *Config) NeedsRestart(started *Config) (keys []string) {
 	return keys
 }
 
-// String lists the settings in force and where each comes from, then the listeners, limits and routes. It holds no secret.
+// String lists the settings in force and where each comes from, then the listeners, upstreams, limits and routes. It holds no secret.
 func (c *Config) String() string {
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -84,7 +85,18 @@ func (c *Config) String() string {
 		if l.Rules.ConnsPerIP > 0 {
 			slots = fmt.Sprint(l.Rules.ConnsPerIP)
 		}
-		row(l.Addr, l.Mode(), slots, l.Rules.ConnRate.String(), upstream)
+		mode := l.Mode()
+		if len(l.Rules.Certificates) > 0 {
+			mode = "https"
+		} else if port := l.Answers.RedirectPort; port != 0 {
+			upstream = fmt.Sprint("redirects to port ", port)
+		}
+		row(l.Addr, mode, slots, l.Rules.ConnRate.String(), upstream)
+	}
+	row("\nUPSTREAM", "SEATS", "HEALTH", "SERVERS")
+	for _, name := range slices.Sorted(maps.Keys(c.Policy.Upstreams)) {
+		pool := c.Policy.Pools[name]
+		row(name, formatSeats(pool.Seats), cmp.Or(pool.Health, "none"), strings.Join(c.Policy.Upstreams[name].Servers, ", "))
 	}
 	if len(c.Policy.Limits) > 0 {
 		row("\nLIMIT", "ADMITS", "BY")
@@ -107,6 +119,11 @@ func describeLimit(l *policy.Limit) string {
 	text := fmt.Sprintf("%v, %v", l.Rate, l.Algorithm)
 	if l.Concurrent > 0 {
 		text = fmt.Sprint(l.Concurrent, " at once")
+	} else if l.Credits > 0 {
+		text = fmt.Sprintf("credits: %d a request, %d at first", l.Credits, l.Initial)
+	}
+	if l.Sync == counters.Strict {
+		text += ", strict"
 	}
 	if !l.AnonymousRate.Off() {
 		text += fmt.Sprintf(", %v without the key", l.AnonymousRate)

@@ -39,9 +39,12 @@ func parseListen(s string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
 }
 
-const unixPrefix = "unix:"
+const (
+	unixPrefix   = "unix:"
+	securePrefix = "https://"
+)
 
-// parseUpstream returns host:port or unix:PATH.
+// parseUpstream returns host:port, https://host:port or unix:PATH.
 func parseUpstream(s string) (string, error) {
 	const longestSocketPath = 107
 	if socket, isUnix := strings.CutPrefix(s, unixPrefix); isUnix {
@@ -50,27 +53,28 @@ func parseUpstream(s string) (string, error) {
 		}
 		return unixPrefix + socket, nil
 	}
+	prefix, usualPort := "", ":80"
 	if protocol, rest, isURL := strings.Cut(s, "://"); isURL {
-		s = strings.TrimSuffix(rest, "/")
+		if s = strings.TrimSuffix(rest, "/"); strings.EqualFold(protocol, "https") {
+			prefix, usualPort = securePrefix, ":443"
+		}
 		switch {
-		case strings.EqualFold(protocol, "https"):
-			return "", errors.New("TLS to the upstream is not supported; give its plain port, such as http://127.0.0.1:3000")
-		case !strings.EqualFold(protocol, "http") || s == "":
+		case prefix == "" && !strings.EqualFold(protocol, "http") || s == "":
 			s = ""
 		case strings.ContainsAny(s, "/?#@"):
 			return "", errors.New("requests are forwarded as they came, so want only a host and port, such as http://127.0.0.1:3000")
 		case !strings.Contains(s[strings.LastIndex(s, "]")+1:], ":"):
-			s += ":80"
+			s += usualPort
 		}
 	}
 	host, port, ok := splitEndpoint(s)
 	if !ok || port == 0 {
-		return "", errors.New("want an address such as 127.0.0.1:3000, http://app.internal:3000 or unix:/run/app.sock")
+		return "", errors.New("want an address such as 127.0.0.1:3000, https://app.internal or unix:/run/app.sock")
 	}
 	if host == "" {
 		host = "localhost"
 	}
-	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+	return prefix + net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
 }
 
 // servers reads upstream addresses. A socket's path is relative like any other.
@@ -99,7 +103,7 @@ func parseRedisURL(s string) (string, error) {
 
 // reaches reports whether a connection to the upstream server plainly arrives at the listener.
 func reaches(server, listener string) bool {
-	serverHost, serverPort, _ := splitEndpoint(server)
+	serverHost, serverPort, _ := splitEndpoint(strings.TrimPrefix(server, securePrefix))
 	host, port, _ := splitEndpoint(listener)
 	if port == 0 || port != serverPort {
 		return false

@@ -4,12 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 )
 
-const variablePrefix = "SEAWALL_"
+const (
+	variablePrefix = "SEAWALL_"
+	// argAnnotation holds the name of a flag's value.
+	argAnnotation = "arg"
+)
 
 // given holds what one source says, by the setting's name.
 type given map[string][]text
@@ -17,10 +22,13 @@ type given map[string][]text
 // Flags collects the settings on a command line. They are parsed when a [Loader] loads them.
 type Flags struct{ given given }
 
-// AddFlags adds a flag for every setting to the set.
-func AddFlags(set *pflag.FlagSet) *Flags {
+// AddFlags adds to the set a flag for each named setting, or with no names for all.
+func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 	flags := &Flags{given: given{}}
 	for _, s := range new(values).table().all() {
+		if len(names) > 0 && !slices.Contains(names, s.name) {
+			continue
+		}
 		collect := func(value string) error {
 			if !s.is(repeatable) {
 				delete(flags.given, s.name)
@@ -29,6 +37,7 @@ func AddFlags(set *pflag.FlagSet) *Flags {
 			return nil
 		}
 		set.Func(s.name, s.help, collect)
+		set.Lookup(s.name).Annotations = map[string][]string{argAnnotation: {s.arg}}
 		if s.arg == "" {
 			set.Lookup(s.name).NoOptDefVal = "on"
 		}
@@ -101,6 +110,20 @@ func FlagError(set *pflag.FlagSet, err error) error {
 		return fmt.Errorf("%q is not a flag; write it as in --rate 100/s", name)
 	}
 	return err
+}
+
+// WriteFlags lists the flags of a command that takes only a few settings.
+func WriteFlags(w io.Writer, set *pflag.FlagSet) {
+	fmt.Fprint(w, "\nFlags:\n")
+	set.VisitAll(func(f *pflag.Flag) {
+		arg, help := pflag.UnquoteUsage(f)
+		if named := f.Annotations[argAnnotation]; named != nil {
+			arg, help = named[0], "As the proxy was given it."
+		}
+		if f.Name != "help" {
+			fmt.Fprintf(w, "  %-25s %s\n", "--"+f.Name+" "+arg, help)
+		}
+	})
 }
 
 // WriteHelp lists the flags by topic.

@@ -10,7 +10,8 @@ listeners:
     first_byte_timeout: 10s
 
 upstreams:
-  default: {servers: ["127.0.0.1:3000"]}
+  # When the host is overloaded, requests queue fairly.
+  default: {servers: ["127.0.0.1:3000"], concurrency: auto}
   ssh:     {servers: ["127.0.0.1:22"]}
 
 limits:

@@ -3,6 +3,7 @@ package configs
 import (
 	"errors"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"seawall/counters"
@@ -16,12 +17,14 @@ var (
 	}
 	refills        = map[string]counters.Algorithm{"greedy": counters.TokenBucket, "interval": counters.IntervalBucket}
 	missingKeyWays = map[string]policy.IfMissing{"ip": policy.CountByAddress, "skip": policy.Skip, "refuse": policy.Refuse}
+	syncModes      = map[string]counters.SyncMode{"async": counters.Async, "strict": counters.Strict, "local": counters.Local}
+	failModes      = map[string]counters.FailMode{"local": counters.FailLocal, "open": counters.FailOpen, "closed": counters.FailClosed}
 	normalizations = map[string]policy.Normalize{"digits": policy.Digits, "lowercase": policy.Lowercase}
 )
 
 func (b *builder) limit(l *policy.Limit) decoder {
 	return func(e entry) error {
-		l.Algorithm = counters.SlidingWindow
+		l.Algorithm, l.OnRedisError = counters.SlidingWindow, b.onRedisError
 		var refill counters.Algorithm
 		err := fields{
 			"rate":           scalar(&l.Rate, orOff(parseRate)),
@@ -34,6 +37,11 @@ func (b *builder) limit(l *policy.Limit) decoder {
 			"anonymous_rate": scalar(&l.AnonymousRate, parseRate),
 			"warn_at":        scalar(&l.WarnAt, orOff(parsePercent)),
 			"dry_run":        scalar(&l.DryRun, parseSwitch),
+			"sync":           scalar(&l.Sync, choice(syncModes)),
+			"on_redis_error": scalar(&l.OnRedisError, choice(failModes)),
+			"credits":        scalar(&l.Credits, orOff(parseCount)),
+			"initial":        scalar(&l.Initial, parseBalance),
+			"refund_on":      statuses(&l.RefundOn),
 			"reply": func(e entry) error {
 				l.Reply = &policy.Reply{Status: http.StatusTooManyRequests}
 				return reply(l.Reply)(e)
@@ -42,8 +50,12 @@ func (b *builder) limit(l *policy.Limit) decoder {
 		switch {
 		case err != nil:
 			return err
-		case !e.has("rate") && !e.has("concurrent"):
-			return e.errorf("want rate or concurrent, as in {rate: 10/m}")
+		case !e.has("rate") && !e.has("concurrent") && !e.has("credits"):
+			return e.errorf("want rate or concurrent or credits, as in {rate: 10/m}")
+		case !e.has("credits") && (e.has("initial") || e.has("refund_on")):
+			return e.errorf("initial and refund_on need credits, the cost of one request")
+		case l.Credits == 0 && e.has("credits"):
+			l.Initial, l.RefundOn = 0, nil
 		case e.has("refill") && l.Algorithm != counters.TokenBucket:
 			return e.follow([]string{"refill"}).errorf("needs algorithm: token_bucket")
 		case e.has("refill"):
@@ -51,6 +63,15 @@ func (b *builder) limit(l *policy.Limit) decoder {
 		}
 		return nil
 	}
+}
+
+func parseBalance(s string) (int64, error) {
+	const most = 1_000_000_000_000
+	balance, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 64)
+	if err != nil || balance < 0 || balance > most {
+		return 0, errors.New("want a whole number from 0 to 10^12, such as 100")
+	}
+	return balance, nil
 }
 
 func parsePercent(s string) (int, error) {

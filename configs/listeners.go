@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -15,6 +16,8 @@ type Listener struct {
 	Rules netedge.Rules
 	// Relay is nil for a listener that serves HTTP.
 	Relay *Relay
+	// Answers are what a listener that serves HTTP says by itself.
+	Answers policy.Listener
 }
 
 // Mode is http or tcp.
@@ -39,6 +42,9 @@ type listenerSpec struct {
 	where        string
 	hasOwnLimits bool
 	bans         netedge.BanMode
+	pairs        optional[[]keyPair]
+	redirects    bool
+	acmeWebroot  string
 }
 
 func parseBanMode(s string) (netedge.BanMode, error) {
@@ -74,7 +80,7 @@ func (b *builder) addListeners() error {
 		// Every listener is a relay, so no request takes this route.
 		b.policy.Default.Upstream = b.listeners[0].upstreamName
 	}
-	return nil
+	return b.finishOwnAnswers()
 }
 
 func (b *builder) checkListener(spec *listenerSpec) error {
@@ -114,11 +120,17 @@ func (b *builder) addListener(spec *listenerSpec) error {
 	if err != nil {
 		return err
 	}
+	certificates, err := b.certificates(spec)
+	if err != nil {
+		return err
+	}
 	listener := Listener{Addr: spec.addr, Rules: netedge.Rules{
-		ConnsPerIP: int(spec.connsPerIP), ConnRate: spec.connRate, IPv6Prefix: int(spec.ipv6Prefix), DryRun: spec.dryRun,
+		ConnsPerIP: int(spec.connsPerIP), ClusterConnsPerIP: int(spec.clusterConnsPerIP), ConnRate: spec.connRate,
+		IPv6Prefix: int(spec.ipv6Prefix), DryRun: spec.dryRun,
 		Allow: b.policy.Allow, Deny: b.policy.Deny, Trusted: trusted, TrustedOnly: spec.trustedOnly, ProxyProtocol: spec.proxyProtocol,
 		HeaderTimeout: spec.headerTimeout, IdleTimeout: spec.idleTimeout, StreamIdleTimeout: spec.streamIdleTimeout,
 		MinRate: spec.minRate.or(usualMinRate), MinRateGrace: spec.minRateGrace,
+		Certificates: certificates, StreamsPerIP: int(spec.streamsPerIP), ResetRate: spec.resetRate,
 		Bans: spec.bans, BanTime: spec.banTime, BanPrivate: spec.banPrivate,
 	}}
 	if spec.hasOwnLimits {

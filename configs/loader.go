@@ -56,20 +56,26 @@ func NewLoader(flags *Flags, host Host) *Loader { return &Loader{flags: flags, h
 
 // Load reads everything afresh and hands the outcome to apply. If either fails, the loader goes on
 // following the configuration that it had.
-func (l *Loader) Load(apply func(*Config) error) (err error) {
-	next := sources{files: watchlist{}}
-	if next.environment, err = fromEnvironment(l.host.Environ); err != nil {
-		return err
+func (l *Loader) Load(apply func(*Config) error) error {
+	next, err := l.read()
+	if err == nil {
+		err = l.build(next, apply)
 	}
-	if names := slices.Concat(l.flags.given["config"], next.environment["config"]); len(names) > 0 && names[0].value != "" {
-		if next.file, err = readPolicyFile(names[0]); err != nil {
-			return err
-		}
-	}
-	if err = l.build(next, apply); err == nil {
+	if err == nil {
 		l.current = next
 	}
 	return err
+}
+
+func (l *Loader) read() (next sources, err error) {
+	next.files = watchlist{}
+	if next.environment, err = fromEnvironment(l.host.Environ); err != nil {
+		return next, err
+	}
+	if names := slices.Concat(l.flags.given["config"], next.environment["config"]); len(names) > 0 && names[0].value != "" {
+		next.file, err = readPolicyFile(names[0])
+	}
+	return next, err
 }
 
 // Poll reads again the files of addresses, keys and secrets that have changed, hands each outcome to

@@ -9,7 +9,6 @@ import (
 
 	"seawall/l7"
 	"seawall/l7/policy"
-	"seawall/netedge"
 )
 
 // largestPolicy is room for tens of thousands of routes.
@@ -71,7 +70,7 @@ type section struct {
 func (b *builder) sections() []section {
 	p := &b.policy
 	return []section{
-		{"upstreams", b.decodeUpstreams},
+		{"upstreams", func(entry) error { return nil }}, // addUpstreams has read them, as flags alone may make one
 		{"listeners", b.decodeListeners},
 		{"jwt", b.decodeJWT},
 		{"keys", byName(&p.Keys, b.key)},
@@ -105,36 +104,6 @@ func headerValue(value *string) decoder {
 	}
 }
 
-func (b *builder) decodeUpstreams(e entry) error {
-	err := byName(&b.policy.Upstreams, func(u *netedge.UpstreamOptions) decoder {
-		return func(e entry) error {
-			readServers := several(servers(&u.Servers))
-			decode := readServers
-			if e.kind == mapping {
-				decode = fields{
-					"servers":             readServers,
-					"send_proxy_protocol": scalar(&u.SendProxyProtocol, orOff(choice(map[string]int{"v1": 1, "v2": 2}))),
-				}.decode
-			}
-			err := decode(e)
-			if err == nil && len(u.Servers) == 0 {
-				return e.errorf(`want servers, as in {servers: ["127.0.0.1:3000"]}`)
-			}
-			return err
-		}
-	})(e)
-	if err != nil || len(b.upstream) == 0 {
-		return err
-	}
-	if _, inFile := b.file.settings["upstream"]; inFile && e.has(defaultUpstream) {
-		return e.follow([]string{defaultUpstream}).errorf("the key upstream also sets it; keep one of the two")
-	}
-	fromFlag := b.policy.Upstreams[defaultUpstream]
-	fromFlag.Servers = b.upstream
-	b.policy.Upstreams[defaultUpstream] = fromFlag
-	return nil
-}
-
 func (b *builder) decodeListeners(e entry) error {
 	if _, inFile := b.file.settings["listen"]; inFile {
 		return e.errorf("the key listen also sets them; keep one of the two")
@@ -149,6 +118,10 @@ func (b *builder) decodeListeners(e entry) error {
 			"addr":     scalar(&spec.addr, parseListen),
 			"upstream": scalar(&spec.upstreamName, parseText),
 			"bans":     scalar(&spec.bans, parseBanMode),
+
+			"tls":          spec.decodeKeyPairs,
+			"redirect":     scalar(&spec.redirects, orOff(parseRedirect)),
+			"acme_webroot": single(path(&spec.acmeWebroot)),
 		}
 		for _, s := range spec.table().all() {
 			if s.is(perListener) {
@@ -165,7 +138,7 @@ func (b *builder) decodeListeners(e entry) error {
 		if spec.mode != b.mode && !e.has("min_rate") {
 			spec.minRate = optional[int64]{} // a floor meant for uploads would cut a quiet SSH session
 		}
-		spec.hasOwnLimits = e.has("conns_per_ip") || e.has("conn_rate")
+		spec.hasOwnLimits = e.has("conns_per_ip") || e.has("cluster_conns_per_ip") || e.has("conn_rate")
 		upstream := e.follow([]string{"upstream"})
 		_, isKnown := b.policy.Upstreams[spec.upstreamName]
 		switch {

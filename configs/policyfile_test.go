@@ -215,7 +215,7 @@ func TestWrongFiles(t *testing.T) {
 		"\nmax_bdy: 1k":                                      "policy.yaml:2: max_bdy: unknown key; did you mean max_body?",
 		"config: other.yaml":                                 ":1: config: unknown key",
 		"rate: fast":                                         `:1: rate: "fast": want a rate`,
-		"upstream: https://a":                                "not supported",
+		"upstream: https://a/b":                              "only a host and port",
 		"rate:":                                              ":1: rate: the value is missing",
 		"rate: [1/s]":                                        "want a single value",
 		"rate:1/s":                                           "space after the colon",
@@ -350,7 +350,8 @@ func FuzzPolicyFile(f *testing.F) {
 func namesFiles(n *node) bool {
 	for _, c := range n.children {
 		key := plainKey(c.key)
-		isFile := strings.HasSuffix(key, "_file") || strings.HasPrefix(key, "allow") || key == "deny" && c.kind != bareWord || key == "trusted_proxy"
+		isFile := strings.HasSuffix(key, "_file") || strings.HasPrefix(key, "allow") || key == "deny" && c.kind != bareWord || key == "trusted_proxy" ||
+			strings.HasPrefix(key, "tls") || key == "acme_webroot"
 		if isFile && strings.ContainsAny(string(c.appendJSON(nil)), "/") || namesFiles(c.node) {
 			return true
 		}

@@ -53,6 +53,10 @@ func (b *builder) decodeRoute(e entry) error {
 		"risk":             own.decodeRisk,
 		"limits":           several(list(&route.Limits, parseText)),
 
+		"long_poll": scalar(&route.LongPoll, parseSwitch),
+		"cache":     cache(&route.Cache),
+		"challenge": scalar(&route.Challenge, parseChallenge),
+
 		"exempt":         scalar(&route.Exempt, parseSwitch),
 		"deny":           scalar(&route.Deny, parseSwitch),
 		"allow_from":     several(addresses(&allowFrom)),
@@ -116,6 +120,45 @@ func (v *values) decodeRisk(e entry) error {
 		return e.errorf("want off, or baselines as in {size: 500B, rate: 10/s}")
 	}
 	return fields{"size": single(maybe(&v.riskSize, orOff(parseSize))), "rate": single(maybe(&v.riskRate, orOff(parseRate)))}.decode(e)
+}
+
+func cache(c *policy.Cache) decoder {
+	return func(e entry) error {
+		if e.kind != mapping {
+			on, err := parseSwitch(e.scalar)
+			if c.Off = !on; err != nil {
+				return e.errorf("want off, or keys as in {keep_query: [page]}")
+			}
+			return nil
+		}
+		err := fields{
+			"keep_query":     several(list(&c.KeepQuery, parseText)),
+			"bypass_cookies": several(list(&c.BypassCookies, parseText)),
+			"miss_limit":     scalar(&c.MissLimit, parseText),
+		}.decode(e)
+		if err != nil || !e.has("keep_query") || c.KeepQuery != nil {
+			return err
+		} else if keep := e.follow([]string{"keep_query"}); keep.kind == nothing {
+			return keep.errorf("the value is missing; [] drops every parameter")
+		}
+		c.KeepQuery = []string{}
+		return nil
+	}
+}
+
+func parseChallenge(s string) (policy.Challenge, error) {
+	if isOff(s) {
+		return policy.ChallengeOff, nil
+	}
+	return choice(map[string]policy.Challenge{"off": policy.ChallengeOff, "auto": policy.ChallengeAuto, "always": policy.ChallengeAlways})(s)
+}
+
+func parseChallengeBits(s string) (int, error) {
+	bits, err := parseInt(s)
+	if err != nil || bits > policy.MaxChallengeBits {
+		return 0, fmt.Errorf("want a number of bits from 1 to %d", policy.MaxChallengeBits)
+	}
+	return bits, nil
 }
 
 func honeypot(field **policy.Honeypot) decoder {

@@ -7,6 +7,9 @@
 
 upstream: 127.0.0.1:3000
 
+# Requests at the upstream at once; the rest queue fairly. If you know its number of workers, write that.
+upstream_concurrency: auto
+
 # Per address. Raise these if offices or schools use the site: each shares one address.
 rate: 5/s
 burst: 20
@@ -29,6 +32,7 @@ cors_origins: [https://app.example]
 keys:
   user:    {claim: sub}
   tenant:  {claim: tenant}
+  payer:   {first_of: [tenant, all]}
   api_key: {header: X-API-Key, values_file: saas/api-keys.sha256}
   phone:   {field: contact.phone, normalize: digits, last_digits: 10}
 
@@ -57,6 +61,14 @@ limits:
     rate: 60/day
     reply: &enough {status: 200, json: {answer: "That is all for today. Please come back tomorrow."}}
   assistant_by_visitor: {rate: 20/day, by: visitor, reply: *enough}
+  # A tenant pays for its users' answers, and all anonymous visitors draw on one balance. To top them up,
+  # POST {"add":1000} to /api/credits/assistant/tenant:NAME or /api/credits/assistant/all on the admin port.
+  assistant:
+    credits: 1
+    by: payer
+    initial: 1000
+    refund_on: [5xx]
+    reply: {status: 200, json: {answer: "The assistant is resting. Please try again later."}}
 
 # The first match wins.
 routes:
@@ -83,7 +95,7 @@ routes:
     methods: POST
     max_body: 16KiB
     upstream_timeout: 2m
-    limits: [assistant_by_address, assistant_by_visitor]
+    limits: [assistant_by_address, assistant_by_visitor, assistant]
 
   - {name: public-api, path: "/v1/*", limits: public_api}
 
@@ -99,7 +111,7 @@ routes:
   - {name: search, path: /api/search, limits: [search, tenant]}
   - {name: export, path: [/api/export, "/api/export/*"], upstream_timeout: 2m, limits: [export, tenant]}
   # 600 a minute would not fit under the 5 a second of an address.
-  - {name: realtime, path: "/api/realtime/*", rate: 20/s, upstream_timeout: 2m, limits: [realtime, tenant]}
+  - {name: realtime, path: "/api/realtime/*", rate: 20/s, long_poll: true, upstream_timeout: 2m, limits: [realtime, tenant]}
   - {name: read, path: "/api/*", methods: GET, limits: [read, tenant]}
   - {name: write, path: "/api/*", limits: [write, tenant]}
 

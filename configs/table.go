@@ -1,10 +1,12 @@
 package configs
 
 import (
+	"strconv"
 	"strings"
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/policy"
 )
 
 // values are the settings after parsing. Zero is off.
@@ -13,7 +15,23 @@ type values struct {
 	listen, upstream []string
 	mode             string
 
+	tlsCert, tlsKey text
+	streamsPerIP    int64
+	resetRate       counters.Rate
+
+	upstreamHealth     optional[string]
+	upstreamCAFile     text
+	upstreamServerName string
+
+	upstreamConcurrency int
+	upstreamStreams     optional[int]
+	queueTimeout        time.Duration
+	cacheSize           int64
+	challenge           policy.Challenge
+	challengeBits       int
+
 	maxConns          optional[int64]
+	clusterConnsPerIP int64
 	connsPerIP        int64
 	connRate          counters.Rate
 	headerTimeout     time.Duration
@@ -49,7 +67,14 @@ type values struct {
 	maxKeys            int64
 	stateDir           string
 	secretFile         text
-	drainTimeout       time.Duration
+	onRedisError       counters.FailMode
+
+	admin          string
+	adminTokenFile text
+	adminHosts     []string
+
+	readyPath                string
+	drainDelay, drainTimeout time.Duration
 }
 
 // optional is a value whose default derives from other settings.
@@ -131,7 +156,13 @@ func (v *values) table() table {
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
 				help: "Address to serve; without a host, both IP families."},
 			{name: "upstream", arg: "ADDR", traits: repeatable, store: servers(&v.upstream),
-				help: "Server to protect: host:port, http://host:port or unix:PATH."},
+				help: "Server to protect: host:port, http://host:port, https://host:port or unix:PATH."},
+			{name: "upstream-health", arg: "PATH", store: maybe(&v.upstreamHealth, orOff(parseTarget)),
+				help: "Ask each of those servers for this path at intervals, and pass over one that fails."},
+			{name: "upstream-ca-file", arg: "FILE", derived: "the system's", store: fileName(&v.upstreamCAFile),
+				help: "The authorities that vouch for those servers under https, in PEM."},
+			{name: "upstream-server-name", arg: "NAME", derived: "each server's host", store: one(&v.upstreamServerName, parseHostName),
+				help: "The name that their certificates must bear."},
 			{name: "mode", arg: "http|tcp", initial: "http", traits: perListener, store: one(&v.mode, oneOf("http", "tcp")),
 				help: "tcp relays bytes, under the connection limits and deadlines."},
 			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.upstreamTimeout, orOff(parseDuration)),
@@ -156,6 +187,16 @@ func (v *values) table() table {
 				help: "Slowest a client may send a body or read a reply."},
 			{name: "min-rate-grace", arg: "D", initial: "15s", traits: perListener, store: one(&v.minRateGrace, parseDuration),
 				help: "Longest stall in sending that is forgiven."},
+		}},
+		{"TLS and HTTP/2", []*setting{
+			{name: "tls-cert", arg: "FILE", store: fileName(&v.tlsCert),
+				help: "Serve TLS, with HTTP/2: the certificate and its chain, in PEM. It is read again when it changes."},
+			{name: "tls-key", arg: "FILE", store: fileName(&v.tlsKey),
+				help: "Its private key."},
+			{name: "streams-per-ip", arg: "N", initial: "1024", traits: perListener, store: one(&v.streamsPerIP, orOff(parseCount)),
+				help: "Open HTTP/2 streams per address."},
+			{name: "reset-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.resetRate, orOff(parseRate)),
+				help: "HTTP/2 streams that an address may cancel."},
 		}},
 		{"Request size", []*setting{
 			{name: "max-header", arg: "SIZE", initial: "32KiB", store: one(&v.maxHeader, orOff(parseSize)),
@@ -185,6 +226,20 @@ func (v *values) table() table {
 			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
 				help: "Count and log what limits, risk and bans would refuse, and let it pass."},
 		}},
+		{"Overload", []*setting{
+			{name: "upstream-concurrency", arg: "N|auto", initial: "off", store: one(&v.upstreamConcurrency, orOff(parseSeats)),
+				help: "Requests at each upstream at once; the rest queue fairly. auto finds the number from its latency."},
+			{name: "queue-timeout", arg: "D", initial: "2s", store: one(&v.queueTimeout, orOff(parseDuration)),
+				help: "Longest wait in that queue, then 503."},
+			{name: "upstream-streams", arg: "N", derived: "half of --max-conns", store: maybe(&v.upstreamStreams, orOff(parseInt)),
+				help: "Long polls, streams and streamed uploads at each upstream that has a queue."},
+			{name: "cache-size", arg: "SIZE", initial: "off", store: one(&v.cacheSize, orOff(parseSize)),
+				help: "Memory for the replies that the upstream marks fresh."},
+			{name: "challenge", arg: "off|auto|always", initial: "off", store: one(&v.challenge, parseChallenge),
+				help: "Proof of work for browsers; auto asks only strangers in an overload, and tightened clients."},
+			{name: "challenge-bits", arg: "N", initial: strconv.Itoa(policy.UsualChallengeBits), store: one(&v.challengeBits, parseChallengeBits),
+				help: "How hard that work is. Each bit doubles it."},
+		}},
 		{"Who the client is", []*setting{
 			{name: "trusted-proxy", arg: "CIDR|FILE", traits: repeatable | perListener, store: addresses(&v.trustedProxy),
 				help: "Peers that may name the client, such as a load balancer or CDN."},
@@ -208,6 +263,18 @@ func (v *values) table() table {
 				help: "Nodes with one prefix are one cluster."},
 			{name: "sync-interval", arg: "D", initial: "100ms", traits: needsRestart, store: one(&v.syncInterval, parseDuration),
 				help: "Time between syncs."},
+			{name: "on-redis-error", arg: "local|open|closed", initial: "local", store: one(&v.onRedisError, choice(failModes)),
+				help: "While Redis is down: count on this node, limit nothing, or answer 503."},
+			{name: "cluster-conns-per-ip", arg: "N", initial: "off", traits: perListener, store: one(&v.clusterConnsPerIP, orOff(parseCount)),
+				help: "Open connections per address, summed over all nodes."},
+		}},
+		{"The admin port", []*setting{
+			{name: "admin", arg: "ADDR", initial: "127.0.0.1:9901", traits: needsRestart, store: one(&v.admin, orOff(parseAdmin)),
+				help: "Address of the admin port, or off."},
+			{name: "admin-token-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.adminTokenFile),
+				help: "The token that changes need, and every call from beyond loopback."},
+			{name: "admin-host", arg: "NAME", traits: repeatable, store: list(&v.adminHosts, parseHostName),
+				help: "A name by which that port may be called, beside its address and localhost."},
 		}},
 		{"The process", []*setting{
 			{name: "shm", arg: "FILE", derived: "one per user and first port, under /dev/shm", traits: needsRestart, store: pathOrOff(&v.shm),
@@ -215,11 +282,15 @@ func (v *values) table() table {
 			{name: "max-keys", arg: "N", initial: "500000", traits: needsRestart, store: one(&v.maxKeys, parseCount),
 				help: "Size of that table."},
 			{name: "state-dir", arg: "DIR", derived: "systemd's, else under the user's state folder", traits: needsRestart, store: path(&v.stateDir),
-				help: "Where the signing secret is kept."},
+				help: "Where the admin token, the signing secret, live changes and credits are kept."},
 			{name: "secret-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.secretFile),
-				help: "Signs the visitor cookie. Give all nodes the same one."},
+				help: "Signs the visitor cookie and challenge passes. Give all nodes the same one."},
+			{name: "ready-path", arg: "PATH", store: one(&v.readyPath, orOff(parseBarePath)),
+				help: "A path on the public ports for a balancer's check: 200, and 503 after SIGTERM."},
+			{name: "drain-delay", arg: "D", initial: "0s", store: one(&v.drainDelay, parseDelay),
+				help: "How long that check fails before the ports close."},
 			{name: "drain-timeout", arg: "D", initial: "30s", store: one(&v.drainTimeout, parseWait),
-				help: "How long open requests may take to finish after SIGTERM."},
+				help: "How long open requests may take to finish after SIGTERM or an upgrade."},
 		}},
 	}
 }

@@ -103,6 +103,14 @@ func parseWait(s string) (time.Duration, error) {
 	return d, nil
 }
 
+// parseDelay reads a time for which off is zero.
+func parseDelay(s string) (time.Duration, error) {
+	if isOff(s) {
+		return 0, nil
+	}
+	return parseWait(s)
+}
+
 func parseCount(s string) (int64, error) {
 	count, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 32)
 	if err != nil || count <= 0 {

@@ -43,7 +43,8 @@ func TestEndpoints(t *testing.T) {
 	checkParser(t, parseUpstream, map[string]string{
 		"app:3000": "app:3000", ":3000": "localhost:3000", "HTTP://app": "app:80", "http://[::1]/": "[::1]:80",
 		"http://app_1.internal:81/": "app_1.internal:81", "unix:/run/a.sock": "unix:/run/a.sock", "unix:///run/a.sock": "unix:/run/a.sock",
-	}, "", "app", "3000", "app:0", "http://", "https://app", "ftp://app:21", "http://app/api", "http://u:p@app", "unix:", "a b:80")
+		"HTTPS://app/": "https://app:443", "https://[::1]:8443": "https://[::1]:8443",
+	}, "", "app", "3000", "app:0", "http://", "https://", "https://app/api", "ftp://app:21", "http://app/api", "http://u:p@app", "unix:", "a b:80")
 }
 
 func TestSizesAreWrittenAsTheyAreRead(t *testing.T) {

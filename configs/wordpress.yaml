@@ -3,6 +3,9 @@
 upstream: 127.0.0.1:3000
 max_body: 8MiB
 
+# Requests at the upstream at once; the rest queue fairly. If you know PHP-FPM's pm.max_children, write that.
+upstream_concurrency: auto
+
 limits:
   login:    {rate: 10/5m}
   comments: {rate: 5/m}

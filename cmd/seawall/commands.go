@@ -36,8 +36,11 @@ a limit off. Each flag is also a variable and a key of the policy file: --max-bo
 max_body. A flag beats a variable, which beats the file.
 `
 
-// takesSettings marks the commands whose help lists the settings.
-const takesSettings = "settings"
+// These mark the commands whose help lists all the settings, and those whose help lists their few flags.
+const (
+	takesSettings = "settings"
+	listsFlags    = "flags"
+)
 
 func newCommand() *cobra.Command {
 	root := runCommand("seawall", "Seawall stands in front of a site and keeps it answering under slow clients and floods")
@@ -50,6 +53,7 @@ func newCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
 		checkCommand(), explainCommand(), demoCommand(), versionCommand())
+	root.AddCommand(operatorCommands()...)
 	return root
 }
 
@@ -58,14 +62,22 @@ func withSettings(c *cobra.Command, run func(*configs.Loader, []string) error) *
 	flags := configs.AddFlags(c.Flags())
 	c.Annotations = map[string]string{takesSettings: "yes"}
 	c.RunE = func(_ *cobra.Command, args []string) error {
-		// Go has already raised the soft limit as far as it goes.
-		var files syscall.Rlimit
-		if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
-			return failed(fmt.Errorf("reading the open-file limit: %w", err))
+		loader, err := newLoader(flags)
+		if err != nil {
+			return err
 		}
-		return run(configs.NewLoader(flags, configs.Host{Environ: os.Environ(), UserID: os.Geteuid(), OpenFiles: files.Cur}), args)
+		return run(loader, args)
 	}
 	return c
+}
+
+func newLoader(flags *configs.Flags) (*configs.Loader, error) {
+	// Go has already raised the soft limit as far as it goes.
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, failed(fmt.Errorf("reading the open-file limit: %w", err))
+	}
+	return configs.NewLoader(flags, configs.Host{Environ: os.Environ(), UserID: os.Geteuid(), OpenFiles: files.Cur}), nil
 }
 
 func runCommand(name, short string) *cobra.Command {
@@ -128,6 +140,9 @@ func writeHelp(c *cobra.Command, _ []string) {
 	}
 	if c.Example != "" {
 		fmt.Fprintf(out, "\nExamples:\n%s\n", c.Example)
+	}
+	if c.Annotations[listsFlags] != "" {
+		configs.WriteFlags(out, c.Flags())
 	}
 	if c.Annotations[takesSettings] != "" {
 		configs.WriteHelp(out)

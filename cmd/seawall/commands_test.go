@@ -25,7 +25,7 @@ func TestWrongInvocationsExitWith2(t *testing.T) {
 		{"", base + "--dry-run false", []string{`"false"`, "--dry-run=off"}},
 		{"", base + "--spool-dir /no/such/folder", []string{"/no/such/folder"}},
 		{"", base + "--deny no-such-list.txt", []string{"--deny", "no-such-list.txt"}},
-		{"", "--upstream https://app.example", []string{"--upstream", "not supported"}},
+		{"", "--upstream ftp://app.example", []string{"--upstream", "https://"}},
 		{"", "dmeo", []string{"did you mean demo?"}},
 		{"", base + "--redis http://:hunter2@127.0.0.1", []string{"--redis", "redis://"}},
 		{"SEAWALL_REDIS=redis://:hunter2@127.0.0.1:port", base, []string{"SEAWALL_REDIS"}},

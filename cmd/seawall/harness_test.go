@@ -82,6 +82,9 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 		return strings.HasPrefix(name, "SEAWALL_") || strings.HasPrefix(name, "GIT_") || strings.HasSuffix(name, "_PROXY")
 	})
+	// Each process has a state folder and an admin port of its own, unless its flags say otherwise.
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+must(os.MkdirTemp(filepath.Dir(binary), "state-")),
+		"STATE_DIRECTORY=", "NOTIFY_SOCKET=", "SEAWALL_ADMIN=127.0.0.1:0")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	cmd.WaitDelay = time.Second
 	return cmd

@@ -3,48 +3,84 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
-	"slices"
+	"sync"
+	"sync/atomic"
 
 	"seawall/cmd/internal/eventlog"
+	"seawall/cmd/internal/handover"
+	"seawall/cmd/internal/systemd"
 	"seawall/configs"
 	"seawall/counters"
 	"seawall/counters/cluster"
 	"seawall/l7"
+	"seawall/l7/admin"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
 // node is the parts of a running proxy.
 type node struct {
-	log     *eventlog.Log
-	table   *counters.Table
-	edge    *netedge.Edge
-	proxy   *l7.Proxy
-	cluster *cluster.Sync
-	// started is the first configuration, and config the one in force.
+	log       *eventlog.Log
+	systemd   systemd.Notifier
+	inherited *handover.Inheritance
+	// started is the first configuration.
 	started *configs.Config
-	// secret signs cookies if the settings name none. It is made when first needed.
-	secret []byte
+
+	table         *counters.Table
+	tableIsShared bool
+	edge          *netedge.Edge
+	hasDrained    bool
+	proxy         *l7.Proxy
+	cluster       *cluster.Sync
+	changes       *cluster.Changes
+	ledger        ledger
+	admin         *adminPort
+	// reloads carries the admin port's wishes to the goroutine that owns the configuration.
+	reloads chan chan error
+	// state is what the admin port sees of the fields below.
+	state atomic.Pointer[admin.State]
+
+	// mu guards the rest, since live changes arrive on other goroutines. Those come under a lock of
+	// n.changes, so whoever holds mu must not call that.
+	mu     sync.Mutex
 	config *configs.Config
+	live   cluster.InForce
+	// policy and banned are made of those two.
+	policy *policy.Policy
+	banned *netedge.AddrSet
 	ports  []port
+	// secret and token stand in for those that the settings do not name. Each is made when first needed.
+	secret, token []byte
+	// lasting warnings hold for the life of the process, and liveWarnings until the next policy.
+	lasting, liveWarnings []string
+	draining              bool
 }
 
-// port is an open listener and the settings that it serves under.
-type port struct {
-	configs.Listener
-	socket *netedge.Listener
+func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
+	return &node{
+		log: log, inherited: inherited, reloads: make(chan chan error),
+		systemd: systemd.Notifier{Socket: os.Getenv("NOTIFY_SOCKET"), Log: log.Lifecycle},
+	}
 }
 
 // start brings the parts up. After an error, close takes down those that came up.
 func (n *node) start(config *configs.Config) (err error) {
-	if n.table, err = n.openTable(config.Table); err != nil {
+	n.started = config
+	if err = n.openTable(config.Table); err != nil {
 		return failed(fmt.Errorf("opening the counter table (--shm, --max-keys): %w", err))
 	}
 	if redis := config.Redis; redis.URL != "" {
-		n.cluster, err = cluster.Start(n.table, cluster.Options{URL: redis.URL, Prefix: redis.Prefix, Interval: redis.SyncInterval, Log: n.log.Events})
+		n.cluster, err = cluster.Start(n.table, cluster.Options{
+			URL: redis.URL, Prefix: redis.Prefix, Interval: redis.SyncInterval, Fingerprint: fingerprint(n.secretFor(config)), Log: n.log.Events,
+		})
 		if err != nil {
 			return failed(fmt.Errorf("--redis: %w", err))
 		}
+	}
+	if err = n.openChanges(config); err != nil {
+		return failed(fmt.Errorf("reading the live changes (--state-dir): %w", err))
 	}
 	loops := runtime.GOMAXPROCS(0)
 	n.edge, err = netedge.Start(netedge.Options{Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, Loops: loops})
@@ -53,104 +89,63 @@ func (n *node) start(config *configs.Config) (err error) {
 	}
 	// The loops block in epoll_wait. With no P to spare, the runtime would take theirs away each time.
 	runtime.GOMAXPROCS(loops + 1)
-	n.proxy = l7.New(l7.Options{Edge: n.edge, Table: n.table, Log: n.log.Events})
-	// A listener serves from the moment it opens, so the policy has to be there first.
-	if err := n.applyPolicy(config); err != nil {
+	n.proxy = l7.New(l7.Options{Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events})
+	if err = n.apply(config); err != nil {
 		return err
 	}
-	n.started = config
-	return n.apply(config)
+	return n.openAdmin(config)
 }
 
-func (n *node) openTable(want configs.Table) (*counters.Table, error) {
+func (n *node) openTable(want configs.Table) (err error) {
 	options := counters.Options{Path: want.Path, MaxKeys: want.MaxKeys, Log: n.log.Events}
-	table, err := counters.Open(options)
-	if err == nil || !want.IsDefault || want.Path == "" {
-		return table, err
-	}
-	n.log.Lifecycle.Warn("counts are kept in private memory and will not outlive a restart; name a usable file with --shm", "error", err)
-	options.Path = ""
-	return counters.Open(options)
-}
-
-// apply puts a configuration in force, wholly or not at all. Counts and connections stay.
-func (n *node) apply(config *configs.Config) error {
-	ports, opened, retired, err := n.openPorts(config.Listeners)
-	if err == nil && n.config != nil {
-		err = n.applyPolicy(config)
-	}
-	if err != nil {
-		for _, p := range opened {
-			p.socket.Close()
-		}
+	n.table, err = counters.Open(options)
+	n.tableIsShared = err == nil && want.Path != ""
+	// A successor without the table would refill every limit. Its predecessor had better go on.
+	if err == nil || !want.IsDefault || want.Path == "" || n.inherited.SharedTable {
 		return err
 	}
-	n.edge.SetMaxConns(config.MaxConns)
-	for _, p := range ports {
-		p.socket.SetRules(n.rules(p.Listener))
-	}
-	for _, warning := range config.Warnings {
-		if n.config == nil || !slices.Contains(n.config.Warnings, warning) {
-			n.log.Lifecycle.Warn(warning)
-		}
-	}
-	for _, p := range retired {
-		p.socket.Close()
-		n.log.Lifecycle.Info("no longer listening", "addr", p.socket.Addr())
-	}
-	for _, p := range opened {
-		n.log.Lifecycle.Info("listening", "addr", p.socket.Addr(), "mode", p.Mode())
-	}
-	n.config, n.ports = config, ports
-	return nil
+	n.warn("counts are kept in private memory and will not outlive a restart; name a usable file with --shm", err)
+	options.Path = ""
+	n.table, err = counters.Open(options)
+	return err
 }
 
-func (n *node) applyPolicy(config *configs.Config) error {
-	rules := *config.Policy
-	if len(rules.Secret) == 0 && l7.NeedsSecret(&rules) {
-		rules.Secret = n.ownSecret(config.StateDir)
-	}
-	return n.proxy.Apply(&rules)
+// warn logs a lasting fault, and keeps it for the status. The caller holds mu, unless no port is open yet.
+func (n *node) warn(warning string, cause error) {
+	n.log.Lifecycle.Warn(warning, "error", cause)
+	n.lasting = append(n.lasting, fmt.Sprintf("%s: %v", warning, cause))
 }
 
-// openPorts pairs each listener with its socket, opening those that are new. It closes nothing.
-func (n *node) openPorts(listeners []configs.Listener) (ports, opened, retired []port, err error) {
-	retired = slices.Clone(n.ports)
-	for _, listener := range listeners {
-		p := port{Listener: listener}
-		if i := slices.IndexFunc(retired, func(old port) bool { return old.Addr == listener.Addr }); i >= 0 {
-			if retired[i].Mode() != listener.Mode() {
-				return nil, opened, nil, fmt.Errorf("changing the mode of the listener %s needs a restart", listener.Addr)
-			}
-			p.socket = retired[i].socket
-			retired = slices.Delete(retired, i, i+1)
-		} else if p.socket, err = n.edge.Listen(listener.Addr, n.rules(listener)); err != nil {
-			return nil, opened, nil, failed(fmt.Errorf("%w (--listen)", err))
-		} else {
-			opened = append(opened, p)
-		}
-		ports = append(ports, p)
+// stopServing closes the ports, and lets open requests finish until ctx ends. It returns how many connections it cut.
+func (n *node) stopServing(ctx context.Context) (cut int) {
+	if n.edge == nil || n.hasDrained {
+		return 0
 	}
-	return ports, opened, retired, nil
-}
-
-func (n *node) rules(listener configs.Listener) netedge.Rules {
-	rules := listener.Rules
-	rules.Protocol = n.proxy
-	if relay := listener.Relay; relay != nil {
-		rules.Protocol = &netedge.TCPRelay{
-			Upstream: n.edge.Upstream(relay.Upstream), ConnectTimeout: relay.ConnectTimeout, FirstByteTimeout: relay.FirstByteTimeout,
-		}
+	n.hasDrained = true
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	if n.admin != nil {
+		closing.Go(n.admin.Close)
 	}
-	return rules
+	return n.edge.Shutdown(ctx)
 }
 
 // close takes down whatever is still up.
 func (n *node) close() {
-	if n.edge != nil {
-		now, cancel := context.WithCancel(context.Background())
-		cancel()
-		n.edge.Shutdown(now)
+	if n.started != nil {
+		// A successor that fails late may already have taken some of its predecessor's clients.
+		ctx, cancel := context.WithTimeout(context.Background(), n.started.DrainTimeout)
+		defer cancel()
+		n.stopServing(ctx)
+	}
+	if n.changes != nil {
+		n.changes.Close()
+	}
+	if n.proxy != nil {
+		n.proxy.Close()
+	}
+	if credits := n.ledger.Load(); credits != nil {
+		credits.Close()
 	}
 	if n.cluster != nil {
 		if err := n.cluster.Close(); err != nil {

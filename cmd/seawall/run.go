@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"os"
@@ -12,26 +13,38 @@ import (
 	"time"
 
 	"seawall/cmd/internal/eventlog"
+	"seawall/cmd/internal/handover"
 	"seawall/configs"
 )
 
 // pollInterval is the time between looks at the files that the settings name.
 const pollInterval = 250 * time.Millisecond
 
-// run serves until a signal ends it.
+// run serves until a signal ends it, or a successor takes over.
 func run(loader *configs.Loader) error {
-	stop := make(chan os.Signal, 2)
+	stop, reload, upgrade := make(chan os.Signal, 2), make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT)
-	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
+	signal.Notify(upgrade, syscall.SIGUSR2)
 	// A log reader that goes away must not take the site with it.
 	signal.Ignore(syscall.SIGPIPE)
 
-	log := eventlog.Start(os.Stderr, time.Now)
-	n := &node{log: log}
-	if err := loader.Load(n.start); err != nil {
+	inherited, err := handover.Inherit()
+	if err != nil {
+		return failed(err)
+	}
+	program, err := handover.OwnPath()
+	if err != nil {
+		program = os.Args[0] // without /proc, the best guess
+	}
+	n := newNode(eventlog.Start(os.Stderr, time.Now), inherited)
+	// For a successor it is the predecessor who tells systemd, which listens to the main process only.
+	if err = loader.Load(n.start); err == nil && !inherited.IsAwaited() {
+		n.systemd.Ready(os.Getpid())
+	}
+	if inherited.Answer(err); err != nil {
 		n.close()
-		log.Close("")
+		n.log.Close("")
 		return err
 	}
 	ticker := time.NewTicker(pollInterval)
@@ -42,10 +55,17 @@ func run(loader *configs.Loader) error {
 			n.followFiles(loader)
 		case <-reload:
 			_ = n.reload(loader) // it is logged, and nobody waits for an answer
+		case outcome := <-n.reloads:
+			outcome <- n.reload(loader)
+		case <-upgrade:
+			if successor, ok := n.upgrade(program); ok {
+				passOn(successor, stop, reload)
+				n.finish(stop, false)
+				return nil
+			}
 		case <-stop:
-			summary := n.drain(stop)
-			n.close()
-			log.Close("stopped", summary...)
+			n.systemd.Stopping()
+			n.finish(stop, true)
 			return nil
 		}
 	}
@@ -53,6 +73,8 @@ func run(loader *configs.Loader) error {
 
 // reload reads the policy file again, and every file that it names.
 func (n *node) reload(loader *configs.Loader) error {
+	n.systemd.Reloading()
+	defer n.systemd.Ready(os.Getpid())
 	if err := loader.Load(n.apply); err != nil {
 		n.log.Lifecycle.Error("reload failed; the old policy stays", "error", err)
 		return err
@@ -74,26 +96,48 @@ func (n *node) followFiles(loader *configs.Loader) {
 	}
 }
 
-// drain lets open requests finish, until the timeout or another signal. It returns the details of the last event.
-func (n *node) drain(stop <-chan os.Signal) []any {
-	ctx, cancel := context.WithTimeout(context.Background(), n.config.DrainTimeout)
-	defer cancel()
+// finish lets open requests end, until the timeout or another signal, and logs the last event.
+// With a successor on the ports the node is not leaving, so its balancer is told nothing.
+func (n *node) finish(stop <-chan os.Signal, isLeaving bool) {
+	hurried, hurry := context.WithCancel(context.Background())
+	defer hurry()
 	go func() {
 		select {
 		case <-stop:
-			cancel()
-		case <-ctx.Done():
+			hurry()
+		case <-hurried.Done():
 		}
 	}()
+	n.mu.Lock()
+	n.draining = true
+	n.publish()
+	n.mu.Unlock()
+	if isLeaving {
+		n.awaitBalancer(hurried)
+	}
+	ctx, cancel := context.WithTimeout(hurried, n.config.DrainTimeout)
+	defer cancel()
+	n.log.Lifecycle.Info("draining; a second signal cuts it short", "requests", n.edge.Census().Serving)
+	cut := n.stopServing(ctx)
 	census := n.edge.Census()
-	n.log.Lifecycle.Info("draining; a second signal cuts it short", "requests", census.Serving)
-	cut := n.edge.Shutdown(ctx)
-	n.edge = nil
 	summary := append([]any{"cut", cut}, tally("refused", census.Refused)...)
-	if wouldRefuse := tally("would_refuse", census.WouldRefuse); n.config.Policy.DryRun || len(wouldRefuse) > 1 {
+	if wouldRefuse := tally("would_refuse", census.WouldRefuse); n.state.Load().InForce.DryRun || len(wouldRefuse) > 1 {
 		summary = append(summary, wouldRefuse...)
 	}
-	return summary
+	n.close()
+	n.log.Close("stopped", summary...)
+}
+
+// awaitBalancer fails the ready check and serves on, for as long as a balancer needs to notice.
+func (n *node) awaitBalancer(ctx context.Context) {
+	n.proxy.SetReady(false)
+	if delay := n.config.DrainDelay; delay > 0 {
+		n.log.Lifecycle.Info(fmt.Sprint("no longer ready; the ports close in ", delay))
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // tally gives a total, and then its parts by reason.

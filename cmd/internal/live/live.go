@@ -1,0 +1,136 @@
+// Package live lays an operator's live changes over the settings. It modifies neither, and its work follows
+// the number of changes and routes, never the size of a list of addresses.
+package live
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"seawall/counters"
+	"seawall/counters/cluster"
+	"seawall/l7/policy"
+	"seawall/netedge"
+)
+
+// Policy returns the configured policy with the changes, and a warning for each override that fits no limit.
+func Policy(configured *policy.Policy, changes cluster.InForce) (_ *policy.Policy, warnings []string) {
+	p := *configured
+	p.Routes, p.Limits = slices.Clone(p.Routes), maps.Clone(p.Limits)
+	p.Allow = p.Allow.With(prefixes(changes.Allows))
+	if changes.DryRun != nil {
+		p.DryRun = changes.DryRun.On
+	}
+	for _, o := range changes.Overrides {
+		if !overrideAddressLimit(&p, o) && !overrideNamedLimit(&p, o) {
+			warnings = append(warnings, fmt.Sprintf("the override of %q does nothing here: the policy has no rate of that name", o.Name))
+		}
+	}
+	return &p, warnings
+}
+
+// overrideAddressLimit drops the burst, which was chosen for another rate.
+func overrideAddressLimit(p *policy.Policy, o cluster.Override) (found bool) {
+	isShared := o.Name == "ip"
+	if isShared {
+		p.Default.Rate, p.Default.Burst = o.Rate, 0
+	}
+	routeName, isOwn := strings.CutPrefix(o.Name, "ip:")
+	for i := range p.Routes {
+		if route := &p.Routes[i]; isShared && !route.OwnRate || isOwn && route.OwnRate && route.Name == routeName {
+			route.Rate, route.Burst, found = o.Rate, 0, true
+		}
+	}
+	return found || isShared
+}
+
+func overrideNamedLimit(p *policy.Policy, o cluster.Override) bool {
+	l, found := p.Limits[o.Name]
+	if !found || l.Concurrent > 0 || l.Credits > 0 {
+		return false
+	}
+	// Leaving out the key must not be a way round a tightened limit.
+	if o.Rate.Off() || perSecond(l.AnonymousRate) > perSecond(o.Rate) {
+		l.AnonymousRate = counters.Rate{}
+	}
+	l.Rate, l.Burst = o.Rate, 0
+	p.Limits[o.Name] = l
+	return true
+}
+
+func perSecond(r counters.Rate) float64 {
+	if r.Off() {
+		return 0
+	}
+	return float64(r.Count) / r.Per.Seconds()
+}
+
+// SamePolicy reports whether two sets of changes make the same policy. Bans belong to the listeners.
+func SamePolicy(a, b cluster.InForce) bool {
+	a.Bans, b.Bans = nil, nil
+	return reflect.DeepEqual(a, b)
+}
+
+// Banned returns the addresses that an operator has banned.
+func Banned(changes cluster.InForce) *netedge.AddrSet {
+	return netedge.NewAddrSet(prefixes(changes.Bans))
+}
+
+func prefixes(ranges []cluster.Range) []netip.Prefix {
+	all := make([]netip.Prefix, len(ranges))
+	for i, r := range ranges {
+		all[i] = r.Prefix
+	}
+	return all
+}
+
+// Report logs the changes that have begun and those that have ended.
+func Report(log *slog.Logger, before, after cluster.InForce) {
+	old, current := describe(before), describe(after)
+	for _, subject := range slices.Sorted(maps.Keys(old)) {
+		if _, stays := current[subject]; !stays {
+			log.Info("live change ended", "change", subject)
+		}
+	}
+	for _, subject := range slices.Sorted(maps.Keys(current)) {
+		now := current[subject]
+		if was, found := old[subject]; found && was == now {
+			continue
+		}
+		details := []any{"change", strings.TrimSpace(subject + " " + now.value)}
+		if !now.until.IsZero() {
+			details = append(details, "until", now.until.Round(time.Second))
+		}
+		log.Info("live change in force", details...)
+	}
+}
+
+type terms struct {
+	value string
+	until time.Time
+}
+
+// describe names each change as the command that makes it.
+func describe(changes cluster.InForce) map[string]terms {
+	all := map[string]terms{}
+	for _, ban := range changes.Bans {
+		all["ban "+ban.Prefix.String()] = terms{until: ban.Until}
+	}
+	for _, allow := range changes.Allows {
+		all["allow "+allow.Prefix.String()] = terms{until: allow.Until}
+	}
+	for _, o := range changes.Overrides {
+		all["limit "+o.Name] = terms{o.Rate.String(), o.Until}
+	}
+	if dryRun := changes.DryRun; dryRun != nil && dryRun.On {
+		all["dry-run"] = terms{"on", dryRun.Until}
+	} else if dryRun != nil {
+		all["dry-run"] = terms{"off", dryRun.Until}
+	}
+	return all
+}

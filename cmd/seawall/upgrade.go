@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"seawall/cmd/internal/handover"
+)
+
+// A port is handed over under its kind and its address as configured.
+const (
+	publicPortName = "listen "
+	adminPortName  = "admin "
+)
+
+// startTimeout is how long a successor may take to serve.
+const startTimeout = time.Minute
+
+// upgrade starts the program and hands it the ports. If that works, this process is left only to drain.
+func (n *node) upgrade(program string) (successor int, ok bool) {
+	n.log.Lifecycle.Info("upgrading", "binary", program)
+	successor, err := n.startSuccessor(program)
+	if err != nil {
+		n.log.Lifecycle.Error("upgrade failed; this process goes on", "error", err)
+		return 0, false
+	}
+	n.systemd.Ready(successor)
+	if !n.tableIsShared {
+		n.log.Lifecycle.Warn("counts and automatic bans were in private memory, so the new process starts without them; name a file with --shm")
+	}
+	n.log.Lifecycle.Info("upgraded", "pid", successor)
+	return successor, true
+}
+
+func (n *node) startSuccessor(program string) (int, error) {
+	if os.Getpid() == 1 {
+		return 0, errors.New("this is process 1, whose exit would end the container and the successor; replace the container")
+	}
+	offer, err := n.offer()
+	defer offer.Close()
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), startTimeout, fmt.Errorf("it took more than %v", startTimeout))
+	defer cancel()
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	return handover.Start(ctx, program, os.Args[1:], offer)
+}
+
+func (n *node) offer() (handover.Offer, error) {
+	offer := handover.Offer{SharedTable: n.tableIsShared}
+	for _, p := range n.ports {
+		files, err := p.socket.Files()
+		if err != nil {
+			return offer, err
+		}
+		offer.Ports = append(offer.Ports, handover.Port{Name: publicPortName + p.Addr, Files: files})
+	}
+	if n.admin != nil {
+		file, err := n.admin.socket.File()
+		if err != nil {
+			return offer, err
+		}
+		offer.Ports = append(offer.Ports, handover.Port{Name: adminPortName + n.started.Admin.Addr, Files: []*os.File{file}})
+	}
+	return offer, nil
+}
+
+// passOn gives the successor the signals that came while it started, which were meant for the service.
+func passOn(successor int, pending ...chan os.Signal) {
+	for _, signals := range pending {
+		select {
+		case s := <-signals:
+			_ = syscall.Kill(successor, s.(syscall.Signal)) // if it is gone, there is nobody to tell
+		default:
+		}
+	}
+}

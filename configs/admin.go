@@ -1,0 +1,102 @@
+package configs
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"strings"
+)
+
+// Admin says where the admin port is, and who may use it.
+type Admin struct {
+	// Addr is empty for none.
+	Addr string
+	// IsDefault says that nobody asked for this address, so the proxy may go without it.
+	IsDefault bool
+	// Token is nil if the one in the state folder counts.
+	Token []byte
+	// Hosts are the names by which it may be called.
+	Hosts []string
+}
+
+// Remote is what a command needs to call the admin port of a proxy with the same settings.
+type Remote struct {
+	Admin
+	StateDir string
+}
+
+// parseAdmin keeps a bare port on loopback.
+func parseAdmin(s string) (string, error) {
+	s = strings.TrimSuffix(strings.TrimPrefix(s, "http://"), "/")
+	if !strings.Contains(s, ":") {
+		s = "127.0.0.1:" + s
+	}
+	addr, err := parseListen(s)
+	if err != nil {
+		return "", errors.New("want an address such as 127.0.0.1:9901")
+	}
+	return addr, nil
+}
+
+// parseToken makes sure that the token fits in a header.
+func parseToken(content []byte) ([]byte, error) {
+	decoded, err := decodeText(content)
+	token := bytes.TrimSpace([]byte(decoded))
+	if err != nil || len(token) == 0 || bytes.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("want one word of ASCII, as from: openssl rand -hex 32")
+	}
+	return token, nil
+}
+
+func (b *builder) addAdmin() (err error) {
+	const shortestToken = 16
+	a := &b.result.Admin
+	_, isAsked := b.texts["admin"]
+	*a = Admin{Addr: b.admin, IsDefault: !isAsked, Hosts: b.adminHosts}
+	host, _, _ := splitEndpoint(a.Addr)
+	if _, err := netip.ParseAddr(host); err != nil && host != "" {
+		a.Hosts = append(a.Hosts, host)
+	}
+	if b.adminTokenFile.value == "" || a.Addr == "" {
+		return nil
+	}
+	if a.Token, err = watchFile(b.files, "token", b.adminTokenFile, parseToken); err == nil && len(a.Token) < shortestToken {
+		b.warn("%s: a token of under %d characters is easily guessed; make one with: openssl rand -hex 32", b.adminTokenFile.where, shortestToken)
+	}
+	return err
+}
+
+// addStateDirs keeps apart the proxies of one user, who share the usual folder: a ban or an override
+// that is meant for one site must not reach another.
+func (b *builder) addStateDirs() {
+	c := &b.result
+	c.StateDir = cmp.Or(b.stateDir, b.host.usualStateDir())
+	c.ChangesDir, c.CreditsDir = c.StateDir, c.StateDir
+	if b.stateDir != "" || b.host.variable("STATE_DIRECTORY") != "" || c.StateDir == "" {
+		return
+	}
+	_, port, _ := splitEndpoint(c.Listeners[0].Addr)
+	c.CreditsDir = filepath.Join(c.StateDir, fmt.Sprint("port-", port))
+	if c.ChangesDir = c.CreditsDir; port == 0 {
+		c.ChangesDir = ""
+	}
+}
+
+// Remote reads the settings, but none of the files that they name except the token's.
+func (l *Loader) Remote() (Remote, error) {
+	from, err := l.read()
+	if err != nil {
+		return Remote{}, err
+	}
+	b := &builder{host: l.host, file: from.file, files: from.files}
+	if err = b.parseSettings(from.file.settings, from.environment, l.flags.given); err == nil {
+		err = b.addAdmin()
+	}
+	if err == nil && b.admin == "" {
+		err = fmt.Errorf("%s: the admin port is off, so there is nothing to call", b.whereSet("admin"))
+	}
+	return Remote{Admin: b.result.Admin, StateDir: cmp.Or(b.stateDir, b.host.usualStateDir())}, err
+}

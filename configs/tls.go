@@ -1,0 +1,139 @@
+package configs
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// keyPair names the files of one certificate. They may be the same file.
+type keyPair struct{ cert, key text }
+
+// decodeKeyPairs reads a listener's own certificates, or off.
+func (spec *listenerSpec) decodeKeyPairs(e entry) error {
+	if spec.pairs = (optional[[]keyPair]{isSet: true}); isOff(e.scalar) {
+		return nil
+	} else if len(e.children) == 0 {
+		return e.errorf("want certificates, as in [{cert: site.pem, key: site.key}], or off")
+	}
+	return e.eachItem(func(e entry) error {
+		var pair keyPair
+		if err := (fields{"cert": single(fileName(&pair.cert)), "key": single(fileName(&pair.key))}).decode(e); err != nil {
+			return err
+		}
+		spec.pairs.value = append(spec.pairs.value, pair)
+		return e.require("cert", "key")
+	})
+}
+
+// keyPairs gives a listener the top level's certificate, unless it has its own or another job.
+func (b *builder) keyPairs(spec *listenerSpec) ([]keyPair, error) {
+	switch {
+	case b.tlsCert.value != "" && b.tlsKey.value == "":
+		return nil, fmt.Errorf("%s: it needs --tls-key", b.tlsCert.where)
+	case b.tlsCert.value == "" && b.tlsKey.value != "":
+		return nil, fmt.Errorf("%s: it needs --tls-cert", b.tlsKey.where)
+	case b.tlsCert.value == "" || spec.redirects || spec.mode == "tcp" && spec.where != "":
+		return spec.pairs.value, nil
+	}
+	return spec.pairs.or([]keyPair{{b.tlsCert, b.tlsKey}}), nil
+}
+
+func (b *builder) certificates(spec *listenerSpec) (certificates []tls.Certificate, err error) {
+	pairs, err := b.keyPairs(spec)
+	if err != nil {
+		return nil, err
+	}
+	for _, pair := range pairs {
+		if spec.mode == "tcp" {
+			return nil, fmt.Errorf("%s: a relay passes TLS on as it comes, so mode tcp takes no certificate", pair.cert.where)
+		}
+		// Both files are followed as one, so that a pair of which only one is renewed keeps the old.
+		paths := []string{pair.cert.path(), pair.key.path()}
+		certificate, err := watch(b.files, fmt.Sprintf("certificate %q", paths), paths, pair.read)
+		if err != nil {
+			return nil, err
+		}
+		certificates = append(certificates, certificate)
+	}
+	return certificates, nil
+}
+
+func (p keyPair) read() (certificate tls.Certificate, err error) {
+	chain, err := parseFile(p.cert, pemWith("CERTIFICATE"))
+	if err != nil {
+		return certificate, err
+	}
+	key, err := parseFile(p.key, pemWith("PRIVATE KEY"))
+	if err != nil {
+		return certificate, err
+	}
+	if certificate, err = tls.X509KeyPair(chain, key); err != nil {
+		err = fmt.Errorf("%s: %s and %s are not a pair, with the site's own certificate first: %w", p.cert.where, p.cert.path(), p.key.path(), err)
+	}
+	return certificate, err
+}
+
+// pemWith checks that a file is whole PEM and has a block of the kind.
+func pemWith(kind string) func([]byte) ([]byte, error) {
+	return func(content []byte) ([]byte, error) {
+		decoded, err := decodeText(content)
+		if err != nil {
+			return nil, errors.New("want PEM, which is text; openssl converts DER and PKCS #12")
+		}
+		blocks, found := 0, false
+		for block, rest := pem.Decode([]byte(decoded)); block != nil; block, rest = pem.Decode(rest) {
+			isIt := strings.HasSuffix(block.Type, kind)
+			if isIt && (strings.HasPrefix(block.Type, "ENCRYPTED") || block.Headers["DEK-Info"] != "") {
+				return nil, errors.New("the key is encrypted; take off its passphrase with: openssl pkey -in FILE -out NEW")
+			}
+			blocks, found = blocks+1, found || isIt
+		}
+		switch {
+		case blocks != strings.Count(decoded, "-----BEGIN"):
+			return nil, errors.New("a PEM block is damaged or cut off")
+		case !found && blocks > 0:
+			return nil, fmt.Errorf("it holds no %s; are the certificate and the key swapped?", strings.ToLower(kind))
+		case !found:
+			return nil, fmt.Errorf("want a %s in PEM, which starts with -----BEGIN", strings.ToLower(kind))
+		}
+		return []byte(decoded), nil
+	}
+}
+
+func parseRedirect(s string) (bool, error) {
+	_, err := oneOf("https")(s)
+	return err == nil, err
+}
+
+// finishOwnAnswers points the redirects at the first port that has TLS.
+func (b *builder) finishOwnAnswers() error {
+	securePort := uint64(443)
+	for _, l := range b.result.Listeners {
+		if _, port, _ := splitEndpoint(l.Addr); len(l.Rules.Certificates) > 0 && port != 0 {
+			securePort = port
+			break
+		}
+	}
+	for i, spec := range b.listeners {
+		l := &b.result.Listeners[i]
+		switch {
+		case l.Relay != nil && (spec.redirects || spec.acmeWebroot != ""):
+			return fmt.Errorf("%s: a relay has no requests, so mode tcp takes no redirect and no acme_webroot", spec.where)
+		case spec.redirects && len(l.Rules.Certificates) > 0:
+			return fmt.Errorf("%s: it has TLS already; put the redirect on the plain listener", spec.where)
+		case spec.redirects:
+			l.Answers.RedirectPort = int(securePort)
+		}
+		if l.Answers.ACMEWebroot = spec.acmeWebroot; spec.acmeWebroot == "" {
+			continue
+		}
+		if info, err := os.Stat(spec.acmeWebroot); err != nil || !info.IsDir() {
+			b.warn("%s: the acme_webroot %s is not a folder that Seawall can see", spec.where, spec.acmeWebroot)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package configs
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"seawall/l7/policy"
+	"seawall/netedge"
+)
+
+// upstreamSpec is an upstream as the file and the flags give it.
+type upstreamSpec struct {
+	netedge.UpstreamOptions
+	seats, streams optional[int]
+	health         string
+	// where is its place in the file, if it has one.
+	where string
+}
+
+func (b *builder) upstreamKeys(u *upstreamSpec) decoder {
+	return func(e entry) error {
+		u.where = e.where()
+		readServers := several(servers(&u.Servers))
+		decode := readServers
+		if e.kind == mapping {
+			decode = fields{
+				"servers":             readServers,
+				"send_proxy_protocol": scalar(&u.SendProxyProtocol, orOff(choice(map[string]int{"v1": 1, "v2": 2}))),
+				"concurrency":         single(maybe(&u.seats, orOff(parseSeats))),
+				"streams":             single(maybe(&u.streams, orOff(parseInt))),
+				"health":              scalar(&u.health, orOff(parseTarget)),
+				"ca_file":             single(b.authorities(&u.RootCAs)),
+				"server_name":         scalar(&u.ServerName, parseHostName),
+			}.decode
+		}
+		err := decode(e)
+		if err == nil && len(u.Servers) == 0 {
+			return e.errorf(`want servers, as in {servers: ["127.0.0.1:3000"]}`)
+		}
+		return err
+	}
+}
+
+func (b *builder) decodeUpstreams(e entry) error {
+	if _, inFile := b.file.settings["upstream"]; inFile && e.has(defaultUpstream) {
+		return e.follow([]string{defaultUpstream}).errorf("the key upstream also sets it; keep one of the two")
+	}
+	return byName(&b.upstreams, b.upstreamKeys)(e)
+}
+
+// addUpstreams reads the file's, and lays the flags over the one named default.
+func (b *builder) addUpstreams() error {
+	b.upstreams = map[string]upstreamSpec{}
+	if e, found := b.file.sections["upstreams"]; found {
+		if err := b.decodeUpstreams(e); err != nil {
+			return err
+		}
+	}
+	if u, found := b.upstreams[defaultUpstream]; found || len(b.upstream) > 0 {
+		if err := b.applyUpstreamFlags(&u); err != nil {
+			return err
+		}
+		b.upstreams[defaultUpstream] = u
+	}
+	b.policy.Upstreams, b.policy.Pools = map[string]netedge.UpstreamOptions{}, map[string]policy.Pool{}
+	for name, u := range b.upstreams {
+		isSecure := slices.ContainsFunc(u.Servers, func(server string) bool { return strings.HasPrefix(server, securePrefix) })
+		if !isSecure && (len(u.RootCAs) > 0 || u.ServerName != "") {
+			b.warn("%s: a CA file or server name is set, but no server is https://, so nothing is encrypted", cmp.Or(u.where, b.whereSet("upstream")))
+		}
+		streams := u.streams.or(b.upstreamStreams.or((b.result.MaxConns + 1) / 2))
+		b.policy.Upstreams[name] = u.UpstreamOptions
+		b.policy.Pools[name] = policy.Pool{Seats: u.seats.or(b.upstreamConcurrency), Streams: cmp.Or(streams, math.MaxInt32), Health: u.health}
+	}
+	return nil
+}
+
+func (b *builder) applyUpstreamFlags(u *upstreamSpec) error {
+	if len(b.upstream) > 0 {
+		u.Servers = b.upstream
+	}
+	u.health, u.ServerName = b.upstreamHealth.or(u.health), cmp.Or(b.upstreamServerName, u.ServerName)
+	if b.upstreamCAFile.value == "" {
+		return nil
+	}
+	return b.authorities(&u.RootCAs)([]text{b.upstreamCAFile})
+}
+
+// authorities reads certificates in PEM.
+func (b *builder) authorities(field *[]byte) store {
+	return func(texts []text) (err error) {
+		*field, err = watchFile(b.files, "authorities", texts[0], func(content []byte) ([]byte, error) {
+			decoded, err := decodeText(content)
+			if err != nil || !x509.NewCertPool().AppendCertsFromPEM([]byte(decoded)) {
+				return nil, errors.New("want certificates in PEM, which start with -----BEGIN CERTIFICATE-----")
+			}
+			return []byte(decoded), nil
+		})
+		return err
+	}
+}
+
+func parseSeats(s string) (int, error) {
+	if strings.EqualFold(s, "auto") {
+		return policy.AutoSeats, nil
+	}
+	seats, err := parseInt(s)
+	if err != nil {
+		return 0, errors.New("want a whole number above zero such as 64, or auto")
+	}
+	return seats, nil
+}
+
+func formatSeats(seats int) string {
+	switch seats {
+	case 0:
+		return "off"
+	case policy.AutoSeats:
+		return "auto"
+	}
+	return fmt.Sprint(seats)
+}
+
+// parseTarget reads a path, perhaps with a query, as it goes in a request line.
+func parseTarget(s string) (string, error) {
+	if !strings.HasPrefix(s, "/") || strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
+		return "", errors.New("want a path such as /health")
+	}
+	return s, nil
+}
+
+func parseBarePath(s string) (string, error) {
+	if _, err := parseTarget(s); err != nil || strings.ContainsAny(s, "?*") {
+		return "", errors.New("want a path without a query or a pattern, such as /ready")
+	}
+	return s, nil
+}
+
+func parseHostName(s string) (string, error) {
+	if _, err := netip.ParseAddr(s); err != nil && !hostName.MatchString(s) {
+		return "", errors.New("want a host name without a port, such as app.internal")
+	}
+	return strings.TrimSuffix(s, "."), nil
+}
