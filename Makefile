@@ -1,7 +1,9 @@
 # Flags for the benchmark, as in: make bench ARGS='-only speed -rows get'
 ARGS ?=
+# What make package builds for.
+ARCHS ?= amd64 arm64
 
-.PHONY: build test bench
+.PHONY: build test bench package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
@@ -17,3 +19,6 @@ test:
 bench: build
 	.ci/install-packages nginx haproxy wrk hey taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
 	go run ./bench $(ARGS)
+
+package:
+	configs/package/build $(ARCHS)
