@@ -25,7 +25,7 @@ const (
 // Keys are the keys in force.
 type Keys struct {
 	current atomic.Pointer[keySet]
-	// missed is set when a token names a key that is not there.
+	// missed is set when a token names a key that is not there, or fails under the one that is.
 	missed atomic.Bool
 
 	url     string

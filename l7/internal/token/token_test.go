@@ -226,3 +226,22 @@ func FuzzVerify(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeyThatChangesUnderItsNameIsFetched(t *testing.T) {
+	var document atomic.Value
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(document.Load().([]byte)) }))
+	defer server.Close()
+	v, clock := newVerifier(policy.JWT{JWKSURL: server.URL}), time.Unix(now, 0)
+	for _, id := range []string{"1", "1", ""} {
+		key := newEdKey()
+		document.Store(jwks(map[string]crypto.Signer{"1": key}))
+		text := sign(jwt.SigningMethodEdDSA, key, id, nil)
+		if accepts(v, text, now) {
+			t.Fatal("accepted before its key was fetched")
+		}
+		clock = clock.Add(retryAfter)
+		if v.Keys.Refresh(t.Context(), clock, slog.New(slog.DiscardHandler)); !accepts(v, text, now) {
+			t.Fatalf("a token that names the key %q is still anonymous", id)
+		}
+	}
+}

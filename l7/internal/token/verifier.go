@@ -115,6 +115,9 @@ func (v *Verifier[T]) Verify(t Token, unixSeconds int64) *T {
 		}
 		return v.candidates(e.keys, parsed)
 	})
+	if errors.Is(err, jwt.ErrTokenSignatureInvalid) {
+		v.Keys.missed.Store(true) // the issuer may have changed the key and kept its name
+	}
 	if err != nil {
 		return nil
 	}
