@@ -107,6 +107,7 @@ type Credits struct {
 	nextID     uint64
 	empty      [emptyGroups]atomic.Pointer[emptiness]
 	lost       atomic.Uint64 // refunds
+	fullAt     time.Time     // when the ledger was last reported full
 
 	closed  atomic.Bool
 	stop    chan struct{}
@@ -270,7 +271,12 @@ func (c *Credits) apply(batch []operation) {
 	}
 	c.bank.apply(batch)
 	for i := range batch {
-		c.finish(&batch[i])
+		op := &batch[i]
+		if op.verb == debit && op.err == nil && !op.holds && op.balance >= op.amount && time.Since(c.fullAt) > time.Minute {
+			c.fullAt = time.Now()
+			c.log.Warn("the credit ledger is full; a new key is refused until it is given credits", "limit", op.name)
+		}
+		c.finish(op)
 	}
 }
 

@@ -197,3 +197,19 @@ func TestDebitAfterCloseIsTurnedAway(t *testing.T) {
 		<-w
 	}), 0)
 }
+
+func TestAFullLedgerSaysSoOnce(t *testing.T) {
+	t.Parallel()
+	redis := startServer(t)
+	all := startNodes(t, 1, Options{URL: redis.url()})
+	c := openCreditsWith(t, CreditsOptions{Table: all[0].table, Sync: all[0].Sync, Log: all[0].options.Log})
+	redis.do("EVAL", "for i = 1, ARGV[1] do redis.call('HSET', KEYS[1], i, 0) end return 1", "1",
+		all[0].keys.grouped(groupOf(client7()), "credits:ai"), fmt.Sprint(maxAccounts/keyGroups))
+	for range 2 {
+		want(t, "a new key", pay(c, tokens, client7()).Decision.Outcome, counters.Refuse)
+	}
+	want(t, "events", all[0].events.count("ledger is full"), 1)
+	_, err := c.Add(context.Background(), tokens, client7(), 1)
+	must(t, err)
+	want(t, "once it is given credits", pay(c, tokens, client7()).Decision.Outcome, counters.Pass)
+}
