@@ -45,7 +45,10 @@ func (t *Table) newLimit(spec LimitSpec, site bool) *Limit {
 	}
 	l.capacity = spec.capacity()
 	l.sharing = newSharing(spec.Sync, spec.OnRedisError, spec.DryRun, l.capacity)
-	l.runs = newRuns(spec.Rate)
+	if l.runs = newRuns(spec.Rate); l.capacity > 2*spec.Rate.Count {
+		// A burst above the usual says that clients ask in lumps, and one lump too large is no flood.
+		l.runs.floodFrom = max(l.runs.floodFrom, uint64(floodMultiple*l.capacity))
+	}
 	l.warnFrom = l.capacity + 1
 	if spec.WarnAt > 0 {
 		l.warnFrom = ceilDiv(l.capacity*int64(spec.WarnAt), 100)

@@ -28,8 +28,12 @@ func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
 	switch p.Refusal.Reason {
 	case Malformed:
 		s.record(p, counters.Malformed, now)
-	case SlowBody, SlowHeader:
+	case SlowHeader:
 		s.record(p, counters.Unfinished, now)
+	case SlowBody:
+		if s.stalls.Take(p.key, now).Admitted() {
+			s.record(p, counters.Unfinished, now)
+		}
 	}
 	for _, route := range p.routes {
 		if !route.Exempt && slices.Contains(route.FailureStatus, status) {
@@ -89,7 +93,7 @@ func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Ins
 
 // isPrivate finds the addresses behind which a proxy that nobody declared may hide every visitor.
 func isPrivate(addr netip.Addr) bool {
-	return addr.IsPrivate() || addr.IsLinkLocalUnicast() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
+	return advice.IsPrivate(addr) || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
 }
 
 func (s *Screen) details(pairs ...any) []any {

@@ -91,10 +91,15 @@ func (r *rig) parse(text string) *call {
 	return c
 }
 
+// sleeper needs no waking, since the tests ask again by themselves.
+type sleeper struct{}
+
+func (sleeper) Wake() {}
+
 // drive does what the screen asks until it has decided.
 func (r *rig) drive(p *Passage, c *call) Step {
 	p.Begin(&c.Request, c.client)
-	p.Peer, p.Bans = c.client, true
+	p.Peer, p.Bans, p.Waker = c.client, true, sleeper{}
 	for {
 		switch step := r.Check(p, r.now); step {
 		case NeedBody:

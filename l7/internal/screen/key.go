@@ -42,7 +42,7 @@ const (
 	found finding = iota
 	// crowded is a value from an address that has shown too many.
 	crowded
-	// unread is a value that may be in a part of the body that could not be searched.
+	// unread is a value that may be in a part of the body that could not be searched, or beside a decoy.
 	unread
 	missing
 )
@@ -185,6 +185,8 @@ type reader struct {
 	now  counters.Instant
 	// welcome counts a visitor who has no cookie yet under the one that this reply will set.
 	welcome bool
+	// uncapped waives values_per_ip, for a limit under which an invented value buys nothing.
+	uncapped bool
 }
 
 // readAll joins the keys of a limit.
@@ -224,6 +226,16 @@ func (r *reader) read(k *key) (counters.Key, finding) {
 	return r.readText(k)
 }
 
+// isInvented reports whether the client could have shown another value of a key that it has.
+func (r *reader) isInvented(k *key) bool {
+	for _, other := range k.firstOf {
+		if _, f := r.read(other); f == found {
+			return r.isInvented(other)
+		}
+	}
+	return k.source == fromAddress || k.isCapped()
+}
+
 // readText reads a key whose value the client chooses.
 func (r *reader) readText(k *key) (counters.Key, finding) {
 	p := r.p
@@ -232,11 +244,11 @@ func (r *reader) readText(k *key) (counters.Key, finding) {
 	switch {
 	case p.search.Conflict && !k.Listed:
 		return k.conflict, found
-	case !ok && p.search.Partial:
+	case p.search.Conflict, !ok && p.search.Partial:
 		return value, unread
-	case !ok || p.search.Conflict:
+	case !ok:
 		return value, missing
-	case k.values != nil && k.values.Key(p.key, value, r.now) != value:
+	case k.values != nil && !r.uncapped && k.values.Key(p.key, value, r.now) != value:
 		return value, crowded
 	}
 	return value, found

@@ -90,3 +90,9 @@ func TestHidingAValueDoesNotSkipTheLimit(t *testing.T) {
 	r.client = "198.51.100.1"
 	r.expect("x", "POST /\n\nphone=1&phone=decoy2")
 }
+
+func TestADecoyBesideAListedValueDoesNotSkipTheLimit(t *testing.T) {
+	r := keyed(t, policy.Key{Header: "X-Key", Listed: true, Digests: [][32]byte{sha256.Sum256([]byte("k"))}}, policy.Skip, "k")
+	r.expect(". .", "GET /\nX-Key: unknown")
+	r.expect(". x x", "GET /\nX-Key: k\nX-Key: decoy", "GET /\nX-Key: k\nX-Key: decoy", "GET /\nX-Key: decoy\nX-Key: k")
+}

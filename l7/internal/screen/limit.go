@@ -14,6 +14,13 @@ import (
 
 const addressLimitName = "ip"
 
+// A balance lasts for ever and may start with free credits, so those that a client can invent are rationed
+// by the day: values_per_ip for an address, and accountsPerSite for an IPv6 /48. The rest share one.
+const (
+	accountPeriod   = 24 * time.Hour
+	accountsPerSite = counters.SiteMultiple * policy.UsualValuesPerIP
+)
+
 // limit is a limit of the policy, or one per address, with its counters.
 type limit struct {
 	policy.Limit
@@ -22,6 +29,8 @@ type limit struct {
 	// anonymous counts the requests that lack the key. It is own unless they have a rate of their own.
 	own, anonymous *counter
 	tally          *tally
+	// accounts is set if new balances are free; see accountsPerSite.
+	accounts *counters.Values
 	// item names the limit in a field.
 	item string
 }
@@ -78,8 +87,13 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 	if len(l.By) == 0 {
 		l.By = []string{"ip"}
 	}
+	period := max(l.Rate.Per, l.AnonymousRate.Per)
+	if l.Credits > 0 && l.Initial >= l.Credits {
+		period = accountPeriod
+		l.accounts = s.table.Values(counters.ValuesSpec{Name: name + ":accounts", PerAddress: accountsPerSite, Period: period})
+	}
 	for _, keyName := range l.By {
-		l.by = append(l.by, s.bindKey(keyName, max(l.Rate.Per, l.AnonymousRate.Per)))
+		l.by = append(l.by, s.bindKey(keyName, period))
 	}
 	spec := counters.LimitSpec{
 		Name: name, Algorithm: l.Algorithm, Rate: l.Rate, Burst: l.Burst, DryRun: l.DryRun || s.policy.DryRun,
@@ -97,7 +111,8 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 	if l.Credits > 0 {
 		credits := &cluster.CreditSpec{Name: name, Cost: l.Credits, Initial: l.Initial, OnRedisError: l.OnRedisError}
 		if spec.DryRun {
-			credits.Name += ":dry-run" // a trial spends nobody's real balance
+			// A trial spends nobody's real balance.
+			credits.Name, credits.OnRedisError = name+":dry-run", counters.FailLocal
 		}
 		l.own = &counter{credits: credits, setting: setting + ".credits", terms: fmt.Sprintf(`;q=%d;qu="credits"`, l.Initial)}
 	}

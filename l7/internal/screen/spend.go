@@ -57,6 +57,7 @@ func (p *Passage) owes(l *limit) bool {
 
 func (r *reader) listCharge(l *limit) Step {
 	r.welcome = l.IfMissing == policy.CountByAddress && l.anonymous == l.own
+	r.uncapped = l.Credits > l.Initial
 	value, result := r.readAll(l.by)
 	counter := l.own
 	switch {
@@ -67,6 +68,11 @@ func (r *reader) listCharge(l *limit) Step {
 		return Pass
 	default:
 		value, counter = r.p.key, l.anonymous
+	}
+	if l.accounts != nil && r.p.Client.Is6() && (result != found || slices.ContainsFunc(l.by, r.isInvented)) {
+		if site := counters.SubnetKey(r.p.Client); l.accounts.Key(site, site.Join(value), r.now) == site {
+			value = site
+		}
 	}
 	if !counter.isOff() && (counter.credits == nil || r.ledger != nil) {
 		r.p.addCharge(l, counter, value)
@@ -189,8 +195,9 @@ func (s *Screen) spend(p *Passage, now counters.Instant) Step {
 func (s *Screen) noteAdmission(p *Passage, c *charge, d *counters.Decision) {
 	l := c.limit
 	c.state, c.remaining, c.reset, c.warn = taken, d.Remaining, d.Reset, d.Warn
-	if l.Concurrent > 0 && l.WarnAt > 0 {
-		c.warn = (int64(l.Concurrent)-d.Remaining)*100 >= int64(l.Concurrent)*int64(l.WarnAt)
+	if l.WarnAt > 0 && c.counter.rate == nil {
+		quota := max(int64(l.Concurrent), l.Initial)
+		c.warn = float64(quota-d.Remaining)*100 >= float64(quota)*float64(l.WarnAt)
 	}
 	if !l.DryRun && !s.policy.DryRun {
 		p.Delay = max(p.Delay, d.Delay)
