@@ -32,6 +32,9 @@ const get = "GET / HTTP/1.1\r\nHost: app.example\r\n\r\n"
 // setup is what a test may change before its proxy starts. It begins at the shipped defaults.
 type setup struct {
 	policy.Policy
+	// attach connects the table to a ledger, and perhaps to Redis. Such a site runs on the real clock.
+	attach func(*counters.Table, *slog.Logger) l7.Ledger
+
 	rules     netedge.Rules
 	maxConns  int
 	loops     int
@@ -72,11 +75,14 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 	var err error
 	s.table, err = counters.Open(counters.Options{MaxKeys: 20000, Log: log})
 	must(t, err)
+	t.Cleanup(func() { must(t, s.table.Close()) })
 	s.now.Store(int64(s.table.Now()))
-	s.edge, err = netedge.Start(netedge.Options{
-		Table: s.table, Log: log, MaxConns: s.setup.maxConns, Loops: s.setup.loops,
-		Clock: func() counters.Instant { return counters.Instant(s.now.Load()) },
-	})
+	clock := func() counters.Instant { return counters.Instant(s.now.Load()) }
+	var ledger l7.Ledger
+	if s.setup.attach != nil {
+		clock, ledger = s.table.Now, s.setup.attach(s.table, log)
+	}
+	s.edge, err = netedge.Start(netedge.Options{Table: s.table, Log: log, MaxConns: s.setup.maxConns, Loops: s.setup.loops, Clock: clock})
 	must(t, err)
 	var once sync.Once
 	s.stop = func(ctx context.Context) (cut int) {
@@ -88,12 +94,11 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 		cancel()
 		s.stop(ended)
 		s.proxy.Close()
-		must(t, s.table.Close())
 		if strings.Contains(s.events.String(), "crashed") || t.Failed() {
 			t.Errorf("events:\n%s", s.events.String())
 		}
 	})
-	s.proxy = l7.New(l7.Options{Edge: s.edge, AccessLog: s.setup.accessLog, Table: s.table, Log: log})
+	s.proxy = l7.New(l7.Options{Edge: s.edge, AccessLog: s.setup.accessLog, Table: s.table, Log: log, Credits: ledger})
 	s.setup.rules.Protocol = s.proxy
 	s.reload(func(*setup) {})
 	s.listener, err = s.edge.Listen("127.0.0.1:0", s.setup.rules)
