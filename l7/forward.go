@@ -121,7 +121,7 @@ func (x *exchange) pump() error {
 // upstream, nor the reverse.
 func (x *exchange) awaitEither(lastMoved counters.Instant, full error) (counters.Instant, error) {
 	awaited, deadline := netedge.Awaited(0), netedge.After(lastMoved, x.patience)
-	if !x.requestBody.Done() && !x.sendFailed && x.requestFlushed() {
+	if !x.requestBody.Done() && !x.sendFailed && x.requestFlushed() && x.upstream.Writable() {
 		awaited, deadline = netedge.Sending, netedge.Never
 		x.leaveSeat(false)
 	}
@@ -129,8 +129,10 @@ func (x *exchange) awaitEither(lastMoved counters.Instant, full error) (counters
 		deadline = netedge.Never
 		x.cache.lookup.Abandon() // others must not wait on this client
 	}
-	if spool.Starved(full) {
-		x.conn.ReclaimSpool()
+	if errors.Is(full, spool.ErrShare) {
+		x.conn.ReclaimSpool(netedge.Reading)
+	} else if spool.Starved(full) {
+		x.conn.ReclaimSpool(netedge.Sending | netedge.Reading)
 	}
 	err := x.wait(awaited, deadline)
 	if deadline == netedge.Never {

@@ -96,7 +96,7 @@ func (x *exchange) keepPiece(data []byte) error {
 			}
 			return errRefused
 		}
-		x.conn.ReclaimSpool()
+		x.conn.ReclaimSpool(netedge.Sending | netedge.Reading)
 		if err := x.conn.Wait(0, x.conn.Now().Add(spoolRetry)); err != nil {
 			return err
 		}

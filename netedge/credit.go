@@ -3,6 +3,7 @@ package netedge
 import (
 	"time"
 
+	"seawall/counters"
 	"seawall/netedge/internal/sys"
 )
 
@@ -39,6 +40,17 @@ func (s *senderCredit) left(received int64, rules *Rules) time.Duration {
 type readerCredit struct {
 	spent, unsettled time.Duration
 	acknowledged     int64
+	// movingUntil is how long its latest steps last at the pace that counts as progress.
+	movingUntil counters.Instant
+}
+
+// noteStep leaves out the first bytes, which a receiver's kernel takes though nobody reads them.
+func (r *readerCredit) noteStep(acknowledged int64, now counters.Instant) {
+	const longest = ackStep / progressStep * stallAge
+	if gained := acknowledged - max(r.acknowledged, 2*ackStep); gained > 0 {
+		lasts := time.Duration(min(gained, ackStep)) * stallAge / progressStep
+		r.movingUntil = min(max(r.movingUntil, now).Add(lasts), now.Add(longest))
+	}
 }
 
 func (r *readerCredit) settle(acknowledged int64, rules *Rules) (solvent bool) {
@@ -52,12 +64,26 @@ func (r *readerCredit) settle(acknowledged int64, rules *Rules) (solvent bool) {
 	return r.spent < rules.MinRateGrace+ackStep*time.Second/time.Duration(rules.MinRate)
 }
 
+// hasLargeUnread reports whether the client has yet to take much of what was sent.
+func (c *Conn) hasLargeUnread() bool {
+	if c.sent-c.reader.acknowledged <= largeReply && !c.holdsUnsent() {
+		return false
+	}
+	unread, solvent := c.settleReader()
+	if !solvent {
+		c.reader.unsettled = settleEvery // so that the Wait that follows acts on it
+	}
+	return unread > 0
+}
+
 // settleReader asks the kernel how far the client has read, and returns the bytes it has yet to take.
 func (c *Conn) settleReader() (unread int64, solvent bool) {
 	if c.channel == nil {
 		unread = sys.Unacknowledged(int(c.fd))
 	}
-	solvent = c.reader.settle(max(c.sent-unread, c.reader.acknowledged), c.Rules())
+	acknowledged := max(c.sent-unread, c.reader.acknowledged)
+	c.reader.noteStep(acknowledged, c.home.now)
+	solvent = c.reader.settle(acknowledged, c.Rules())
 	if c.holdsUnsent() {
 		unread += int64(len(c.tls.unsent))
 	}

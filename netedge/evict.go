@@ -6,7 +6,7 @@ const candidates = 16
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
 // the longest queued; else the longest idle; else the oldest unfinished head. It reports false if all are at work.
 func (l *loop) evict() bool {
-	if l.evictStalled(false, causeEvicted) {
+	if l.evictStalled() {
 		return true
 	}
 	if s := l.victims.queued.oldest; s != nil {
@@ -30,9 +30,9 @@ func (l *loop) evict() bool {
 	return false
 }
 
-func (l *loop) evictStalled(spoolOnly bool, why cause) bool {
+func (l *loop) evictStalled() bool {
 	for range candidates {
-		c, _ := l.victims.stalest(l.now.Add(-stallAge), spoolOnly)
+		c, _ := l.victims.stalest(l.now.Add(-stallAge))
 		if c == nil {
 			return false
 		}
@@ -44,11 +44,32 @@ func (l *loop) evictStalled(spoolOnly bool, why cause) bool {
 			if !c.standing.stalled || c.link.since == l.now {
 				continue
 			}
+		} else if l.readsOn(c) {
+			continue
 		}
-		l.expel(c, why)
+		l.expel(c, causeEvicted)
 		return true
 	}
 	return false
+}
+
+// readsOn takes a fresh look at a connection that is being served and seems stalled, since a reader's
+// progress wakes nobody until much of the kernel's buffer is free. One that has moved waits anew.
+func (l *loop) readsOn(c *Conn) (moved bool) {
+	switch {
+	case c.task == nil || c.task.awaited&Reading == 0:
+	case c.channel == nil:
+		unread, solvent := c.settleReader()
+		moved = solvent && (unread == 0 || c.hasMoved())
+	case c.channel.Held(Reading):
+		carrier := c.task.carrier
+		moved = !carrier.standing.stalled || l.now.Sub(carrier.link.since) < stallAge || l.readsOn(carrier)
+	}
+	if moved {
+		l.victims.remove(c)
+		l.schedule(c)
+	}
+	return moved
 }
 
 func (l *loop) expel(c *Conn, why cause) {
@@ -66,15 +87,32 @@ func (c *Conn) HoldSpool(holds bool) {
 	}
 }
 
-// ReclaimSpool evicts a stalled holder of disk space, here or else on the other loops. The space
-// comes free a moment later.
-func (c *Conn) ReclaimSpool() {
+// ReclaimSpool evicts a holder of disk space that has stalled in one of the given ways, here or else
+// on the other loops. The space comes free a moment later.
+func (c *Conn) ReclaimSpool(among Awaited) {
 	l := c.home
 	l.victims.remove(c)
-	if l.evictStalled(true, causeSpoolFull) || len(l.edge.loops) == 1 {
+	if l.evictHolder(among) || len(l.edge.loops) == 1 {
 		return
 	}
 	l.nextPeer = (l.nextPeer + 1) % len(l.edge.loops)
 	other := l.edge.loops[l.nextPeer]
-	other.inbox.post(message{call: func() { other.evictStalled(true, causeSpoolFull) }})
+	other.inbox.post(message{call: func() { other.evictHolder(among) }})
+}
+
+// evictHolder spares a reader between two steps, as a few honest downloads can fill the spool.
+func (l *loop) evictHolder(among Awaited) bool {
+	const lookedAt = 4 * candidates
+	for tier := tiers - 1; tier >= 0; tier-- {
+		next := l.victims.stalled[tier][1].oldest
+		for n := 0; next != nil && n < lookedAt && l.now.Sub(next.link.since) >= stallAge; n++ {
+			c := next.owner
+			next = next.link.newer
+			if c.task != nil && c.task.awaited&among != 0 && l.now >= c.reader.movingUntil && !l.readsOn(c) {
+				l.expel(c, causeSpoolFull)
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -13,8 +13,9 @@ type Channel interface {
 	// the channel calls [Conn.Signal] once it can do more.
 	Read(p []byte) (int, error)
 	Send(parts [3][]byte) (int, error)
-	// Held reports whether it is our own flow control that keeps the client from sending.
-	Held() bool
+	// Held reports whether it is our own flow control that keeps the client from Sending, or the
+	// connection's other streams that keep it from Reading. It is false once that connection has ended.
+	Held(Awaited) bool
 	// End is the last call. The stream's Conn is reused afterwards.
 	End(Next)
 }
@@ -67,7 +68,7 @@ func (c *Conn) Spawn(work func(*Conn)) {
 type nowhere struct{}
 
 func (nowhere) Read([]byte) (int, error) { return 0, ErrAgain }
-func (nowhere) Held() bool               { return true }
+func (nowhere) Held(Awaited) bool        { return false }
 func (nowhere) End(Next)                 {}
 
 func (nowhere) Send(parts [3][]byte) (int, error) {
@@ -85,6 +86,7 @@ func (c *Conn) branch(channel Channel, input []byte) *Conn {
 	child.client = client{peer: c.peer, key: c.key, trusted: c.trusted, allowed: c.allowed}
 	child.Socket = Socket{loop: l, owner: child, channel: channel, fd: -1, open: true, readable: true, writable: true}
 	child.task = l.takeTask(child, input)
+	child.task.carrier = c
 	l.branches[child] = struct{}{}
 	l.schedule(child)
 	return child

@@ -20,6 +20,10 @@ type task struct {
 	// sentBefore is the connection's count of sent bytes when the task began.
 	sentBefore int64
 	next       Next
+	// awaited is what the connection was last listed as stalled for.
+	awaited Awaited
+	// carrier is the connection of a stream. It may be used only while the channel says that it is Held.
+	carrier *Conn
 	// work, if set, runs in place of the protocol.
 	work func(*Conn) Next
 
@@ -101,7 +105,7 @@ func (l *loop) resume(c *Conn) {
 		t.upstream.Reset()
 	}
 	rest := c.Buffered()
-	c.task, t.conn, t.work, c.standing.holdsSpool = nil, nil, nil, false
+	c.task, t.conn, t.carrier, t.work, c.standing.holdsSpool = nil, nil, nil, nil, false
 	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply || c.holdsUnsent()
 	if c.channel != nil {
 		if !c.open {

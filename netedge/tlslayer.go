@@ -13,6 +13,12 @@ import (
 // sealSize is the most plain text sealed at once, and so bounds the cipher text that waits in memory.
 const sealSize = 64 << 10
 
+// maxUnsent caps the cipher text that waits. Only a peer that keeps asking for new keys, and reads
+// none of the answers, gets there; its connection then fails.
+const maxUnsent = 4 * sealSize
+
+var errUnreadRecords = errors.New("the peer does not read the TLS records that it asks for")
+
 // tlsLayer runs crypto/tls over a non-blocking socket. It is the net.Conn beneath the tls.Conn: a write
 // always succeeds, into a buffer, and a read that finds nothing fails with an error that crypto/tls
 // does not hold against the connection. Only the handshake waits.
@@ -25,6 +31,7 @@ type tlsLayer struct {
 	// handshakeWait suspends the handshake's coroutine; nil afterwards.
 	handshakeWait func() error
 	shutWhenSent  bool
+	overflowed    bool
 }
 
 // wouldBlock is temporary, so crypto/tls keeps its state and lets us read again.
@@ -45,7 +52,9 @@ func (c *Conn) secure(s *Socket, early []byte, open func(net.Conn) *tls.Conn, aw
 }
 
 func (t *tlsLayer) readPlain(p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
+	// Records may carry next to nothing, so the cipher text of one call is bounded too.
+	enough := t.socket.received + int64(len(p)) + sealSize
+	for n < len(p) && err == nil && (n == 0 || t.socket.received < enough) {
 		var got int
 		got, err = t.conn.Read(p[n:])
 		n += got
@@ -58,20 +67,33 @@ func (t *tlsLayer) readPlain(p []byte) (n int, err error) {
 	if flushErr := t.flush(); flushErr != nil {
 		err = flushErr
 	}
+	if t.overflowed {
+		t.socket.readable = t.socket.open
+		return 0, errUnreadRecords
+	}
 	if n > 0 {
 		return n, nil // a lasting error comes again
 	}
 	return 0, err
 }
 
+// sendPlain falls short only when the socket is full, as callers put the rest aside.
 func (t *tlsLayer) sendPlain(parts [3][]byte) (n int, err error) {
-	if err = t.flush(); err != nil || len(t.unsent) > 0 {
-		return 0, err
+	for err = t.flush(); err == nil && len(t.unsent) == 0 && len(parts[0])+len(parts[1])+len(parts[2]) > 0; {
+		var sealed int
+		sealed, err = t.sendSome(&parts)
+		n += sealed
 	}
+	return n, err
+}
+
+// sendSome takes what it sends off the parts.
+func (t *tlsLayer) sendSome(parts *[3][]byte) (n int, err error) {
 	l := t.socket.loop
 	plain := l.joined[:0]
-	for _, part := range parts {
-		plain = append(plain, part[:min(len(part), sealSize-len(plain))]...)
+	for i, part := range parts {
+		size := min(len(part), sealSize-len(plain))
+		plain, parts[i] = append(plain, part[:size]...), part[size:]
 	}
 	t.unsent = l.sealed[:0]
 	n, err = t.conn.Write(plain)
@@ -134,6 +156,10 @@ func (t *tlsLayer) Read(p []byte) (int, error) {
 
 // Write takes cipher text from crypto/tls.
 func (t *tlsLayer) Write(p []byte) (int, error) {
+	if len(t.unsent) > maxUnsent {
+		t.overflowed, t.socket.broken = true, true
+		return 0, errUnreadRecords
+	}
 	t.unsent = append(t.unsent, p...)
 	return len(p), nil
 }

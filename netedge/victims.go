@@ -71,17 +71,20 @@ func (v *victims) keepIn(awaited Awaited, c *Conn, now counters.Instant) {
 	}
 }
 
+func (c *Conn) moved() int64 { return c.received + c.sent + c.reader.acknowledged }
+
+func (c *Conn) hasMoved() bool { return c.moved()-c.standing.moved >= progressStep }
+
 // addStalled lists a connection that keeps us waiting. It keeps its place unless it has made progress.
 func (v *victims) addStalled(c *Conn, now counters.Instant) {
-	moved := c.received + c.sent + c.reader.acknowledged
-	if c.standing.stalled && moved-c.standing.moved < progressStep {
+	if c.standing.stalled && !c.hasMoved() {
 		return
 	}
 	v.remove(c)
 	if c.allowed {
 		return
 	}
-	c.standing.stalled, c.standing.moved = true, moved
+	c.standing.stalled, c.standing.moved = true, c.moved()
 	tier := 0
 	if !c.trusted {
 		count := v.countOf(c)
@@ -100,10 +103,10 @@ func (v *victims) addStalled(c *Conn, now counters.Instant) {
 
 // stalest returns the oldest connection that has been stalled since the given time, from the
 // highest tier that has one.
-func (v *victims) stalest(since counters.Instant, spoolOnly bool) (victim *Conn, tier int) {
+func (v *victims) stalest(since counters.Instant) (victim *Conn, tier int) {
 	for tier = tiers - 1; tier >= 0; tier-- {
 		oldest := v.stalled[tier][1].oldest
-		if other := v.stalled[tier][0].oldest; !spoolOnly && other != nil && (oldest == nil || other.link.since < oldest.link.since) {
+		if other := v.stalled[tier][0].oldest; other != nil && (oldest == nil || other.link.since < oldest.link.since) {
 			oldest = other
 		}
 		if oldest != nil && oldest.link.since <= since {
@@ -123,7 +126,7 @@ const (
 )
 
 func (v *victims) rank(now counters.Instant) int {
-	if victim, tier := v.stalest(now.Add(-stallAge), false); victim != nil {
+	if victim, tier := v.stalest(now.Add(-stallAge)); victim != nil {
 		return rankStalled + tier
 	}
 	if v.queued.oldest != nil {
@@ -132,7 +135,7 @@ func (v *victims) rank(now counters.Instant) int {
 	if v.idle.oldest != nil {
 		return rankIdle
 	}
-	if victim, _ := v.stalest(now, false); victim != nil {
+	if victim, _ := v.stalest(now); victim != nil {
 		return rankYoung
 	}
 	return rankNone
@@ -143,7 +146,7 @@ func (v *victims) publish(now counters.Instant) {
 		v.shownRank.Store(rank)
 	}
 	since := Never
-	if victim, _ := v.stalest(now, false); victim != nil {
+	if victim, _ := v.stalest(now); victim != nil {
 		since = victim.link.since
 	}
 	if int64(since) != v.shownSince.Load() {

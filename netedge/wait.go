@@ -25,6 +25,7 @@ const (
 	// Queued runs no credit down, but gives the connection up before idle ones when slots run short.
 	Queued
 	// Idle runs no credit down, and gives the connection up as if it were between requests.
+	// It stands for Reading until the client has taken a large reply.
 	Idle
 	// expendable runs no credit down.
 	expendable
@@ -40,8 +41,12 @@ func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 	if deadline <= l.now {
 		return ErrDeadline
 	}
-	if awaited&Sending != 0 && c.channel != nil && c.channel.Held() {
-		awaited &^= Sending
+	if awaited&Sending != 0 && c.channel != nil && c.channel.Held(Sending) {
+		// Nothing tells the stream when the hold ends, so it looks again.
+		awaited, deadline = awaited&^Sending, min(deadline, l.now.Add(settleEvery))
+	}
+	if awaited == Idle && c.hasLargeUnread() {
+		awaited = Reading
 	}
 	if awaited == 0 {
 		l.victims.remove(c)
@@ -69,9 +74,13 @@ func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 		}
 		deadline = min(deadline, l.now.Add(settleEvery-c.reader.unsettled))
 	}
+	c.task.awaited = awaited
 	l.victims.addStalled(c, l.now)
 
 	began := l.now
+	if awaited&Reading != 0 && c.channel != nil && c.channel.Held(Reading) {
+		awaited &^= Reading // the connection that carries it is the reader
+	}
 	err := c.suspend(deadline)
 	if awaited&Sending != 0 {
 		c.sender.spend(l.now.Sub(began))

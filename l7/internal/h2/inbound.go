@@ -218,7 +218,6 @@ func (s *session) handleWindowUpdate(f *frame) error {
 		if s.sendWindow += increment; s.sendWindow > maxWindow {
 			return flowControlError
 		}
-		s.unblock()
 		return nil
 	}
 	stream, err := s.find(f.stream)
@@ -228,7 +227,6 @@ func (s *session) handleWindowUpdate(f *frame) error {
 	if stream.window += increment; stream.window > maxWindow {
 		return s.turnDown(f.stream, flowControlError)
 	}
-	stream.conn.Signal()
 	return nil
 }
 
@@ -259,7 +257,6 @@ func (s *session) handleSettings(f *frame) error {
 		if stream.window += window - s.initialWindow; stream.window > maxWindow {
 			return flowControlError
 		}
-		stream.conn.Signal()
 	}
 	s.initialWindow = window
 	s.output = appendFrameHeader(s.output, settingsFrame, acknowledge, 0, 0)

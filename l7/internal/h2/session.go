@@ -1,8 +1,10 @@
 package h2
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/net/http2/hpack"
@@ -32,8 +34,9 @@ type session struct {
 	decoder *hpack.Decoder
 	request requestBuilder
 	streams map[uint32]*Stream
-	// blocked are the streams that wait for room to send.
-	blocked []*Stream
+	// blocked are the streams that wait for room to send; dataFrames orders their turns.
+	blocked    []*Stream
+	dataFrames uint64
 
 	// partial is the start of a frame; output is what the socket has not taken.
 	partial, output []byte
@@ -133,6 +136,7 @@ func (s *session) receive() (moved bool, err error) {
 	if s.partial = append(s.partial[:0], rest...); len(rest) == 0 {
 		s.partial = nil
 	}
+	s.unblock()
 	return true, err
 }
 
@@ -169,17 +173,19 @@ func (s *session) flush() (moved bool, err error) {
 	return n > 0, err
 }
 
-// unblock lets the waiting streams try again, in the order in which they came to wait.
+// unblock lets the waiting streams try again, first the one that has not sent for longest, so that a
+// large reply cannot keep the connection to itself.
 func (s *session) unblock() {
-	if len(s.output) >= batchSize || s.sendWindow <= 0 {
+	if len(s.blocked) == 0 || len(s.output) >= batchSize || s.sendWindow <= 0 {
 		return
 	}
-	for _, stream := range s.blocked {
-		stream.blocked = false
-		stream.conn.Signal()
-	}
-	clear(s.blocked)
-	s.blocked = s.blocked[:0]
+	slices.SortFunc(s.blocked, func(a, b *Stream) int { return cmp.Or(cmp.Compare(a.lastTurn, b.lastTurn), cmp.Compare(a.id, b.id)) })
+	s.blocked = slices.DeleteFunc(s.blocked, func(stream *Stream) bool {
+		if stream.blocked = stream.window <= 0; !stream.blocked {
+			stream.conn.Signal()
+		}
+		return !stream.blocked
+	})
 }
 
 func (s *session) goAway(code errorCode) {

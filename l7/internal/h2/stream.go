@@ -30,6 +30,8 @@ type Stream struct {
 	// lastFrame is the place in the session's output of the latest frame that could end the stream.
 	lastFrame, lastFlush int
 	blocked, cancelled   bool
+	// lastTurn is the session's count of data frames at this stream's latest.
+	lastTurn uint64
 }
 
 func (st *Stream) cancel() {
@@ -80,8 +82,15 @@ func (st *Stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Held reports whether other streams' unread bodies fill the connection's window.
-func (st *Stream) Held() bool { return st.session.receiveWindow < maxFrameSize }
+// Held reports whether other streams' unread bodies fill the connection's window, or for a reader
+// whether it lacks only its turn.
+func (st *Stream) Held(awaited netedge.Awaited) bool {
+	s := st.session
+	if awaited == netedge.Sending {
+		return !s.closed && s.receiveWindow < maxFrameSize
+	}
+	return !s.closed && st.window > 0 && s.sendWindow > 0
+}
 
 // Send turns as much as the windows allow into frames.
 func (st *Stream) Send(parts [3][]byte) (n int, err error) {
@@ -123,13 +132,13 @@ func (st *Stream) sendData(data []byte) (taken int) {
 	s := st.session
 	taken = min(len(data), maxFrameSize, st.window, s.sendWindow)
 	if taken <= 0 || len(s.output) >= batchSize {
-		// A stream whose own window is shut is signalled when that opens.
-		if !st.blocked && st.window > 0 {
+		if !st.blocked {
 			st.blocked, s.blocked = true, append(s.blocked, st)
 		}
 		return 0
 	}
-	st.lastFrame, st.lastFlush = len(s.output), s.flushes
+	s.dataFrames++
+	st.lastFrame, st.lastFlush, st.lastTurn = len(s.output), s.flushes, s.dataFrames
 	s.output = append(appendFrameHeader(s.output, dataFrame, 0, st.id, taken), data[:taken]...)
 	st.window, s.sendWindow = st.window-taken, s.sendWindow-taken
 	// A frame that is small because the window is earns nothing, or dribbled windows would pay for themselves.

@@ -14,6 +14,9 @@ const memorySize = 32 << 10
 // ErrBudget means that the store's budget is spent.
 var ErrBudget = errors.New("the spool is full")
 
+// ErrShare means that the queues with a cap hold all of the budget that they may.
+var ErrShare = errors.New("the spool's share for replies is full")
+
 // errRingFull means that the queue is at its own cap.
 var errRingFull = errors.New("the queue is at its cap")
 
@@ -41,6 +44,8 @@ func (q *Queue) Use(store *Store, limit int64) {
 		q.ring = math.MaxInt64
 	}
 }
+
+func (q *Queue) capped() bool { return q.ring != math.MaxInt64 }
 
 // Len returns the number of bytes held.
 func (q *Queue) Len() int64 { return q.wrote - q.read + int64(len(q.memory)-q.taken) }
@@ -110,8 +115,8 @@ func (q *Queue) writeFile(p []byte) (written int, err error) {
 
 func (q *Queue) grow(size int64) (err error) {
 	if size > q.reserved {
-		if !q.store.reserve(size - q.reserved) {
-			return ErrBudget
+		if err = q.store.reserve(size-q.reserved, q.capped()); err != nil {
+			return err
 		}
 		q.reserved = size
 	}
@@ -173,7 +178,7 @@ func (q *Queue) Reset() {
 		_ = unix.Close(q.fd) // an unlinked file has nothing to lose
 	}
 	if q.reserved > 0 {
-		q.store.used.Add(-q.reserved)
+		q.store.release(q.reserved, q.capped())
 	}
 	memory := q.memory[:0]
 	if cap(memory) > 2*memorySize {

@@ -16,6 +16,9 @@ import (
 type Store struct {
 	dir         atomic.Pointer[string]
 	limit, used atomic.Int64
+	// usedByCapped is the part of used that queues with a cap hold. Those can do without the disk, so
+	// they leave a quarter of the budget to the others.
+	usedByCapped atomic.Int64
 }
 
 // Configure sets the folder and the budget; a limit of zero is none.
@@ -41,12 +44,25 @@ func (s *Store) Fits(size int64) bool {
 	return limit == 0 || size <= limit || size <= memorySize
 }
 
-func (s *Store) reserve(size int64) bool {
-	if limit := s.limit.Load(); s.used.Add(size) > limit && limit > 0 {
-		s.used.Add(-size)
-		return false
+func (s *Store) reserve(size int64, capped bool) (err error) {
+	limit := s.limit.Load()
+	if s.used.Add(size) > limit {
+		err = ErrBudget
 	}
-	return true
+	if capped && s.usedByCapped.Add(size) > limit-limit/4 {
+		err = ErrShare
+	}
+	if err == nil || limit == 0 {
+		return nil
+	}
+	s.release(size, capped)
+	return err
+}
+
+func (s *Store) release(size int64, capped bool) {
+	if s.used.Add(-size); capped {
+		s.usedByCapped.Add(-size)
+	}
 }
 
 func openUnlinked(dir string) (int, error) {
