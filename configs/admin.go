@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 )
+
+// serviceStateDir is the state folder of the packaged service.
+const serviceStateDir = "/var/lib/seawall"
 
 // Admin says where the admin port is, and who may use it.
 type Admin struct {
@@ -25,7 +29,8 @@ type Admin struct {
 // Remote is what a command needs to call the admin port of a proxy with the same settings.
 type Remote struct {
 	Admin
-	StateDir string
+	// StateDirs are where the token may be, if Admin has none.
+	StateDirs []string
 }
 
 // parseAdmin keeps a bare port on loopback.
@@ -98,5 +103,10 @@ func (l *Loader) Remote() (Remote, error) {
 	if err == nil && b.admin == "" {
 		err = fmt.Errorf("%s: the admin port is off, so there is nothing to call", b.whereSet("admin"))
 	}
-	return Remote{Admin: b.result.Admin, StateDir: cmp.Or(b.stateDir, b.host.usualStateDir())}, err
+	remote := Remote{Admin: b.result.Admin, StateDirs: []string{cmp.Or(b.stateDir, b.host.usualStateDir())}}
+	// The service's token goes only to this host.
+	if host, _, _ := splitEndpoint(b.admin); b.stateDir == "" && slices.Contains([]string{"", "0.0.0.0", "127.0.0.1", "::1", "localhost"}, host) {
+		remote.StateDirs = append(remote.StateDirs, serviceStateDir)
+	}
+	return remote, err
 }

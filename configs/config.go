@@ -28,6 +28,8 @@ type Config struct {
 	Admin      Admin
 	Table      Table
 	Redis      Redis
+	// NFTables mirrors the bans into the kernel.
+	NFTables bool
 	// StateDir may not exist yet. It is empty for a user without a home.
 	StateDir string
 	// ChangesDir and CreditsDir are that, or a folder in it. Without a ChangesDir, live changes are kept in memory.
@@ -122,6 +124,7 @@ func (b *builder) build() (*Config, error) {
 	c.DrainDelay, c.DrainTimeout = b.drainDelay, b.drainTimeout
 	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
 	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}
+	c.NFTables = b.nftables
 	b.addStateDirs()
 	c.settings = b.settingsInForce()
 	return c, nil

@@ -16,7 +16,8 @@ upstreams:
 
 limits:
   login:     {rate: 10/m}
-  transfers: {concurrent: 8}
+  # git-lfs runs 8 at once, and people share addresses.
+  transfers: {concurrent: 32}
   # Crawlers love these pages, and each one runs git.
   costly:    {rate: 60/m}
 

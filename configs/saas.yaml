@@ -32,7 +32,7 @@ cors_origins: [https://app.example]
 keys:
   user:    {claim: sub}
   tenant:  {claim: tenant}
-  payer:   {first_of: [tenant, all]}
+  payer:   {first_of: [tenant, ip]}
   api_key: {header: X-API-Key, values_file: saas/api-keys.sha256}
   phone:   {field: contact.phone, normalize: digits, last_digits: 10}
 
@@ -61,8 +61,8 @@ limits:
     rate: 60/day
     reply: &enough {status: 200, json: {answer: "That is all for today. Please come back tomorrow."}}
   assistant_by_visitor: {rate: 20/day, by: visitor, reply: *enough}
-  # A tenant pays for its users' answers, and all anonymous visitors draw on one balance. To top them up,
-  # POST {"add":1000} to /api/credits/assistant/tenant:NAME or /api/credits/assistant/all on the admin port.
+  # A tenant pays for its users' answers, and an anonymous visitor's address has a balance of its own. To top one up,
+  # POST {"add":1000} to /api/credits/assistant/tenant:NAME or /api/credits/assistant/ip:ADDRESS on the admin port.
   assistant:
     credits: 1
     by: payer
@@ -116,5 +116,8 @@ routes:
   - {name: write, path: "/api/*", limits: [write, tenant]}
 
   # One page load fetches more files at once than the burst above allows.
-  - {name: assets, path: ["/assets/*", "/static/*"], methods: GET, rate: 100/s}
+  - name: assets
+    path: ["/assets/*", "/static/*", "/_next/*", "/images/*", "/fonts/*", /favicon.ico]
+    methods: GET
+    rate: 100/s
   - {name: other, limits: other}

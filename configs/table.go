@@ -55,6 +55,7 @@ type values struct {
 
 	banTime    time.Duration
 	banPrivate bool
+	nftables   bool
 
 	trustedProxy, allow, deny  []addressEntry
 	trustedOnly, proxyProtocol bool
@@ -223,6 +224,8 @@ func (v *values) table() table {
 				help: "A first automatic ban. It doubles on repeats, up to a day."},
 			{name: "ban-private", initial: "off", store: one(&v.banPrivate, parseSwitch),
 				help: "Also ban 127.0.0.1, ::1 and private addresses, which are otherwise only limited."},
+			{name: "nftables", initial: "off", traits: needsRestart, store: one(&v.nftables, parseSwitch),
+				help: "Also drop banned addresses in the kernel, on Seawall's ports only. Needs CAP_NET_ADMIN."},
 			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
 				help: "Count and log what limits, risk and bans would refuse, and let it pass."},
 		}},

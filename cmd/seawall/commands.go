@@ -52,7 +52,7 @@ func newCommand() *cobra.Command {
 	root.SetHelpFunc(writeHelp)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
-		checkCommand(), explainCommand(), demoCommand(), versionCommand())
+		checkCommand(), explainCommand(), learnCommand(), replayCommand(), demoCommand(), versionCommand())
 	root.AddCommand(operatorCommands()...)
 	return root
 }

@@ -37,6 +37,7 @@ type node struct {
 	changes       *cluster.Changes
 	ledger        ledger
 	admin         *adminPort
+	stopMirror    func()
 	// reloads carries the admin port's wishes to the goroutine that owns the configuration.
 	reloads chan chan error
 	// state is what the admin port sees of the fields below.
@@ -93,6 +94,11 @@ func (n *node) start(config *configs.Config) (err error) {
 	if err = n.apply(config); err != nil {
 		return err
 	}
+	if config.NFTables {
+		if n.stopMirror, err = n.mirrorBans(); err != nil {
+			return err
+		}
+	}
 	return n.openAdmin(config)
 }
 
@@ -132,6 +138,9 @@ func (n *node) stopServing(ctx context.Context) (cut int) {
 
 // close takes down whatever is still up.
 func (n *node) close() {
+	if n.stopMirror != nil {
+		n.stopMirror()
+	}
 	if n.started != nil {
 		// A successor that fails late may already have taken some of its predecessor's clients.
 		ctx, cancel := context.WithTimeout(context.Background(), n.started.DrainTimeout)

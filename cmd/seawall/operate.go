@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"slices"
@@ -190,20 +191,41 @@ func send(c *cobra.Command, loader *configs.Loader, call adminCall) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	port := remote.Port{Addr: settings.Addr, Token: settings.Token}
-	var noToken error
-	if port.Token == nil {
-		port.Token, noToken = readSecret(settings.StateDir, tokenFile)
-	}
-	reply, err := port.Call(c.Context(), call.method, call.path, call.body)
+	tokens, noToken := findTokens(settings)
 	var refusal remote.Refusal
-	switch errors.As(err, &refusal); {
+	for _, token := range tokens {
+		var reply []byte
+		if reply, err = (remote.Port{Addr: settings.Addr, Token: token}).Call(c.Context(), call.method, call.path, call.body); !errors.As(err, &refusal) {
+			return reply, failed(err)
+		} else if refusal.Status != http.StatusUnauthorized {
+			break
+		}
+	}
+	switch {
 	case slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity}, refusal.Status):
 		return nil, err
 	case refusal.Status == http.StatusUnauthorized && noToken != nil:
-		return nil, failed(fmt.Errorf("this needs the admin token; give the proxy's --state-dir or --admin-token-file (%w)", noToken))
+		err = fmt.Errorf("this needs the admin token; run it as the proxy's user or root, or give its --state-dir or --admin-token-file (%w)", noToken)
 	case refusal.Status == http.StatusUnauthorized:
-		return nil, failed(fmt.Errorf("%w; give the proxy's --state-dir or --admin-token-file", err))
+		err = fmt.Errorf("%w; give the proxy's --state-dir or --admin-token-file", err)
 	}
-	return reply, failed(err)
+	return nil, failed(err)
+}
+
+// findTokens returns those to try in turn. With none it returns an empty one, which will do for a read, and the cause.
+func findTokens(settings configs.Remote) (tokens [][]byte, cause error) {
+	if settings.Token != nil {
+		return [][]byte{settings.Token}, nil
+	}
+	for _, dir := range settings.StateDirs {
+		if token, err := readSecret(dir, tokenFile); err == nil {
+			tokens = append(tokens, token)
+		} else if cause == nil || errors.Is(err, fs.ErrPermission) {
+			cause = err
+		}
+	}
+	if tokens == nil {
+		return [][]byte{nil}, cause
+	}
+	return tokens, nil
 }
