@@ -99,6 +99,13 @@ func TestBrowserLoadsAPageAtTheDefaults(t *testing.T) {
 			http.NotFound(w, r)
 		}
 	}))
+	wantParts(t, browse(t, "http://"+p.addr+"/index.html"), fmt.Sprintf("<title>loaded %d</title>", 3*each))
+	wantParts(t, p.stop(), " refused=0")
+}
+
+// browse loads a page in a real browser, and returns its DOM.
+func browse(t *testing.T, url string, flags ...string) string {
+	t.Helper()
 	browser := "chromium"
 	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
 		if _, err := exec.LookPath(name); err == nil {
@@ -107,13 +114,12 @@ func TestBrowserLoadsAPageAtTheDefaults(t *testing.T) {
 	}
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--user-data-dir=profile", "--dump-dom", "http://" + p.addr + "/index.html",
+		"--disable-component-update", "--disable-sync", "--user-data-dir=profile", "--dump-dom", url,
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
-	wantParts(t, client(t, "", browser, args...), fmt.Sprintf("<title>loaded %d</title>", 3*each))
-	wantParts(t, p.stop(), " refused=0")
+	return client(t, "", browser, append(args, flags...)...)
 }
 
 func git(t *testing.T, dir string, args ...string) {
