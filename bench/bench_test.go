@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"io"
 	"os"
 	"os/exec"
@@ -26,7 +27,7 @@ func TestOptionsPickByName(t *testing.T) {
 
 func TestWrongOptionsNameARightForm(t *testing.T) {
 	for args, want := range map[string]string{
-		"-only sped":            "speed,memory",
+		"-only sped":            "speed,costs",
 		"-drills 0":             "1,2,3",
 		"-rounds 0":             "1 to 1000",
 		"-duration 1500ms":      "whole seconds",
@@ -95,8 +96,73 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	o, err := parseOptions([]string{"-only", "keys,stream,drills", "-drills", "4", "-drill-duration", "2s", "-scale", "0.01",
-		"-proxies", "seawall", "-binary", "built=" + binary}, io.Discard)
+	for args, rows := range map[string][]string{
+		"-only keys,stream": {`\| 100,000 \| 500ms \|.*\| 0 \(0.0000%\) \|`, `\| built( \| [\d.]+ MiB){3} \|`},
+		"-only calm,drills -drills 4,9 -seats auto -drill-duration 2s -overload-duration 1s": {
+			`\| Fast, 1 to 3 ms \| built \| \d+ \| 0 \| 0 \|`,
+			`\| 4. slow readers \| built \|.* / 10 / 10 \| 200: 10 \|`,
+			`\| 9. one tenant's runaway script \| built, seats auto \|.* \| 200: \d+`,
+		},
+	} {
+		t.Run(args, func(t *testing.T) {
+			t.Parallel()
+			runSections(t, append(strings.Fields(args), "-scale", "0.01", "-proxies", "seawall", "-binary", "built="+binary), rows)
+		})
+	}
+	t.Run("policies", func(t *testing.T) {
+		t.Parallel()
+		checkPolicies(t, binary)
+	})
+}
+
+// checkPolicies starts what the costs and the cluster would put under load, and asks it once.
+func checkPolicies(t *testing.T, binary string) {
+	ctx := t.Context()
+	l, err := newLab(options{proxies: []string{"seawall"}, binaries: []string{binary}, saas: "../configs/saas.yaml"}, io.Discard, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(l.dir)
+	origin, stop, err := serve(&pausingOrigin{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	for _, c := range comparisons() {
+		p := pair{work: load.Work{Path: "/"}, variant: openLimits(64)}
+		if err := c.prepare(l, &p); err != nil {
+			t.Fatalf("%s: %v", c.name, err)
+		}
+		s, err := l.startProxy(ctx, l.contenders[0], origin, p.variant)
+		if err != nil {
+			t.Fatalf("%s: %v", c.name, err)
+		}
+		if err := p.checkLimit(ctx, s); err != nil {
+			t.Errorf("%s: %v", c.name, err)
+		}
+		if p.work.Field = ""; c.name == "saas" && p.checkLimit(ctx, s) == nil {
+			t.Error("saas: a request without the token passes for one with it")
+		}
+		s.stop()
+	}
+	r := &rig{lab: l, build: l.contenders[0], origin: origin, token: rand.Text()}
+	if err := r.withCluster(ctx, func(all nodes) error {
+		if _, err := r.reloadAndUpgrade(ctx, all[0]); err != nil {
+			return err
+		}
+		acts, err := r.ban(ctx, all[0], 0)
+		if err == nil {
+			_, err = await(ctx, "the ban", func() bool { return acts(all[2]) })
+		}
+		return err
+	}); err != nil {
+		t.Error(err)
+	}
+}
+
+// runSections wants a match for each of rows in what the sections print.
+func runSections(t *testing.T, args, rows []string) {
+	o, err := parseOptions(args, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,11 +177,7 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 			t.Errorf("%s: %v", s.name, err)
 		}
 	}
-	for _, row := range []string{
-		`\| 100,000 \| 500ms \|.*\| 0 \(0.0000%\) \|`,
-		`\| built( \| [\d.]+ MiB){3} \|`,
-		`\| 4. slow readers \| built \|.* / 10 / 10 \| 200: 10 \|`,
-	} {
+	for _, row := range rows {
 		if !regexp.MustCompile(row).MatchString(out.String()) {
 			t.Errorf("no row matches %s in:\n%s", row, &out)
 		}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"os"
+	"os/exec"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -14,46 +16,64 @@ import (
 )
 
 const (
-	demoDuration = 3 * time.Second
-	demoWarmUp   = 500 * time.Millisecond // time for each regular to connect
-	demoShare    = 0.25                   // of the full drills, to be gentle on a laptop
+	demoDuration = 2 * time.Second
+	// Seawall gives standing to those that it served three seconds before an overload.
+	demoAcquaintance = 3750 * time.Millisecond
+	demoWarmUp       = 500 * time.Millisecond // time for each regular to connect
+	demoShare        = 0.25                   // of the full drills, to be gentle on a laptop
 )
 
-// Demo plays three short attacks on a sample site, each first with the site bare
+// Demo plays four short attacks on a sample site, each first with the site bare
 // and then with it behind executable, a Seawall binary. It writes its progress and
-// a table of what honest visitors got to out, and takes about 25 seconds. If ctx
+// a table of what honest visitors got to out, and takes under 30 seconds. If ctx
 // ends first, it cleans up and returns the cause.
 func Demo(ctx context.Context, out io.Writer, executable string) error {
-	return demo(ctx, out, demoDuration, func(slots int) Front { return Seawall(executable, slots) })
+	state, err := os.MkdirTemp("", "seawall-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(state)
+	return demo(ctx, out, demoDuration, demoAcquaintance, func(flags []string) Front {
+		return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+			// It shares no port and no file with a Seawall that the user may be running.
+			return exec.Command(executable, append(flags, "--listen", listen.String(), "--upstream", origin.String(),
+				"--shm", "off", "--admin", "off", "--state-dir", state)...), nil
+		}
+	})
 }
 
-func demo(ctx context.Context, out io.Writer, duration time.Duration, front func(slots int) Front) error {
+func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Duration, front func(flags []string) Front) error {
 	limit, err := openFileLimit()
 	if err != nil {
 		return err
 	}
 	all := Attacks()
 	share := shareThatFits(all[0], limit)
-	slots := int(math.Round(Slots * share))
+	flags := fmt.Sprintf("--max-conns %d --rate %d/s --max-body %dMiB --upstream-concurrency %d",
+		int(math.Round(Slots*share)), Rate, MaxBody>>20, Workers)
 	crowd := NewPlan(Attack{}, duration)
 	fmt.Fprintf(out, "A sample site with %d workers has %d regular visitors, and %d newcomers each second.\n"+
-		"It meets three attacks, each first bare and then behind\n\n"+
-		"    seawall --max-conns %d --rate %d/s --max-body %dMiB\n\n"+
+		"It meets four attacks, each first bare and then behind\n\n"+
+		"    seawall %s\n\n"+
 		"Everything stays on this machine's loopback. Ctrl-C stops it.\n",
-		Workers, crowd.Regulars, crowd.Newcomers, slots, Rate, MaxBody>>20)
+		Workers, crowd.Regulars, crowd.Newcomers, flags)
 
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(columns, "  Attack\tVisitors\tWithout Seawall\tWith Seawall")
-	for _, attack := range []Attack{all[0], all[1], all[3]} {
+	for _, attack := range []Attack{all[0], all[1], all[3], all[5]} {
 		plan := NewPlan(attack.Scaled(share), duration)
-		plan.WarmUp = demoWarmUp
+		plan.WarmUp = 0 // a bare origin learns nothing from one
 		fmt.Fprintf(out, "\n%v\n", plan.Attack)
 		bare, err := show(ctx, out, "without Seawall", nil, plan)
 		if err != nil {
 			return err
 		}
-		guarded, err := show(ctx, out, "with Seawall", front(slots), plan)
+		if plan.WarmUp = demoWarmUp; attack.Overload {
+			plan.WarmUp = acquaintance
+			fmt.Fprintln(out, "  Seawall first sees a few seconds of ordinary traffic.")
+		}
+		guarded, err := show(ctx, out, "with Seawall", front(strings.Fields(flags)), plan)
 		if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -75,10 +76,12 @@ func mustRun(t *testing.T, front Front, plan Plan) Result {
 }
 
 func TestSlowAttacksStarveOnlyABareOrigin(t *testing.T) {
+	// These mostly wait, so all run at once, however few the cores.
+	var running sync.WaitGroup
+	defer running.Wait()
 	for _, attack := range Attacks()[:4] {
 		attack = attack.Scaled(40 / float64(attack.connections))
-		t.Run(attack.Name, func(t *testing.T) {
-			t.Parallel()
+		test := func(t *testing.T) {
 			bare := mustRun(t, nil, smallPlan(attack))
 			if bare.Newcomers.MissesBySecond[1] != 10 || bare.Newcomers.MissesByCause["late"] < 10 {
 				t.Errorf("bare: want every newcomer of the last second late: %+v", bare.Newcomers)
@@ -93,7 +96,8 @@ func TestSlowAttacksStarveOnlyABareOrigin(t *testing.T) {
 					t.Errorf("want 40 well-formed connections held: %+v", load)
 				}
 			}
-		})
+		}
+		running.Go(func() { t.Run(attack.Name, test) })
 	}
 }
 
@@ -242,11 +246,11 @@ func TestDemoFitsTheOpenFileLimit(t *testing.T) {
 func TestDemoPrintsItsTable(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
-	if err := demo(t.Context(), &out, 200*time.Millisecond, func(int) Front { return mockFront }); err != nil {
+	if err := demo(t.Context(), &out, 200*time.Millisecond, 0, func([]string) Front { return mockFront }); err != nil {
 		t.Fatal(err)
 	}
 	rows := regexp.MustCompile(`(?m)(regulars|newcomers)( +\d+% \(\d+ of (20|4)\)){2}$`).FindAllString(out.String(), -1)
-	if len(rows) != 6 || strings.ContainsAny(out.String(), "\r\x1b") {
-		t.Errorf("want six rows in plain text:\n%s", &out)
+	if len(rows) != 8 || strings.ContainsAny(out.String(), "\r\x1b") {
+		t.Errorf("want eight rows in plain text:\n%s", &out)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os/exec"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -28,15 +27,6 @@ const (
 // Front prepares a proxy that listens on listen and forwards to origin. The
 // drill starts and stops it. A nil Front leaves the origin bare.
 type Front func(listen, origin netip.AddrPort) (*exec.Cmd, error)
-
-// Seawall is the Front that runs executable under the drills' limits, with the
-// given number of slots.
-func Seawall(executable string, slots int) Front {
-	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
-		return exec.Command(executable, "--listen", listen.String(), "--upstream", origin.String(), "--shm", "off",
-			"--max-conns", strconv.Itoa(slots), "--rate", fmt.Sprintf("%d/s", Rate), "--max-body", strconv.Itoa(MaxBody)), nil
-	}
-}
 
 // Plan is one drill.
 type Plan struct {
