@@ -100,12 +100,23 @@ const (
 
 // Take spends one admission, if there is one.
 func (l *Limit) Take(k Key, now Instant) (d Decision) {
-	if l.site != nil && k.isIPv6() {
-		l.decideInSite(&d, k, now, take)
-	} else {
-		l.decide(&d, k, now, take)
-	}
+	l.TakeInto(&d, k, now)
 	return d
+}
+
+// TakeInto is Take for the request path: copying a Decision that has just been written stalls the processor.
+func (l *Limit) TakeInto(d *Decision, k Key, now Instant) {
+	if *d = (Decision{}); l.site != nil && k.isIPv6() {
+		l.decideInSite(d, k, now, take)
+	} else {
+		l.decide(d, k, now, take)
+	}
+}
+
+// PeekInto is to Peek as TakeInto is to Take.
+func (l *Limit) PeekInto(d *Decision, k Key, now Instant) {
+	*d = Decision{}
+	l.decideInSite(d, k, now, peek)
 }
 
 // Peek answers as Take would, and spends nothing. It never answers NeedRedis.

@@ -1,11 +1,8 @@
 package counters
 
 import (
-	"encoding/binary"
 	"math/bits"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -35,12 +32,19 @@ func (s series) isStale(c *cell, now Instant) bool {
 	return s.staleAfter != 0 && now.Sub(life(c.life.Load()).until()) > s.staleAfter
 }
 
+// hash is the xxhash of three little-endian words. It is written out to keep them in registers.
 func (t *Table) hash(tag uint64, k Key) uint64 {
-	var b [24]byte
-	binary.LittleEndian.PutUint64(b[:], tag^t.seed)
-	binary.LittleEndian.PutUint64(b[8:], k.hi)
-	binary.LittleEndian.PutUint64(b[16:], k.lo)
-	return xxhash.Sum64(b[:])
+	const (
+		prime1, prime2, prime3 = 0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9
+		prime4, prime5         = 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5
+	)
+	mix := func(h, word uint64) uint64 {
+		return bits.RotateLeft64(h^bits.RotateLeft64(word*prime2, 31)*prime1, 27)*prime1 + prime4
+	}
+	h := mix(mix(mix(prime5+24, tag^t.seed), k.hi), k.lo)
+	h = (h ^ h>>33) * prime2
+	h = (h ^ h>>29) * prime3
+	return h ^ h>>32
 }
 
 func shardOf(shards []shard, hash uint64) *shard {

@@ -166,8 +166,8 @@ func (s *Screen) takeAddress(p *Passage, l *limit, now counters.Instant) Step {
 	if l == nil {
 		return Pass
 	}
-	d := l.own.rate.Take(p.key, now)
-	if d.Outcome == counters.Unsynced {
+	var d counters.Decision
+	if l.own.rate.TakeInto(&d, p.key, now); d.Outcome == counters.Unsynced {
 		if !p.RedisLate {
 			return NeedRedis
 		}

@@ -124,7 +124,7 @@ func (c *charge) peek(d *counters.Decision, now counters.Instant) (refused bool)
 	case c.counter.gauge != nil:
 		*d = c.counter.gauge.Peek(c.key, now)
 	default:
-		*d = c.counter.rate.Peek(c.key, now)
+		c.counter.rate.PeekInto(d, c.key, now)
 	}
 	return d.Outcome == counters.Refuse || d.Outcome == counters.Unavailable
 }
@@ -146,7 +146,7 @@ func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
 		if c.slot, *d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
 			c.slot, *d = gauge.AcquireUnsynced(c.key, now)
 		}
-	} else if *d = c.counter.rate.Take(c.key, now); d.Outcome == counters.Unsynced && late {
+	} else if c.counter.rate.TakeInto(d, c.key, now); d.Outcome == counters.Unsynced && late {
 		*d = c.counter.rate.TakeUnsynced(c.key, now)
 	}
 }
