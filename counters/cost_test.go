@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -31,6 +32,31 @@ func BenchmarkDecisions(b *testing.B) {
 				now += 10_000
 				c.call()
 			}
+		})
+	}
+}
+
+// BenchmarkScaling has every core spend a bucket, on 256 keys of its own and then all on one key. Run it with -cpu 1,2.
+func BenchmarkScaling(b *testing.B) {
+	for _, c := range []struct {
+		name        string
+		keys, apart int
+	}{{"distinct_keys", 256, 256}, {"one_key", 1, 0}} {
+		b.Run(c.name, func(b *testing.B) {
+			l := openTable(b, Options{}).Limit(LimitSpec{Rate: Rate{100_000_000, time.Second}, Burst: 1 << 40})
+			var cores atomic.Int64
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				first := int(cores.Add(1)) * c.apart
+				var d Decision
+				for i := 0; pb.Next(); i++ {
+					if l.TakeInto(&d, numbered(first+i&(c.keys-1)), start); !d.Admitted() {
+						b.Error("a refusal updates no count")
+						return
+					}
+				}
+			})
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "updates/s")
 		})
 	}
 }
