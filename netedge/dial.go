@@ -29,7 +29,7 @@ func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, e
 			}
 		}
 	}
-	known := target.addresses(c.Now())
+	known := target.addresses(c)
 	err, first := known.err, int(target.preferred.Load())
 	for step := range known.addrs {
 		index, until := (first+step)%len(known.addrs), deadline
@@ -40,6 +40,7 @@ func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, e
 		var s *Socket
 		if s, err = c.dial(target, name, family, until); err == nil {
 			target.preferred.Store(int32(index))
+			s.dialled = known
 			return s, nil
 		}
 	}

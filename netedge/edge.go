@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,7 @@ type Edge struct {
 	table    *counters.Table
 	log      *slog.Logger
 	clock    func() counters.Instant
+	lookUp   func(address string) ([]netip.AddrPort, error)
 	loops    []*loop
 	running  sync.WaitGroup
 	maxConns atomic.Int64
@@ -43,7 +45,7 @@ type Edge struct {
 
 // Start runs the event loops until [Edge.Shutdown].
 func Start(options Options) (*Edge, error) {
-	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, servers: map[string]*server{}}
+	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]*server{}}
 	if e.clock == nil {
 		e.clock = e.table.Now
 	}

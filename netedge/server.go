@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +18,13 @@ import (
 const (
 	unixPrefix   = "unix:"
 	securePrefix = "https://"
-	// resolveEvery is how old a name's addresses may get before a dial has them looked up again.
+	// resolveEvery is how old a name's addresses may get before a request has them looked up again.
 	resolveEvery   = 10 * time.Second
 	resolveTimeout = 3 * time.Second
+	// Addresses that have failed, or are older than doubtfulAfter, may be someone else's by now. A dial
+	// waits for new ones, but not for as long as a name server that is down would take.
+	doubtfulAfter   = 3 * resolveEvery
+	resolvePatience = 500 * time.Millisecond
 	// retryDownAfter is how long a server that failed is passed over, if there are others.
 	retryDownAfter = 2 * time.Second
 )
@@ -27,6 +33,7 @@ const (
 type server struct {
 	address string
 	log     *slog.Logger
+	lookUp  func(address string) ([]netip.AddrPort, error)
 	// tls is nil for a server that speaks plain text.
 	tls *tls.Config
 	// sick is set while the server fails its health checks.
@@ -37,10 +44,18 @@ type server struct {
 	// failedAt is when the server last failed a connection; 0 while the server is up.
 	failedAt atomic.Int64
 
+	// named is set if the address holds a name, which may come to stand for other addresses.
+	named bool
+	// resolved is replaced only when the addresses change.
 	resolved   atomic.Pointer[resolution]
 	resolvedAt atomic.Int64
 	// preferred indexes the resolved address that worked last.
 	preferred atomic.Int32
+
+	// mu guards the dials that wait for a look-up, and until when they do.
+	mu           sync.Mutex
+	waiting      []*Conn
+	awaitedUntil counters.Instant
 }
 
 // paddedList keeps the loops off each other's cache lines.
@@ -58,11 +73,22 @@ func (s *server) unixPath() (string, bool) { return strings.CutPrefix(s.address,
 
 // resolve blocks, so it never runs on a loop. A failure keeps the addresses known before.
 func (s *server) resolve() {
-	addrs, err := lookUp(strings.TrimPrefix(s.address, securePrefix))
-	if old := s.resolved.Load(); err != nil && old != nil && len(old.addrs) > 0 {
-		return
+	addrs, err := s.lookUp(strings.TrimPrefix(s.address, securePrefix))
+	if old := s.resolved.Load(); old == nil || len(old.addrs) == 0 || err == nil && !sameAddrs(old.addrs, addrs) {
+		s.resolved.Store(&resolution{addrs, err})
 	}
-	s.resolved.Store(&resolution{addrs, err})
+	s.mu.Lock()
+	waiting := s.waiting
+	s.waiting, s.awaitedUntil = nil, 0
+	s.mu.Unlock()
+	for _, c := range waiting {
+		c.Wake()
+	}
+}
+
+// sameAddrs ignores the order, which name servers rotate.
+func sameAddrs(a, b []netip.AddrPort) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(addr netip.AddrPort) bool { return !slices.Contains(b, addr) })
 }
 
 func lookUp(address string) ([]netip.AddrPort, error) {
@@ -84,14 +110,37 @@ func lookUp(address string) ([]netip.AddrPort, error) {
 	return addrs, err
 }
 
-// addresses returns the last resolution, and renews an old one in the background.
-func (s *server) addresses(now counters.Instant) *resolution {
-	age := resolveEvery
-	if s.failedAt.Load() != 0 {
-		age = time.Second
+// renew has old addresses looked up again in the background.
+func (s *server) renew(now counters.Instant) {
+	if !s.named {
+		return
 	}
-	if last := s.resolvedAt.Load(); now.Sub(counters.Instant(last)) > age && s.resolvedAt.CompareAndSwap(last, int64(now)) {
-		go s.resolve()
+	last, failed := s.resolvedAt.Load(), s.failedAt.Load() != 0
+	age := now.Sub(counters.Instant(last))
+	if due := age > resolveEvery || failed && age > time.Second; !due || !s.resolvedAt.CompareAndSwap(last, int64(now)) {
+		return
+	}
+	if failed || age > doubtfulAfter {
+		s.mu.Lock()
+		s.awaitedUntil = now.Add(resolvePatience)
+		s.mu.Unlock()
+	}
+	go s.resolve()
+}
+
+// addresses returns those to dial for the connection, which may wait a moment for them.
+func (s *server) addresses(c *Conn) *resolution {
+	s.renew(c.Now())
+	for listed := false; s.named; listed = true {
+		s.mu.Lock()
+		until := s.awaitedUntil
+		if !listed && c.Now() < until {
+			s.waiting = append(s.waiting, c)
+		}
+		s.mu.Unlock()
+		if c.Wait(0, until) != nil {
+			break
+		}
 	}
 	return s.resolved.Load()
 }

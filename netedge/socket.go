@@ -23,9 +23,10 @@ type Socket struct {
 	loop *loop
 	// owner is the client connection that this socket serves; nil in the idle pool.
 	owner *Conn
-	// server is where an upstream socket leads.
-	server *server
-	tls    *tlsLayer
+	// server is where an upstream socket leads, and dialled what its name stood for at the time.
+	server  *server
+	dialled *resolution
+	tls     *tlsLayer
 	// channel takes the place of the descriptor in a stream.
 	channel    Channel
 	timer      timer

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -52,8 +53,10 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, "\n", string(options.RootCAs))
 		s := e.servers[identity]
 		if s == nil {
-			s = &server{address: address, log: e.log, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
+			s = &server{address: address, log: e.log, lookUp: e.lookUp, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
 			if _, isUnix := s.unixPath(); !isUnix {
+				_, notLiteral := netip.ParseAddrPort(strings.TrimPrefix(address, securePrefix))
+				s.named = notLiteral != nil
 				s.resolvedAt.Store(int64(e.clock()))
 				s.resolve()
 			}
@@ -184,9 +187,10 @@ func (c *Conn) greet(s *Socket, proxyVersion int, deadline counters.Instant) err
 
 // takeIdle returns the most recently used connection, so that the others age and retire.
 func (s *server) takeIdle(l *loop, maxIdle time.Duration) *Socket {
+	s.renew(l.now)
 	pool := &s.idle[l.index]
-	for pool.newest != nil && pool.newest.readable {
-		pool.newest.Close() // stray bytes or the server's close
+	for pool.newest != nil && (pool.newest.readable || pool.newest.dialled != s.resolved.Load()) {
+		pool.newest.Close() // stray bytes, the server's close, or its name has moved on
 	}
 	newest := pool.newest
 	if newest == nil || l.now.Sub(newest.link.since) >= maxIdle {

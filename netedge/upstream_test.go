@@ -1,0 +1,96 @@
+package netedge
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// connector answers a line with the port of an upstream connection, which it then pools. "new" asks for an unused one.
+type connector struct {
+	lines
+	upstream *Upstream
+}
+
+func (p connector) Serve(c *Conn) Next {
+	maxIdle := time.Hour
+	if bytes.HasPrefix(c.Buffered(), []byte("new")) {
+		maxIdle = 0
+	}
+	c.Discard(len(c.Buffered()))
+	s, _, err := c.Connect(p.upstream, maxIdle, Never)
+	answer := fmt.Sprint(err)
+	if err == nil {
+		if name, err := unix.Getpeername(int(s.fd)); err == nil {
+			answer = fmt.Sprint(name.(*unix.SockaddrInet4).Port)
+		}
+		s.Release()
+	}
+	_, _ = c.Send([]byte(answer + "\n"))
+	return KeepAlive
+}
+
+// connectTo returns a client whose lines make connections to the servers.
+func (r *rig) connectTo(servers ...string) (caller, *Upstream) {
+	upstream := r.Upstream(UpstreamOptions{Servers: servers})
+	r.listener.SetRules(Rules{Protocol: connector{upstream: upstream}, IPv6Prefix: 64})
+	return r.dial("127.0.0.2", ""), upstream
+}
+
+func (c caller) reaches(line string, server netip.AddrPort) {
+	c.t.Helper()
+	c.send(line + "\n")
+	c.expect(fmt.Sprintln(server.Port()))
+}
+
+// openPort leaves its callers in the backlog.
+func openPort(t *testing.T) (netip.AddrPort, net.Listener) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return netip.MustParseAddrPort(listener.Addr().String()), listener
+}
+
+func TestNameIsFollowedToItsNewAddress(t *testing.T) {
+	blue, _ := openPort(t)
+	green, greenListener := openPort(t)
+	var current atomic.Pointer[netip.AddrPort]
+	current.Store(&blue)
+	r := newRig(t, Options{Loops: 1}, Rules{})
+	r.lookUp = func(string) ([]netip.AddrPort, error) { return []netip.AddrPort{*current.Load()}, nil }
+	client, upstream := r.connectTo("app.example:80")
+	client.reaches("any", blue)
+
+	// Under steady traffic, which never needs a new connection.
+	current.Store(&green)
+	r.advance(resolveEvery + time.Second)
+	client.reaches("any", blue)
+	for deadline := time.Now().Add(patience); upstream.servers[0].resolved.Load().addrs[0] != green; r.Census() {
+		if time.Now().After(deadline) {
+			t.Fatal("the name was not looked up again")
+		}
+	}
+	client.reaches("any", green)
+
+	// After a quiet hour, not even the first request goes to the old address.
+	current.Store(&blue)
+	r.advance(time.Hour)
+	client.reaches("any", blue)
+
+	// Nor does the next one after a failure.
+	current.Store(&green)
+	r.advance(time.Hour)
+	client.reaches("any", green)
+	greenListener.Close()
+	client.send("new\n")
+	client.expect(unix.ECONNREFUSED.Error() + "\n")
+	current.Store(&blue)
+	r.advance(2 * time.Second)
+	client.reaches("new", blue)
+}
