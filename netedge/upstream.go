@@ -141,6 +141,22 @@ func (u *Upstream) choose(now counters.Instant) int {
 	return best
 }
 
+// inTurn returns the servers in the order in which to try them: from first on, but those that are down last.
+func (u *Upstream) inTurn(first int, now counters.Instant) []*server {
+	if len(u.servers) == 1 {
+		return u.servers
+	}
+	var up, down []*server
+	for step := range u.servers {
+		if s := u.servers[(first+step)%len(u.servers)]; s.isDown(now) {
+			down = append(down, s)
+		} else {
+			up = append(up, s)
+		}
+	}
+	return append(up, down...)
+}
+
 // Connect returns a socket to the upstream: a pooled one that has been idle for less than maxIdle,
 // or a new one. The connection holds one such socket at a time, until its Close, Reset or Release.
 func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Instant) (s *Socket, reused bool, err error) {
@@ -150,8 +166,7 @@ func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Ins
 		c.adopt(s)
 		return s, true, nil
 	}
-	for step := range u.servers {
-		target := u.servers[(first+step)%len(u.servers)]
+	for step, target := range u.inTurn(first, l.now) {
 		until := deadline
 		if step < len(u.servers)-1 {
 			until = min(deadline, l.now.Add(failoverTimeout))
