@@ -157,6 +157,9 @@ func (b *builder) decodeListeners(e entry) error {
 // validate has l7 check what the policy means, and says where a fault was written.
 func (b *builder) validate() error {
 	err := l7.Validate(&b.policy)
+	if err == nil {
+		b.warnOfDoubts()
+	}
 	var fault *policy.Error
 	if !errors.As(err, &fault) || len(fault.Path) == 0 {
 		return err

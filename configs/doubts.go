@@ -1,0 +1,140 @@
+package configs
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"seawall/l7/policy"
+)
+
+// mostDoubts keeps a generated file with one mistake in every route from burying the other warnings.
+const mostDoubts = 10
+
+var (
+	commonMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+	// foreignPattern finds the wildcards of other routers: /:id, /{id}, /<id> and regular expressions.
+	foreignPattern = regexp.MustCompile(`/:\w|\{.*\}|<.*>|\\\.|\[\^|\.\+|/\.\*$|\$$`)
+)
+
+// warnOfDoubts points out the routes and limits that are valid, but would protect nothing without anyone noticing.
+func (b *builder) warnOfDoubts() {
+	left := mostDoubts
+	doubt := func(problem, section string, steps ...string) {
+		if problem != "" && left > 0 {
+			left--
+			b.warn("%s: %s", b.file.sections[section].follow(steps).where(), problem)
+		}
+	}
+	earlier, used := earlierRoutes{}, map[string]bool{}
+	for i := range b.policy.Routes {
+		route, index := &b.policy.Routes[i], strconv.Itoa(i)
+		for _, host := range route.Match.Hosts {
+			doubt(doubtHost(host), "routes", index, "host")
+		}
+		for _, path := range route.Match.Paths {
+			doubt(doubtPath(path), "routes", index, "path")
+		}
+		for _, method := range route.Match.Methods {
+			doubt(doubtMethod(method), "routes", index, "methods")
+		}
+		if first := earlier.hiding(&route.Match); first != nil {
+			doubt(fmt.Sprintf("the route %s takes these requests first; put the narrower route above it", first.Name), "routes", index)
+		}
+		earlier.add(route)
+		for _, name := range route.Limits {
+			used[name] = true
+		}
+		used[route.Cache.MissLimit] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.policy.Limits)) {
+		if !used[name] {
+			doubt("no route names this limit, so it limits nothing", "limits", name)
+		}
+	}
+}
+
+func doubtHost(host string) string {
+	if !strings.HasPrefix(host, ".") {
+		return ""
+	}
+	return fmt.Sprintf("no host begins with a dot; for a domain and all below it, write [%s, \"*%s\"]", host[1:], host)
+}
+
+func doubtPath(path string) string {
+	if !foreignPattern.MatchString(path) {
+		return ""
+	}
+	return fmt.Sprintf("%q is matched as it is written; the only wildcard is *, as in \"/items/*\"", path)
+}
+
+func doubtMethod(method string) string {
+	method = strings.ToUpper(method)
+	if method == "ANY" || method == "ALL" {
+		return method + " is not a method; leave methods out to match every one"
+	}
+	if meant, isClose := nearest(method, commonMethods); isClose && meant != method {
+		return fmt.Sprintf("%s is not a usual method; did you mean %s?", method, meant)
+	}
+	return ""
+}
+
+// earlierRoutes indexes the routes that ask nothing of the query or the headers.
+type earlierRoutes map[hostsAndPath][]*policy.Route
+
+type hostsAndPath struct{ hosts, path string }
+
+func pathsOf(m *policy.Match) []string {
+	if len(m.Paths) == 0 || slices.Contains(m.Paths, "*") {
+		return []string{"/*"}
+	}
+	return m.Paths
+}
+
+func (e earlierRoutes) add(route *policy.Route) {
+	if m := &route.Match; len(m.Query)+len(m.Headers) == 0 {
+		for _, path := range pathsOf(m) {
+			at := hostsAndPath{strings.Join(m.Hosts, " "), strings.ToLower(path)}
+			e[at] = append(e[at], route)
+		}
+	}
+}
+
+// hiding returns an earlier route if these leave m no request. It finds the plain cases: the same path, or a folder above it.
+func (e earlierRoutes) hiding(m *policy.Match) (first *policy.Route) {
+	for _, path := range pathsOf(m) {
+		if first = e.covering(m, strings.ToLower(path)); first == nil {
+			break
+		}
+	}
+	return first
+}
+
+func (e earlierRoutes) covering(m *policy.Match, path string) *policy.Route {
+	wider := []string{path, "/*", path + "/*"}
+	for i := 1; i < len(path); i++ {
+		if path[i] == '/' {
+			wider = append(wider, path[:i]+"/*")
+		}
+	}
+	for _, pattern := range wider {
+		for _, hosts := range []string{"", strings.Join(m.Hosts, " ")} {
+			for _, route := range e[hostsAndPath{hosts, pattern}] {
+				if coversMethods(route.Match.Methods, m.Methods) {
+					return route
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func coversMethods(wider, narrower []string) bool {
+	isLacking := func(method string) bool {
+		return !slices.ContainsFunc(wider, func(other string) bool { return strings.EqualFold(method, other) })
+	}
+	return len(wider) == 0 || !isLacking("*") || len(narrower) > 0 && !slices.ContainsFunc(narrower, isLacking)
+}
