@@ -36,7 +36,7 @@ var (
 	errClient  = errors.New("its client is not an IP address")
 	errTime    = errors.New("its time cannot be read")
 	errRequest = errors.New("it has no request in quotes")
-	errStatus  = errors.New("it has no status")
+	errStatus  = errors.New("its status is missing, or is not a whole number")
 	errJSON    = errors.New("its JSON is broken or cut off")
 	errKeys    = errors.New("its JSON has neither Seawall's keys nor Caddy's")
 	errNumber  = errors.New("a number in it is out of range")

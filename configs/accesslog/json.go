@@ -2,6 +2,8 @@ package accesslog
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"strconv"
 	"time"
 	"unicode/utf16"
@@ -44,6 +46,13 @@ func (o *object) enter() bool {
 
 // key returns the next member's name; ok is false at the object's end.
 func (o *object) key() (name []byte, ok bool) {
+	// As servers write it: ,"name": with nothing between.
+	if text, at := o.text, o.at; at+1 < len(text) && text[at] == ',' && text[at+1] == '"' {
+		if end := nextQuote(text, at+2); end >= 0 && end+1 < len(text) && text[end+1] == ':' && text[end-1] != '\\' {
+			o.at = end + 2
+			return text[at+2 : end], true
+		}
+	}
 	c := o.peek()
 	if c == ',' {
 		o.at++
@@ -65,7 +74,10 @@ func (o *object) key() (name []byte, ok bool) {
 
 func (o *object) quoted() []byte {
 	start := o.at + 1
-	end := closingQuote(o.text, start)
+	end := nextQuote(o.text, start)
+	if end < 0 || o.text[end-1] == '\\' {
+		end = closingQuote(o.text, start)
+	}
 	if end < 0 {
 		o.at, o.broken = len(o.text), true
 		return nil
@@ -74,38 +86,63 @@ func (o *object) quoted() []byte {
 	return o.text[start:end]
 }
 
+// nextQuote looks at eight bytes at a time, as most strings end before a call of bytes.IndexByte would pay.
+// It leaves the last seven to the caller.
+func nextQuote(text []byte, at int) int {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for ; at+8 <= len(text); at += 8 {
+		word := binary.LittleEndian.Uint64(text[at:]) ^ ones*'"'
+		if zeros := (word - ones) &^ word & highBits; zeros != 0 {
+			return at + bits.TrailingZeros64(zeros)/8
+		}
+	}
+	return -1
+}
+
 // value returns a string without its quotes, a number or a word; of a list or an object, its first string.
-func (o *object) value() (first []byte) {
+func (o *object) value() []byte {
 	switch o.peek() {
 	case '"':
 		return o.quoted()
 	case '{', '[':
-		for depth := 0; o.at < len(o.text); {
-			switch o.text[o.at] {
-			case '"':
-				if text := o.quoted(); first == nil {
-					first = text
-				}
-				continue
-			case '{', '[':
-				depth++
-			case '}', ']':
-				depth--
+		return o.nested()
+	}
+	text, start, end := o.text, o.at, o.at
+	for end < len(text) && text[end] > ' ' && text[end] != ',' && text[end] != '}' {
+		end++
+	}
+	if o.at = end; string(text[start:end]) == "null" {
+		return nil
+	}
+	return text[start:end]
+}
+
+func (o *object) nested() (first []byte) {
+	text := o.text
+	for at, depth := o.at, 0; at < len(text); at++ {
+		switch text[at] {
+		case '"':
+			end := nextQuote(text, at+1)
+			if end < 0 || text[end-1] == '\\' {
+				end = closingQuote(text, at+1)
 			}
-			if o.at++; depth == 0 {
+			if end < 0 {
+				end = len(text)
+			}
+			if first == nil {
+				first = text[at+1 : end]
+			}
+			at = end
+		case '{', '[':
+			depth++
+		case '}', ']':
+			if depth--; depth == 0 {
+				o.at = at + 1
 				return first
 			}
 		}
-		o.broken = true
-		return nil
 	}
-	start := o.at
-	for o.at < len(o.text) && o.text[o.at] > ' ' && o.text[o.at] != ',' && o.text[o.at] != '}' {
-		o.at++
-	}
-	if word := o.text[start:o.at]; string(word) != "null" {
-		return word
-	}
+	o.at, o.broken = len(text), true
 	return nil
 }
 

@@ -16,7 +16,7 @@ type Tally struct {
 	Lines                               int64
 	WithSize, WithHost, InWholeSeconds  int64
 	unreadable, late, restarts, private int64
-	fromLength                          int64
+	fromLength, others                  int64
 	firstUnreadable, firstCutOff        string
 	// lengthField is where a request's length was taken from, with nothing to label it.
 	lengthField int
@@ -25,6 +25,7 @@ type Tally struct {
 func (t *Tally) count(f *file, line []byte, err error) {
 	if err != nil {
 		if errors.Is(err, errNoRequest) {
+			t.others++
 			return
 		}
 		if t.unreadable++; t.unreadable == 1 {
@@ -72,7 +73,9 @@ func excerpt(line []byte) string {
 
 // nothingRead explains a tally without lines.
 func (t *Tally) nothingRead() error {
-	if t.unreadable == 0 {
+	if t.unreadable == 0 && t.others > 0 {
+		return errors.New("the log holds no requests, only other messages; Caddy logs requests once a site has the directive log")
+	} else if t.unreadable == 0 {
 		return errors.New("the log holds no requests")
 	}
 	return fmt.Errorf("no line could be read (%d tried). The first is %s\nWant Seawall's log, the combined format of nginx or Apache, or Caddy's JSON",
@@ -93,9 +96,13 @@ func (t *Tally) Notes() (notes []string) {
 	note(t.WithSize > 0 && t.WithSize < t.Lines, "%d of %d lines do not give the size of the request.", t.Lines-t.WithSize, t.Lines)
 	note(t.lengthField > 0, "Field %d after the user agent was read as the request's length. If it is something else, give --length-field.", t.lengthField)
 	note(t.fromLength > 0, "A request's length includes its head, so the sizes of bodies are estimates.")
-	note(t.late > 0, "%d requests were too far out of order to be put back, and count as later than they were.", t.late)
-	note(t.restarts > 0, "Time goes back %d times, as when logs are joined; each stretch was read by itself. "+
-		"Give the logs of several servers as separate files, so that they are merged.", t.restarts)
+	note(t.late > 0, "Requests too far out of order to be put back: %d. They count as later than they were.", t.late)
+	often := "once"
+	if t.restarts > 1 {
+		often = fmt.Sprint(t.restarts, " times")
+	}
+	note(t.restarts > 0, "Time goes back %s, as when logs are joined; each stretch was read by itself. "+
+		"Give the logs of several servers as separate files, so that they are merged.", often)
 	note(t.private*2 > t.Lines, "Most requests come from private addresses. If those are proxies, all their visitors count as one client; "+
 		"--forwarded-for takes the client from a logged X-Forwarded-For.")
 	return notes
