@@ -74,7 +74,7 @@ func (l *loop) accept(gateFD, limit int) {
 			return
 		case unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM:
 			// Only the first attempt is known to have a connection waiting.
-			if attempt == 0 && !l.evict() {
+			if attempt == 0 && !l.freeDescriptor() {
 				l.pauseAccepting(errno)
 			}
 			return

@@ -3,6 +3,7 @@ package netedge
 import (
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -67,6 +68,9 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 		return nil, err
 	}
 	s.server = target
+	if pool := &target.idle[c.home.index].socketList; !slices.Contains(c.home.pools, pool) {
+		c.home.pools = append(c.home.pools, pool)
+	}
 	c.adopt(s)
 	for err == nil && !s.writable {
 		if err = c.Wait(0, deadline); c.broken {
@@ -98,7 +102,7 @@ func (c *Conn) newSocket(family int) (int, error) {
 			return fd, err
 		}
 		// Another loop may take the freed descriptor first.
-		if attempt == candidates || !c.home.evict() {
+		if attempt == candidates || !c.home.freeDescriptor() {
 			return -1, ErrNoDescriptors
 		}
 	}

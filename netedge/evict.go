@@ -30,6 +30,20 @@ func (l *loop) evict() bool {
 	return false
 }
 
+// freeDescriptor is evict for a process that is out of descriptors, which idle upstream connections hold too.
+func (l *loop) freeDescriptor() bool {
+	if l.evictStalled() {
+		return true
+	}
+	for _, pool := range l.pools {
+		if pool.oldest != nil {
+			pool.oldest.Close()
+			return true
+		}
+	}
+	return l.evict()
+}
+
 func (l *loop) evictStalled() bool {
 	for range candidates {
 		c, _ := l.victims.stalest(l.now.Add(-stallAge))

@@ -50,6 +50,8 @@ type loop struct {
 	victims     victims
 	refusals    map[string]*refusalCount
 	handshakes  handshakes
+	// pools hold the idle connections to each server that the loop has dialled.
+	pools []*socketList
 	// branches are the connections without a socket.
 	branches     map[*Conn]struct{}
 	freeConns    freeList[*Conn]
