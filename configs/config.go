@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -28,6 +29,8 @@ type Config struct {
 	Admin      Admin
 	Table      Table
 	Redis      Redis
+	// AccessLog is a file, - for standard output, or empty for none.
+	AccessLog string
 	// NFTables mirrors the bans into the kernel.
 	NFTables bool
 	// StateDir may not exist yet. It is empty for a user without a home.
@@ -110,7 +113,7 @@ var errNoUpstream = errors.New("no upstream: name the server to protect, as in -
 
 func (b *builder) build() (*Config, error) {
 	b.result.MaxConns = b.connectionCap()
-	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addListeners} {
+	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.checkAccessLog, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addListeners} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -124,7 +127,7 @@ func (b *builder) build() (*Config, error) {
 	c.DrainDelay, c.DrainTimeout = b.drainDelay, b.drainTimeout
 	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
 	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}
-	c.NFTables = b.nftables
+	c.AccessLog, c.NFTables = b.accessLog, b.nftables
 	b.addStateDirs()
 	c.settings = b.settingsInForce()
 	return c, nil
@@ -162,6 +165,19 @@ func (b *builder) checkSpoolDir() error {
 	}
 	if err := unix.Access(b.spoolDir+"/", unix.W_OK); err != nil {
 		return b.texts["spool-dir"][0].wrong(fmt.Errorf("%w; want a folder that Seawall may write to", err))
+	}
+	return nil
+}
+
+// checkAccessLog opens nothing, since check must not make the file.
+func (b *builder) checkAccessLog() error {
+	if b.accessLog == "" || b.accessLog == "-" {
+		return nil
+	}
+	if err := unix.Access(filepath.Dir(b.accessLog)+"/", unix.F_OK); err != nil {
+		return b.texts["access-log"][0].wrong(fmt.Errorf("its folder: %w", err))
+	} else if unix.Access(b.accessLog+"/", unix.F_OK) == nil {
+		return b.texts["access-log"][0].wrong(errors.New("that is a folder; want a file, - for standard output, or off"))
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -116,6 +117,23 @@ func pathOrOff(field *optional[string]) store {
 			return nil
 		}
 		return path(&field.value)(texts)
+	}
+}
+
+// logPath takes - for standard output.
+func logPath(field *string) store {
+	return func(texts []text) error {
+		switch value := texts[0].value; {
+		case isOff(value):
+			*field = ""
+		case value == "-":
+			*field = value
+		case slices.Contains([]string{"", "on", "true"}, strings.ToLower(value)):
+			return texts[0].wrong(errors.New("want a file, - for standard output, or off"))
+		default:
+			*field = texts[0].path()
+		}
+		return nil
 	}
 }
 

@@ -73,6 +73,7 @@ type values struct {
 	admin          string
 	adminTokenFile text
 	adminHosts     []string
+	accessLog      string
 
 	readyPath                string
 	drainDelay, drainTimeout time.Duration
@@ -271,13 +272,15 @@ func (v *values) table() table {
 			{name: "cluster-conns-per-ip", arg: "N", initial: "off", traits: perListener, store: one(&v.clusterConnsPerIP, orOff(parseCount)),
 				help: "Open connections per address, summed over all nodes."},
 		}},
-		{"The admin port", []*setting{
+		{"The admin port and the access log", []*setting{
 			{name: "admin", arg: "ADDR", initial: "127.0.0.1:9901", traits: needsRestart, store: one(&v.admin, orOff(parseAdmin)),
-				help: "Address of the admin port, or off."},
+				help: "Address of the dashboard, the metrics and the admin API, or off."},
 			{name: "admin-token-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.adminTokenFile),
 				help: "The token that changes need, and every call from beyond loopback."},
 			{name: "admin-host", arg: "NAME", traits: repeatable, store: list(&v.adminHosts, parseHostName),
 				help: "A name by which that port may be called, beside its address and localhost."},
+			{name: "access-log", arg: "FILE|-", initial: "off", traits: needsRestart, store: logPath(&v.accessLog),
+				help: "Write a JSON line for each request; - is standard output. SIGUSR1 opens the file again."},
 		}},
 		{"The process", []*setting{
 			{name: "shm", arg: "FILE", derived: "one per user and first port, under /dev/shm", traits: needsRestart, store: pathOrOff(&v.shm),

@@ -32,7 +32,12 @@ func (x *exchange) account() {
 		x.upstreamTime = x.conn.Now().Sub(x.sentAt)
 	}
 	x.reportSpared()
-	x.count()
+	if x.fromCache {
+		x.creditCacheHit()
+	}
+	if !x.proxy.options.Unobserved {
+		x.count()
+	}
 	if x.proxy.accessLog != nil {
 		x.logAccess()
 	}
@@ -44,6 +49,13 @@ func (x *exchange) bodySize() int64 {
 		return 0
 	}
 	return max(x.request.BodySize, x.requestBody.Size())
+}
+
+// creditCacheHit gives the client the standing at the queue that a reply from the upstream would have.
+func (x *exchange) creditCacheHit() {
+	if target := x.target(); target != nil && target.gate != nil {
+		target.gate.Served(counters.AddrKey(x.passage.Client, x.snapshot.ipv6Prefix), x.conn.Now())
+	}
 }
 
 func (x *exchange) count() {
@@ -65,9 +77,6 @@ func (x *exchange) count() {
 	}
 	if x.fromCache {
 		w.traffic.CacheHits++
-		if target := x.target(); target != nil && target.gate != nil {
-			target.gate.Served(address, x.conn.Now())
-		}
 	}
 	if x.status != 0 {
 		w.traffic.Passed[x.status/100]++

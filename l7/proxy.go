@@ -33,6 +33,8 @@ type Options struct {
 	Credits Ledger
 	// AccessLog, if set, gets a JSON line for each request, from a goroutine of its own.
 	AccessLog io.Writer
+	// Unobserved spares requests the counting for [Proxy.Traffic] and [Proxy.Clients], where nobody will read them.
+	Unobserved bool
 }
 
 // Ledger keeps the balances of credits, as a [cluster.Credits] does.

@@ -53,7 +53,7 @@ func newCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
 		checkCommand(), explainCommand(), learnCommand(), replayCommand(), demoCommand(), versionCommand())
-	root.AddCommand(operatorCommands()...)
+	root.AddCommand(append(operatorCommands(), topCommand())...)
 	return root
 }
 
@@ -86,18 +86,24 @@ func runCommand(name, short string) *cobra.Command {
 }
 
 func demoCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "demo", Short: "Attack a sample site on loopback, with and without Seawall, and show what visitors got", Args: noArguments,
-		RunE: func(c *cobra.Command, _ []string) error {
-			executable, err := os.Executable()
-			if err != nil {
-				return failed(err)
-			}
-			ctx, stop := signal.NotifyContext(c.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer stop()
-			return failed(drill.Demo(ctx, c.OutOrStdout(), executable))
-		},
+	c := &cobra.Command{
+		Use: "demo [flags]", Short: "Attack a sample site on loopback, with and without Seawall, and show what visitors got", Args: noArguments,
+		Annotations: map[string]string{listsFlags: "yes"},
 	}
+	stay := c.Flags().Bool("stay", false, "Afterwards keep the site open under a mild attack, with the dashboard, until Ctrl-C.")
+	c.RunE = func(c *cobra.Command, _ []string) error {
+		executable, err := os.Executable()
+		if err != nil {
+			return failed(err)
+		}
+		ctx, stop := signal.NotifyContext(c.Context(), syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		if err = drill.Demo(ctx, c.OutOrStdout(), executable); err == nil && *stay {
+			err = drill.Stay(ctx, c.OutOrStdout(), executable)
+		}
+		return failed(err)
+	}
+	return c
 }
 
 func versionCommand() *cobra.Command {

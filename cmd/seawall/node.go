@@ -69,6 +69,10 @@ func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 // start brings the parts up. After an error, close takes down those that came up.
 func (n *node) start(config *configs.Config) (err error) {
 	n.started = config
+	accessLog, err := openAccessLog(config.AccessLog, n.log.Events)
+	if err != nil {
+		return failed(err)
+	}
 	if err = n.openTable(config.Table); err != nil {
 		return failed(fmt.Errorf("opening the counter table (--shm, --max-keys): %w", err))
 	}
@@ -90,7 +94,9 @@ func (n *node) start(config *configs.Config) (err error) {
 	}
 	// The loops block in epoll_wait. With no P to spare, the runtime would take theirs away each time.
 	runtime.GOMAXPROCS(loops + 1)
-	n.proxy = l7.New(l7.Options{Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events})
+	n.proxy = l7.New(l7.Options{
+		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",
+	})
 	if err = n.apply(config); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type call struct {
 	*State
 	// subject is the rest of the path, still escaped.
 	subject string
+	query   *fasthttp.Args
 	body    []byte
 }
 
@@ -30,7 +31,10 @@ type route struct {
 func (s *Server) routeTable() []route {
 	return []route{
 		{http.MethodGet, "/healthz", s.health},
+		{http.MethodGet, "/metrics", s.metrics},
 		{http.MethodGet, "/api/status", s.status},
+		{http.MethodGet, "/api/traffic", s.traffic},
+		{http.MethodGet, "/api/top", s.top},
 		{http.MethodGet, "/api/clients/", s.client},
 		{http.MethodGet, "/api/limits", s.listLimits},
 		{http.MethodPut, "/api/limits/", s.override},
@@ -79,8 +83,12 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 			writeError(ctx, errors.New("the call failed; see the proxy's log"))
 		}
 	}()
-	if reply, err := s.dispatch(ctx); err != nil {
+	if wantsDashboard(ctx) {
+		s.showDashboard(ctx)
+	} else if reply, err := s.dispatch(ctx); err != nil {
 		writeError(ctx, err)
+	} else if text, isDocument := reply.(document); isDocument {
+		text.write(ctx)
 	} else {
 		writeJSON(ctx, http.StatusOK, reply)
 	}
@@ -99,7 +107,7 @@ func (s *Server) dispatch(ctx *fasthttp.RequestCtx) (any, error) {
 	var methods []string
 	for _, r := range s.routes {
 		if subject, ok := r.match(path); ok && r.method == method {
-			return r.answer(call{state, subject, ctx.PostBody()})
+			return r.answer(call{state, subject, ctx.QueryArgs(), ctx.PostBody()})
 		} else if ok {
 			methods = append(methods, r.method)
 		}

@@ -73,6 +73,7 @@ type Server struct {
 	onLoopback bool
 	started    time.Time
 	routes     []route
+	dashboard  dashboard
 	http       fasthttp.Server
 	stopped    chan struct{}
 }
@@ -83,7 +84,7 @@ func Serve(listener net.Listener, options Options) *Server {
 	if addr, isTCP := listener.Addr().(*net.TCPAddr); isTCP {
 		s.onLoopback = addr.IP.IsLoopback()
 	}
-	s.routes = s.routeTable()
+	s.routes, s.dashboard = s.routeTable(), newDashboard()
 	s.http = fasthttp.Server{
 		Handler: s.handle, ErrorHandler: answerUnreadable,
 		Concurrency: maxConns, MaxConnsPerIP: maxConnsPerIP, ReadBufferSize: maxHead, MaxRequestBodySize: maxBody,

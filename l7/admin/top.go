@@ -1,0 +1,172 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gaissmai/bart"
+
+	"seawall/counters"
+	"seawall/l7"
+)
+
+const (
+	usualTop, longestTop = 20, 500
+	// mostQuietSuspects caps, for each state, the clients that only the counter table knows. Those beyond are left out.
+	mostQuietSuspects = 2000
+)
+
+// Top answers /api/top.
+type Top struct {
+	By      string      `json:"by"`
+	Clients []TopClient `json:"clients"`
+	// Total is more than the list holds if that was cut short.
+	Total int `json:"total"`
+	// Requests and UpstreamTime are the sums over all the clients that this node follows.
+	Requests     float64 `json:"requests"`
+	UpstreamTime float64 `json:"upstream_time"`
+}
+
+// TopClient is one address's recent traffic on this node.
+type TopClient struct {
+	IP string `json:"ip"`
+	// State is as in [Client].
+	State string  `json:"state"`
+	Score float64 `json:"score"`
+	// Requests and Refused are per second. UpstreamTime is in seconds per second, so it counts workers kept busy.
+	Requests     float64 `json:"requests"`
+	Refused      float64 `json:"refused"`
+	UpstreamTime float64 `json:"upstream_time"`
+	// BodySize is the mean of the requests that had a body.
+	BodySize    int64 `json:"body_size"`
+	Connections int64 `json:"connections"`
+}
+
+// TopQuery selects and orders clients.
+type TopQuery struct {
+	by     string
+	states []string
+	limit  int
+}
+
+// ParseTopQuery reads the parameters of /api/top. An empty one has its default; states are separated by commas.
+func ParseTopQuery(by, states, limit string) (q TopQuery, err error) {
+	known := []string{"normal", "watched", "tightened", "banned", "allowed", "trusted", "denied"}
+	q.by = cmp.Or(strings.ReplaceAll(strings.ToLower(by), "-", "_"), "refused")
+	if !slices.Contains([]string{"refused", "requests", "upstream_time"}, q.by) {
+		return q, problemf(http.StatusBadRequest, "by: %q: want refused, requests or upstream_time", by)
+	}
+	q.states = strings.Fields(strings.ReplaceAll(strings.ToLower(states), ",", " "))
+	for _, state := range q.states {
+		if !slices.Contains(known, state) {
+			return q, problemf(http.StatusBadRequest, "state: %q: want one or more of %s", state, strings.Join(known, ", "))
+		}
+	}
+	if q.limit, err = strconv.Atoi(cmp.Or(limit, strconv.Itoa(usualTop))); err != nil || q.limit < 1 || q.limit > longestTop {
+		return q, problemf(http.StatusBadRequest, "limit: %q: want a number from 1 to %d", limit, longestTop)
+	}
+	return q, nil
+}
+
+func (q TopQuery) measure(c l7.Client) float64 {
+	switch q.by {
+	case "refused":
+		return c.Refused
+	case "upstream_time":
+		return c.UpstreamTime.Seconds()
+	}
+	return c.Requests
+}
+
+func (s *Server) top(c call) (any, error) {
+	q, err := ParseTopQuery(string(c.query.Peek("by")), string(c.query.Peek("state")), string(c.query.Peek("limit")))
+	if err != nil {
+		return nil, err
+	}
+	clients, standings := s.Proxy.Clients(), s.standings(c.State)
+	top := Top{By: q.by, Clients: []TopClient{}, Total: len(clients)}
+	for _, client := range clients {
+		top.Requests += client.Requests
+		top.UpstreamTime += client.UpstreamTime.Seconds()
+	}
+	top.Requests, top.UpstreamTime = hundredths(top.Requests), thousandths(top.UpstreamTime)
+	slices.SortFunc(clients, func(a, b l7.Client) int {
+		return cmp.Or(cmp.Compare(q.measure(b), q.measure(a)), cmp.Compare(b.Requests, a.Requests), a.Addr.Compare(b.Addr))
+	})
+	if len(q.states) == 0 {
+		for _, client := range clients[:min(len(clients), q.limit)] {
+			top.Clients = append(top.Clients, standings.describe(client))
+		}
+		return top, nil
+	}
+	for _, client := range clients {
+		top.Clients = append(top.Clients, standings.describe(client))
+	}
+	top.Clients = slices.DeleteFunc(append(top.Clients, standings.quietSuspects(clients)...),
+		func(client TopClient) bool { return !slices.Contains(q.states, client.State) })
+	top.Total = len(top.Clients)
+	top.Clients = top.Clients[:min(top.Total, q.limit)]
+	return top, nil
+}
+
+// standings tells the states of many clients at one moment.
+type standings struct {
+	*State
+	score  *counters.Score
+	banned *bart.Lite
+	now    counters.Instant
+}
+
+func (s *Server) standings(state *State) standings {
+	banned := new(bart.Lite)
+	for _, ban := range s.Changes.InForce().Bans {
+		banned.Insert(ban.Prefix)
+	}
+	return standings{state, s.score(state), banned, s.Table.Now()}
+}
+
+func (s standings) keyOf(addr netip.Addr) counters.Key {
+	return counters.AddrKey(addr, s.InForce.IPv6Prefix)
+}
+
+func (s standings) describe(c l7.Client) TopClient {
+	known := s.score.Explain(s.keyOf(c.Addr), s.now)
+	state := known.State.String()
+	switch {
+	case s.InForce.Allow.Contains(c.Addr):
+		state = "allowed"
+	case s.trusts(c.Addr):
+		state = "trusted"
+	case s.InForce.Deny.Contains(c.Addr):
+		state = "denied"
+	case known.BannedFor > 0, s.banned.Contains(c.Addr):
+		state = counters.Banned.String()
+	}
+	return TopClient{
+		IP: formatClients(rangeOf(c.Addr, s.InForce.IPv6Prefix)), State: state, Score: hundredths(known.Score),
+		Requests: hundredths(c.Requests), Refused: hundredths(c.Refused), UpstreamTime: thousandths(c.UpstreamTime.Seconds()),
+		BodySize: c.BodySize, Connections: known.Connections,
+	}
+}
+
+// quietSuspects finds the clients that have a score but finish no request, as a slow attack does, highest score
+// first. It reads the whole table.
+func (s standings) quietSuspects(busy []l7.Client) (quiet []TopClient) {
+	seen, taken := make(map[counters.Key]bool, len(busy)), map[counters.State]int{}
+	for _, client := range busy {
+		seen[s.keyOf(client.Addr)] = true
+	}
+	for key, state := range s.score.Suspects(s.now) {
+		if addr, isAddr := key.Addr(); isAddr && !seen[key] && taken[state] < mostQuietSuspects {
+			seen[key] = true
+			taken[state]++
+			quiet = append(quiet, s.describe(l7.Client{Addr: addr}))
+		}
+	}
+	slices.SortFunc(quiet, func(a, b TopClient) int { return cmp.Or(cmp.Compare(b.Score, a.Score), strings.Compare(a.IP, b.IP)) })
+	return quiet
+}
