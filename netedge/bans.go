@@ -19,10 +19,14 @@ const (
 	BansOff
 )
 
-// mayBan spares addresses that are likely to be the operator's own, or a proxy that should be trusted.
-func (r *Rules) mayBan(addr netip.Addr) bool {
+// sharedSpace (RFC 6598) is where cloud networks number their balancers and pods.
+var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
+
+// IsPrivate finds the addresses that are likely to be the operator's own, or a proxy that nobody declared
+// and that hides every visitor. Only BanPrivate lets them be banned.
+func IsPrivate(addr netip.Addr) bool {
 	isLocalhost := addr == netip.IPv6Loopback() || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	return r.BanPrivate || !isLocalhost && !addr.IsPrivate() && !addr.IsLinkLocalUnicast()
+	return isLocalhost || addr.IsPrivate() || addr.IsLinkLocalUnicast() || sharedSpace.Contains(addr)
 }
 
 func (r *activeRules) isBanned(who *client, now counters.Instant) bool {
@@ -39,7 +43,7 @@ func (l *loop) blame(who *client, rules *activeRules, evidence counters.Evidence
 		return
 	}
 	addr := who.peer.Addr()
-	verdict := rules.score.Record(who.key, evidence, rules.mayBan(addr), l.now)
+	verdict := rules.score.Record(who.key, evidence, rules.BanPrivate || !IsPrivate(addr), l.now)
 	if !verdict.Changed {
 		return
 	}

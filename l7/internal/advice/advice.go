@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"seawall/l7/internal/wire"
+	"seawall/netedge"
 )
 
 // Round is the time between two calls of Review.
@@ -134,13 +135,7 @@ func (w *Watcher) isMost(count int) bool {
 }
 
 func isNear(peer netip.Addr) bool {
-	return peer.IsLoopback() || IsPrivate(peer)
-}
-
-// IsPrivate finds the addresses that no client on the Internet has. Among them is 100.64.0.0/10 (RFC 6598),
-// from which cloud networks number their balancers and pods.
-func IsPrivate(addr netip.Addr) bool {
-	return addr.IsPrivate() || addr.IsLinkLocalUnicast() || netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10).Contains(addr)
+	return peer.IsLoopback() || netedge.IsPrivate(peer)
 }
 
 // ignored finds a peer, trusted or not, whose forwarding field went unread.

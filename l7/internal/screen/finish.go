@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/netip"
 	"slices"
 
 	"seawall/counters"
 	"seawall/l7/internal/advice"
 	"seawall/l7/internal/wire"
+	"seawall/netedge"
 )
 
 // keptText is the largest buffer that a passage keeps for the next request.
@@ -79,7 +79,7 @@ func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Ins
 	if !p.Bans || s.policy.Allow.Contains(p.Client) || p.Trusted.Contains(p.Client) {
 		return
 	}
-	mayBan := s.policy.BanPrivate || !isPrivate(p.Client)
+	mayBan := s.policy.BanPrivate || !netedge.IsPrivate(p.Client)
 	verdict := s.score.Record(counters.AddrKey(p.Client, s.policy.IPv6Prefix), evidence, mayBan, now)
 	if !verdict.Changed || !s.log.Enabled(context.Background(), slog.LevelInfo) {
 		return
@@ -89,11 +89,6 @@ func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Ins
 		details = append(details, "for", verdict.BanTime, "setting", Banned.Setting())
 	}
 	s.log.Info("client is "+verdict.State.String(), details...)
-}
-
-// isPrivate finds the addresses behind which a proxy that nobody declared may hide every visitor.
-func isPrivate(addr netip.Addr) bool {
-	return advice.IsPrivate(addr) || addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || addr == netip.IPv6Loopback()
 }
 
 func (s *Screen) details(pairs ...any) []any {
