@@ -4,6 +4,7 @@ package clientaddr
 import (
 	"bytes"
 	"net/netip"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -101,5 +102,11 @@ func parse(item []byte) (netip.Addr, bool) {
 	}
 	text, _, _ = strings.Cut(text, "%")
 	addr, err := netip.ParseAddr(text)
+	if colon := strings.LastIndexByte(text, ':'); err != nil && colon >= 0 {
+		// Some balancers add a port to bare IPv6 too, which shows only if the whole is no address.
+		if _, portErr := strconv.ParseUint(text[colon+1:], 10, 16); portErr == nil {
+			addr, err = netip.ParseAddr(text[:colon])
+		}
+	}
 	return addr.Unmap(), err == nil
 }

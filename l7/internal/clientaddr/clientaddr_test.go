@@ -33,6 +33,9 @@ func TestSpellingsOfRealBalancers(t *testing.T) {
 		{"Forwarded", `Forwarded: for="1.1.1.1, for="203.0.113.7:_port"`, "203.0.113.7"},
 		{"Forwarded", "Forwarded: for=1.1.1.1, for=_hidden", "10.0.0.1"},
 		{"CF-Connecting-IP", "cf-connecting-ip: 203.0.113.7\r\nX-Forwarded-For: 1.1.1.1", "203.0.113.7"},
+		{"CloudFront-Viewer-Address", "CloudFront-Viewer-Address: 2001:db8:1:2:3:4:5:6:443", "2001:db8:1:2:3:4:5:6"},
+		{"X-Forwarded-For", "X-Forwarded-For: 2001:db8::1:50001", "2001:db8::1"},
+		{"X-Forwarded-For", "X-Forwarded-For: 2001:db8::1:fffff", "10.0.0.1"},
 		{"x-real-ip", "X-Real-IP: 2001:DB8::1", "2001:db8::1"},
 	} {
 		if got, _ := clientOf(c.name, c.lines); got != c.want {
