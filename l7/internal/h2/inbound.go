@@ -34,6 +34,10 @@ func (s *session) handle(f *frame) error {
 	case resetFrame:
 		return s.handleReset(f)
 	}
+	if f.kind == windowUpdateFrame && s.updatesDue > 0 {
+		s.updatesDue--
+		return s.handleWindowUpdate(f)
+	}
 	if err := s.allowance.spend(s.conn.Now()); err != nil {
 		return err
 	}

@@ -56,6 +56,10 @@ type session struct {
 	receiveWindow, consumed int
 
 	allowance allowance
+	// updatesDue is how many window updates the data sent may yet bring. They are apart from the allowance,
+	// as a client can return a window of megabytes in small steps and all at once.
+	updatesDue int
+
 	idleSince counters.Instant
 	goingAway bool
 	closed    bool
@@ -237,6 +241,10 @@ const (
 	allowancePerSec   = 20
 	allowancePerWork  = 8
 	allowanceInterval = time.Second / allowancePerSec
+
+	// Each smallestUpdate of data may be returned to the stream's window and to the connection's.
+	smallestUpdate = 1 << 10
+	maxUpdatesDue  = 1 << 20
 )
 
 // allowance is how many frames a client may send that do no work: pings, settings, priorities, window

@@ -142,8 +142,9 @@ func (st *Stream) sendData(data []byte) (taken int) {
 	s.output = append(appendFrameHeader(s.output, dataFrame, 0, st.id, taken), data[:taken]...)
 	st.window, s.sendWindow = st.window-taken, s.sendWindow-taken
 	// A frame that is small because the window is earns nothing, or dribbled windows would pay for themselves.
-	if taken == len(data) || taken >= maxFrameSize/16 {
+	if taken == len(data) || taken >= smallestUpdate {
 		s.allowance.earn()
+		s.updatesDue = min(s.updatesDue+2*(1+taken/smallestUpdate), maxUpdatesDue)
 	}
 	return taken
 }

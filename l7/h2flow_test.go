@@ -1,0 +1,30 @@
+package l7_test
+
+import (
+	"io"
+	"net/http"
+	"testing"
+
+	"golang.org/x/net/http2"
+)
+
+// Go's client takes a whole window into memory, and returns it in the steps in which its caller reads.
+func TestWindowMayBeReturnedInSmallSteps(t *testing.T) {
+	const size, step = 4 << 20, 4 << 10
+	s := newSite(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, noise(size)) }), withTLS(t))
+	f := s.dialH2("127.0.0.2", http2.Setting{ID: http2.SettingInitialWindowSize, Val: size})
+	must(t, f.WriteWindowUpdate(0, size))
+	f.open(1, true, h2Head("GET", "/"))
+	for got := 0; got < size; {
+		frame, err := f.ReadFrame()
+		must(t, err)
+		if data, ok := frame.(*http2.DataFrame); ok {
+			got += len(data.Data())
+		}
+	}
+	for range size / step {
+		_, _ = f.WriteWindowUpdate(0, step), f.WriteWindowUpdate(1, step)
+	}
+	f.open(3, true, h2Head("HEAD", "/"))
+	f.expect("200")
+}
