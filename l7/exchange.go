@@ -89,6 +89,7 @@ func (x *exchange) serve(options *policy.Listener) netedge.Next {
 	case errors.Is(err, errRefused):
 		return x.sendRefusal()
 	case err != nil && !errors.Is(err, errAnswered):
+		x.sitOut()
 		return netedge.Abort
 	}
 	x.leaveGate()

@@ -112,6 +112,14 @@ func asksForEvents(r *wire.Request) bool {
 	return wire.EqualFold(wire.MediaType(r.First(wire.Accept)), eventStream)
 }
 
+// sitOut keeps the seat of a request whose client has left, as most upstreams work on regardless. Clients
+// that hang up at once could otherwise send the upstream any number of requests through one seat.
+func (x *exchange) sitOut() {
+	for x.hasTicket && x.sentAny && x.conn.Wait(0, x.ticket.UsualEnd()) == nil {
+		continue
+	}
+}
+
 // leaveSeat is called when the reply's head has come, and when the upstream's time is no longer its own.
 func (x *exchange) leaveSeat(answered bool) {
 	if x.hasTicket {

@@ -85,6 +85,28 @@ func TestRequestOfAClientThatLeftIsNeverSent(t *testing.T) {
 	origin.expectNoCall()
 }
 
+func TestHangingUpDoesNotFreeASeatEarly(t *testing.T) {
+	origin := newRawOrigin(t)
+	s := newSite(t, origin.address(), seats(1))
+	regular := s.queue("127.0.1.1", getPath("/search"))
+	search := origin.next("/search")
+	s.advance(500 * time.Millisecond)
+	search.send(closingReply)
+	regular.reply().is(t, 200)
+
+	leaver := s.queue("127.0.2.1", getPath("/search"))
+	search = origin.next("/search")
+	leaver.Close()
+	search.expectEnd()
+	regular.send(get)
+	s.advance(0)
+	s.advance(400 * time.Millisecond)
+	origin.expectNoCall()
+	s.advance(200 * time.Millisecond)
+	origin.next("/").send(closingReply)
+	regular.reply().is(t, 200)
+}
+
 func TestQueuedStrangerGivesUpItsSlotBeforeAnIdleClient(t *testing.T) {
 	origin := newRawOrigin(t)
 	s := newSite(t, origin.address(), seats(1), oneLoop, func(s *setup) { s.maxConns = 3 })

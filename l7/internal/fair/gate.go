@@ -62,6 +62,9 @@ type Ticket struct {
 // Stranger reports whether the request entered without good standing.
 func (t *Ticket) Stranger() bool { return !t.good }
 
+// UsualEnd returns when the upstream is likely to have finished a request that has a seat.
+func (t *Ticket) UsualEnd() counters.Instant { return t.seatedAt.Add(min(t.cost, erraticAbove)) }
+
 // Gate holds the seats of one upstream.
 type Gate struct {
 	mu      sync.Mutex
