@@ -42,6 +42,21 @@ func (d *distribution) merge(other *distribution) {
 	}
 }
 
+// without returns a copy that lacks some values which were added.
+func (d *distribution) without(some *distribution) (rest distribution) {
+	gone := map[int64]int64{}
+	for _, b := range some.bins() {
+		gone[b.value] += b.count
+	}
+	for _, b := range d.bins() {
+		count := b.count - min(b.count, gone[b.value])
+		gone[b.value] -= b.count - count
+		_ = rest.ready().AddWithCount(float64(b.value), float64(count))
+		rest.count += count
+	}
+	return rest
+}
+
 type bin struct{ value, count int64 }
 
 func (d *distribution) bins() (bins []bin) {

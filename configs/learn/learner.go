@@ -54,8 +54,10 @@ type client struct {
 }
 
 // New returns a learner that has seen nothing.
-func New(o Options) *Learner {
-	return &Learner{options: o, site: newGroup("", exactPattern, false), table: make([]client, tableSize), first: math.MaxInt64}
+func New(o Options) *Learner { return newLearner(o, tableSize) }
+
+func newLearner(o Options, pairs int) *Learner {
+	return &Learner{options: o, site: newGroup("", exactPattern, false), table: make([]client, pairs), first: math.MaxInt64}
 }
 
 // Add measures a request. Requests come in the order of their clocks.
@@ -100,7 +102,7 @@ func (l *Learner) count(key counters.Key, g *group, clock int64) *client {
 
 func (l *Learner) find(key counters.Key, g *group) *client {
 	const mix = 0x9e3779b97f4a7c15
-	place, _ := bits.Mul64((key.Hash()^g.hash)*mix, tableSize/bucketSize)
+	place, _ := bits.Mul64((key.Hash()^g.hash)*mix, uint64(len(l.table)/bucketSize))
 	bucket := l.table[place*bucketSize:][:bucketSize]
 	quietest := &bucket[0]
 	for i := range bucket {
@@ -164,5 +166,28 @@ func (l *Learner) settleAll() {
 	for i := range l.table {
 		l.settle(&l.table[i])
 	}
-	clear(l.table)
+}
+
+// routeOutliers are the peaks, over the whole site, of the clients that stand out on some route. Among all requests
+// they may not: forty logins a minute look like a page with its files.
+func (l *Learner) routeOutliers() (peaks distribution) {
+	from, keys := map[*group]int64{}, map[counters.Key]bool{}
+	for _, g := range l.paths.groups {
+		if s := g.peaks.summarize(leastRouteRate); s.outliers > 0 && g.peaks.count >= enoughClients {
+			from[g] = (s.max + s.outliersFrom) / 2
+		}
+	}
+	for i := range l.table {
+		if c := &l.table[i]; c.group != nil && c.peak > leastRouteRate {
+			if least, found := from[c.group.current()]; found && int64(c.peak) > least {
+				keys[c.key] = true
+			}
+		}
+	}
+	for i := range l.table {
+		if c := &l.table[i]; c.group == l.site && keys[c.key] {
+			peaks.add(int64(c.peak))
+		}
+	}
+	return peaks
 }

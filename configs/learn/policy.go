@@ -92,9 +92,15 @@ func (l *Learner) Notes() (notes []string) {
 }
 
 func (w *writer) writeSite() {
-	rates := w.site.peaks.summarize(leastSiteRate)
+	outliers := w.routeOutliers()
+	usual := w.site.peaks.without(&outliers)
+	rates := usual.summarize(leastSiteRate)
 	baseline, limit := w.rateBounds(rates, leastSiteRate)
-	w.top.WriteString("\n# All of a client's requests together.\n")
+	w.top.WriteString("\n# All of a client's requests together")
+	if outliers.count > 0 {
+		fmt.Fprintf(&w.top, ", but for %s left out on a route below", counted(outliers.count, "client"))
+	}
+	w.top.WriteString(".\n")
 	describeRates(&w.top, "", rates, leastSiteRate)
 	fmt.Fprintf(&w.top, "rate: %d/m\nrisk_rate: %d/m\n", limit, baseline)
 	for i, c := range w.busiest {
