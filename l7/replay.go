@@ -1,6 +1,7 @@
 package l7
 
 import (
+	"bytes"
 	"cmp"
 	"container/heap"
 	"fmt"
@@ -44,10 +45,12 @@ type Replay struct {
 	table  *counters.Table
 	screen *screen.Screen
 	rules  netedge.Rules
-	notes  []string
-	parser wire.Parser
-	open   openRequests
-	spare  []*openRequest
+	// readyPath is answered before all limits.
+	readyPath string
+	notes     []string
+	parser    wire.Parser
+	open      openRequests
+	spare     []*openRequest
 }
 
 // openRequest holds its places under the limits on concurrency until its reply has ended.
@@ -69,7 +72,7 @@ func NewReplay(p *policy.Policy, rules netedge.Rules, maxKeys int) (*Replay, err
 	if err != nil {
 		return nil, err
 	}
-	r := &Replay{table: table, rules: rules}
+	r := &Replay{table: table, rules: rules, readyPath: p.ReadyPath}
 	if r.screen, err = screen.NewOffline(r.adapt(*p), table, quiet); err != nil {
 		table.Close()
 		return nil, err
@@ -91,13 +94,17 @@ func (r *Replay) note(names []string, format string) {
 
 // adapt ends dry runs, and takes out what would refuse every request for lack of something that no log holds.
 func (r *Replay) adapt(p policy.Policy) *policy.Policy {
-	var dry, anonymous, skipped, byQuery []string
+	var dry, anonymous, skipped, byQuery, paid []string
 	if p.DryRun {
 		dry = append(dry, "the whole policy")
 	}
 	p.DryRun, p.Limits = false, maps.Clone(p.Limits)
 	for _, name := range slices.Sorted(maps.Keys(p.Limits)) {
 		limit := p.Limits[name]
+		if limit.Credits > 0 {
+			p.Limits[name], paid = policy.Limit{}, append(paid, name)
+			continue
+		}
 		if limit.DryRun {
 			limit.DryRun, dry = false, append(dry, name)
 		}
@@ -118,6 +125,7 @@ func (r *Replay) adapt(p policy.Policy) *policy.Policy {
 	r.note(anonymous, "A log has no tokens, cookies, headers or bodies, so these limits count everyone as anonymous, by address, "+
 		"and may refuse users who would pass: %s.")
 	r.note(skipped, "A log has no tokens, cookies, headers or bodies, so these limits were skipped: %s.")
+	r.note(paid, "A log has no balances, so these limits on credits were skipped: %s.")
 	r.note(byQuery, "These limits need the query, which Seawall's own log leaves out: %s.")
 	p.Routes = slices.Clone(p.Routes)
 	r.adaptRoutes(p.Routes)
@@ -175,6 +183,9 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 	for len(r.open) > 0 && (r.open[0].ends <= logged.At || len(r.open) == maxOpenRequests) {
 		x := heap.Pop(&r.open).(*openRequest)
 		r.finish(x, min(x.ends, logged.At))
+	}
+	if path, _, _ := bytes.Cut(logged.Target, []byte{'?'}); r.readyPath != "" && string(path) == r.readyPath {
+		return Verdict{}
 	}
 	if len(r.spare) == 0 {
 		r.spare = append(r.spare, new(openRequest))
