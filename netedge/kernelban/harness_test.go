@@ -212,4 +212,7 @@ func wantTables(t *testing.T, want ...string) {
 	}
 }
 
-func elements(set *nftables.Set) []nftables.SetElement { return must(connect().GetSetElements(set)) }
+// elements has no deadline, as a long listing can outlast the mirror's on a busy machine.
+func elements(set *nftables.Set) []nftables.SetElement {
+	return must(new(nftables.Conn).GetSetElements(set))
+}

@@ -43,6 +43,7 @@ type Mirror struct {
 	score     *counters.Score
 	owner     string
 	leaseTime time.Duration
+	capacity  int // of the automatic sets
 	stop      chan struct{}
 	running   sync.WaitGroup
 
@@ -78,7 +79,7 @@ func Start(o Options) (*Mirror, error) {
 func newMirror(o Options) *Mirror {
 	return &Mirror{
 		options: o, score: o.Table.Score(counters.ScoreSpec{}), owner: strings.ToLower(rand.Text()[:12]),
-		leaseTime: usualLease, stop: make(chan struct{}),
+		leaseTime: usualLease, capacity: maxAutomatic, stop: make(chan struct{}),
 	}
 }
 
@@ -238,12 +239,12 @@ func (m *Mirror) compare(p *plan, now counters.Instant) (lifted, added []ban, fu
 		}
 	}
 	for addr, until := range wanted {
-		if len(held) == maxAutomatic || len(added) == addsPerSync {
+		if len(held) == m.capacity || len(added) == addsPerSync {
 			break
 		}
 		if _, isHeld := held[addr]; !isHeld {
 			added, held[addr] = append(added, ban{addr, until.Sub(now)}), until
 		}
 	}
-	return lifted, added, len(wanted) > maxAutomatic
+	return lifted, added, len(wanted) > m.capacity
 }

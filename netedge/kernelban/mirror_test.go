@@ -214,21 +214,21 @@ func TestSetsAreBounded(t *testing.T) {
 	var events strings.Builder
 	h.Log = slog.New(slog.NewTextHandler(&events, nil))
 	var ranges []netip.Prefix
-	for i := range maxAutomatic + 500 {
+	const capacity = addsPerSync + 100 // listing a set takes the kernel the square of its size
+	for i := range maxManual + 500 {
 		addr := netip.AddrFrom16([16]byte{0x20, 0x01, 0x0d, 0xb8, 0, byte(i >> 16), byte(i >> 8), byte(i)})
-		if h.ban(counters.ScoreSpec{BanTime: time.Hour}, addr); i < maxManual+500 {
-			ranges = append(ranges, netip.PrefixFrom(addr, 96))
+		if ranges = append(ranges, netip.PrefixFrom(addr, 96)); i < capacity+500 {
+			h.ban(counters.ScoreSpec{BanTime: time.Hour}, addr)
 		}
 	}
 	h.rules.Banned = netedge.NewAddrSet(ranges)
 	h.listen(":8080")
 	m := h.mirror()
-	for range maxAutomatic / addsPerSync {
-		h.sync(m)
-	}
+	m.capacity = capacity
+	h.sync(m)
 	// A listing can repeat or skip elements while the kernel resizes the set.
 	eventually(t, "full sets", func() bool {
-		return len(elements(m.table.ipv6.automatic)) == maxAutomatic && len(elements(m.table.ipv6.manual)) == 2*maxManual
+		return len(elements(m.table.ipv6.automatic)) == capacity && len(elements(m.table.ipv6.manual)) == 2*maxManual
 	})
 	if count := strings.Count(events.String(), "sets are full"); count != 1 || strings.Count(events.String(), "are mirrored") != 1 {
 		t.Errorf("want one table and one warning:\n%s", &events)

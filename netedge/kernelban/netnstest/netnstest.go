@@ -16,8 +16,8 @@ import (
 const parentVariable = "NETNSTEST_PARENT"
 
 // Enter runs the calling top-level test again in a new namespace, and returns true there, with loopback
-// up. The caller returns at once if it is false. The environment is passed on, with the additions.
-func Enter(t *testing.T, environ ...string) bool {
+// up. The caller returns at once if it is false.
+func Enter(t *testing.T) bool {
 	t.Helper()
 	own, err := os.Readlink("/proc/self/ns/net")
 	if err != nil {
@@ -32,7 +32,7 @@ func Enter(t *testing.T, environ ...string) bool {
 	}
 	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.timeout=2m", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$")
-	cmd.Env = append(append(os.Environ(), parentVariable+"="+own), environ...)
+	cmd.Env = append(os.Environ(), parentVariable+"="+own)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	if attr := cmd.SysProcAttr; os.Geteuid() != 0 {
 		attr.Cloneflags |= syscall.CLONE_NEWUSER
