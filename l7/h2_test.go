@@ -204,3 +204,25 @@ func TestHTTP2Deadlines(t *testing.T) {
 	s.advance(time.Second)
 	idle.expect("away NO_ERROR")
 }
+
+// A browser that leaves a page cancels its requests and sends the next page's in one go.
+func TestCancelledStreamsLeaveRoomAtOnce(t *testing.T) {
+	const assets = 100
+	s := newSite(t, serve(t, echo), withTLS(t), oneLoop, func(s *setup) { s.Default.Rate = perSecond(1000) })
+	f := s.dialH2("127.0.0.2")
+	for i := range uint32(assets) {
+		f.open(2*i+1, false, h2Head("POST", "/"))
+	}
+	s.until("all are open", func(c netedge.Census) bool { return c.Streams == assets })
+	s.edge.Visit(0, func() {
+		for i := range uint32(assets) {
+			_ = f.WriteRSTStream(2*i+1, http2.ErrCodeCancel)
+		}
+		for i := range uint32(assets) {
+			f.open(2*(assets+i)+1, true, h2Head("GET", "/"))
+		}
+	})
+	for range assets {
+		f.expect("200")
+	}
+}

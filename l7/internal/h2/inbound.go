@@ -112,7 +112,8 @@ func (s *session) openStream(id uint32, endsStream bool) error {
 		return s.turnDown(id, protocolError)
 	}
 	stream := &Stream{session: s, id: id, window: s.initialWindow, receiveWindow: streamWindow, expected: size, inputEnded: endsStream}
-	if len(s.streams) < maxStreams {
+	// To the client a stream is closed once it is reset (RFC 9113 §5.1.2), though ours takes a moment to end.
+	if len(s.streams)-s.cancelled < maxStreams && s.cancelled <= maxStreams {
 		stream.conn = s.conn.OpenStream(stream, head)
 	}
 	if stream.conn == nil {

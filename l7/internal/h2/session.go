@@ -34,6 +34,8 @@ type session struct {
 	decoder *hpack.Decoder
 	request requestBuilder
 	streams map[uint32]*Stream
+	// cancelled counts the streams that have been reset and have yet to end.
+	cancelled int
 	// blocked are the streams that wait for room to send; dataFrames orders their turns.
 	blocked    []*Stream
 	dataFrames uint64

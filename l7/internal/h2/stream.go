@@ -37,6 +37,7 @@ type Stream struct {
 func (st *Stream) cancel() {
 	if !st.cancelled {
 		st.cancelled = true
+		st.session.cancelled++
 		st.conn.Cancel()
 	}
 }
@@ -164,6 +165,7 @@ func (st *Stream) End(next netedge.Next) {
 	s.idleSince = s.conn.Now()
 	s.grant(st.unread)
 	if s.conn.Signal(); st.cancelled {
+		s.cancelled--
 		return
 	}
 	switch {
