@@ -61,7 +61,7 @@ func (n *node) follow(changes cluster.InForce) {
 	defer n.mu.Unlock()
 	before := n.live
 	n.live, n.banned = changes, live.Banned(changes)
-	defer live.Report(n.log.Events, before, changes)
+	defer live.Report(n.log.Changes, before, changes)
 	if n.config == nil {
 		return
 	}

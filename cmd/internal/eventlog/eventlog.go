@@ -14,6 +14,10 @@ const (
 	infoPerSecond     = 100
 	warningsPerSecond = 50
 	queueLength       = 1024
+	// Each kind of event, which is its message, has kindBurst lines and earns kindPerSecond.
+	// Kinds beyond mostKinds count as one.
+	kindBurst, kindPerSecond = 500, 2
+	mostKinds                = 256
 	// flushTimeout bounds the wait at exit for a reader that has stopped.
 	flushTimeout = 2 * time.Second
 )
@@ -22,13 +26,16 @@ const (
 type Log struct {
 	// Events is capped. Its Enabled reports false while the cap is spent, and counts that as a dropped line.
 	Events *slog.Logger
+	// Changes is for what an operator has changed. It has a cap of its own, since changes are made during floods.
+	Changes *slog.Logger
 	// Lifecycle has no cap per second. It is for lines that no client can cause, such as start and reload.
 	Lifecycle *slog.Logger
 
-	now            func() time.Time
-	info, warnings allowance
-	queue          chan []byte
-	dropped        atomic.Uint64
+	now                     func() time.Time
+	info, warnings, changes allowance
+	kinds                   kinds
+	queue                   chan []byte
+	dropped                 atomic.Uint64
 	// direct writes past the queue, so only the writing goroutine uses it.
 	direct *slog.Logger
 	last   chan slog.Record
@@ -41,13 +48,15 @@ func Start(out io.Writer, now func() time.Time) *Log {
 		now:      now,
 		info:     allowance{perSecond: infoPerSecond, queueShare: queueLength / 2},
 		warnings: allowance{perSecond: warningsPerSecond, queueShare: queueLength * 3 / 4},
+		changes:  allowance{perSecond: infoPerSecond, queueShare: queueLength * 3 / 4},
+		kinds:    kinds{repaidAt: map[string]time.Time{}},
 		queue:    make(chan []byte, queueLength),
 		direct:   slog.New(slog.NewTextHandler(out, nil)),
 		last:     make(chan slog.Record, 1),
 		done:     make(chan struct{}),
 	}
 	queued := slog.NewTextHandler(queueWriter{l}, nil)
-	l.Events, l.Lifecycle = slog.New(capped{queued, l}), slog.New(queued)
+	l.Events, l.Changes, l.Lifecycle = slog.New(capped{queued, l, &l.info}), slog.New(capped{queued, l, &l.changes}), slog.New(queued)
 	go l.write(out)
 	return l
 }
@@ -94,8 +103,8 @@ func (l *Log) reportDropped() {
 }
 
 // admits reports whether a line of this level may be written now, and counts it as dropped if not.
-func (l *Log) admits(level slog.Level, spend int) bool {
-	share := &l.info
+func (h capped) admits(level slog.Level, spend int) bool {
+	l, share := h.log, h.info
 	if level >= slog.LevelWarn {
 		share = &l.warnings
 	}
@@ -128,6 +137,28 @@ func (a *allowance) take(second int64, lines int) bool {
 	return true
 }
 
+// kinds keeps a long attack from filling the disk, while a rare event still finds room.
+type kinds struct {
+	mu sync.Mutex
+	// repaidAt is when each kind will have earned all its lines back.
+	repaidAt map[string]time.Time
+}
+
+func (k *kinds) take(kind string, now time.Time) bool {
+	const cost = time.Second / kindPerSecond
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if _, known := k.repaidAt[kind]; !known && len(k.repaidAt) >= mostKinds {
+		kind = ""
+	}
+	debt := max(k.repaidAt[kind].Sub(now), 0) + cost
+	if debt > kindBurst*cost {
+		return false
+	}
+	k.repaidAt[kind] = now.Add(debt)
+	return true
+}
+
 type queueWriter struct{ log *Log }
 
 func (w queueWriter) Write(line []byte) (int, error) {
@@ -143,21 +174,28 @@ func (w queueWriter) Write(line []byte) (int, error) {
 type capped struct {
 	next slog.Handler
 	log  *Log
+	info *allowance
 }
 
 func (h capped) Enabled(ctx context.Context, level slog.Level) bool {
-	return h.next.Enabled(ctx, level) && h.log.admits(level, 0)
+	return h.next.Enabled(ctx, level) && h.admits(level, 0)
 }
 
 func (h capped) Handle(ctx context.Context, record slog.Record) error {
-	if !h.log.admits(record.Level, 1) {
+	if !h.admits(record.Level, 1) {
+		return nil
+	}
+	if !h.log.kinds.take(record.Message, h.log.now()) {
+		h.log.dropped.Add(1)
 		return nil
 	}
 	return h.next.Handle(ctx, record)
 }
 
 func (h capped) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return capped{h.next.WithAttrs(attrs), h.log}
+	return capped{h.next.WithAttrs(attrs), h.log, h.info}
 }
 
-func (h capped) WithGroup(name string) slog.Handler { return capped{h.next.WithGroup(name), h.log} }
+func (h capped) WithGroup(name string) slog.Handler {
+	return capped{h.next.WithGroup(name), h.log, h.info}
+}

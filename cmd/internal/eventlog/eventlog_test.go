@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"log/slog"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,7 +25,11 @@ func (g *gated) Write(line []byte) (int, error) {
 
 // finish closes the log, and returns what it wrote and how many lines it says it dropped.
 func (g *gated) finish(l *Log) (text string, dropped int) {
-	close(g.open)
+	select {
+	case <-g.open:
+	default:
+		close(g.open)
+	}
 	l.Close("stopped", "refused", 7)
 	<-l.done
 	for _, match := range regexp.MustCompile(`dropped=(\d+)`).FindAllStringSubmatch(g.text.String(), -1) {
@@ -87,6 +92,48 @@ func TestAStalledReaderBlocksNobodyAndLosesNoCount(t *testing.T) {
 	}
 	if !strings.Contains(text, "msg=warning") {
 		t.Error("information crowded a warning out of the queue")
+	}
+}
+
+func TestATenMinuteAttackWritesABoundedNumberOfLines(t *testing.T) {
+	const seconds, perSecond = 600, 200
+	out, now := &gated{open: make(chan struct{})}, time.Unix(1000, 0)
+	close(out.open)
+	l := Start(out, func() time.Time { return now })
+	kinds := []string{"refused", "client is watched", "client is banned"}
+	for range seconds {
+		now = now.Add(time.Second)
+		for i := range perSecond {
+			l.Events.Info(kinds[i%len(kinds)], "client", i)
+		}
+		for len(l.queue) > 0 { // a reader that keeps up, so that only the caps drop lines
+			runtime.Gosched()
+		}
+	}
+	l.Events.Warn("Redis is down")
+	l.Changes.Info("live change in force")
+
+	text, dropped := out.finish(l)
+	written := strings.Count(text, " client=")
+	if most := len(kinds) * (kindBurst + seconds*kindPerSecond); written > most || written < most*9/10 || written+dropped != seconds*perSecond {
+		t.Errorf("of %d events, %d were written and %d dropped; want nearly %d written", seconds*perSecond, written, dropped, most)
+	}
+	for _, want := range []string{"Redis is down", "live change in force"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the attack hid %q", want)
+		}
+	}
+}
+
+func TestKindsAreCapped(t *testing.T) {
+	k, taken := kinds{repaidAt: map[string]time.Time{}}, 0
+	for i := range 10 * kindBurst {
+		if k.take(strconv.Itoa(i), time.Unix(1000, 0)) {
+			taken++
+		}
+	}
+	if taken != mostKinds+kindBurst || len(k.repaidAt) != mostKinds+1 {
+		t.Errorf("%d lines of %d kinds", taken, len(k.repaidAt))
 	}
 }
 
