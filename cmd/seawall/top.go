@@ -25,7 +25,7 @@ func topCommand() *cobra.Command {
 		Use: "top [flags]", Short: "Show the clients that a running proxy refuses most, or that cost the most, live", Args: noArguments,
 		Example: "  seawall top --by upstream_time\n  seawall top --state watched,tightened", Annotations: map[string]string{listsFlags: "yes"},
 	}
-	by := c.Flags().String("by", "", "Order by `WHAT`: refused (the default), requests or upstream_time.")
+	by := c.Flags().String("by", "", "Order by `WHAT`: refused (the default), requests, upstream_time or score.")
 	state := c.Flags().String("state", "", "Show only clients in `STATE`, such as watched, tightened or banned. Commas join several.")
 	limit := c.Flags().String("limit", "", "Show up to `N` clients: 20 unless given, and at most 500.")
 	once := c.Flags().Bool("once", false, "Print one list and end, as when the output is no terminal.")
@@ -48,6 +48,11 @@ func topCommand() *cobra.Command {
 				_, err = out.Write(reply)
 				return failed(err)
 			}
+			if *state == "" && *by == "" {
+				if err = showSuspects(c, loader, out); err != nil {
+					return err
+				}
+			}
 			return failed(call.show(out, reply))
 		}
 		if *once || *asJSON || !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb" {
@@ -59,6 +64,16 @@ func topCommand() *cobra.Command {
 		return redraw(ctx, os.Stdout, show)
 	}
 	return c
+}
+
+// showSuspects comes before the usual list, which a slow attack never enters, as it finishes no request.
+func showSuspects(c *cobra.Command, loader *configs.Loader, out io.Writer) error {
+	call := read("/api/top?by=score&state=watched,tightened&limit=3", remote.PrintSuspects)
+	reply, err := send(c, loader, call)
+	if err != nil {
+		return err
+	}
+	return failed(call.show(out, reply))
 }
 
 // redraw shows a frame each second until ctx ends, and leaves the last one on the screen, to copy an address from.

@@ -45,6 +45,11 @@ type Status struct {
 	RedisHealthy *bool       `json:"redis_healthy"`
 	Nodes        int         `json:"nodes"`
 	Connections  Connections `json:"connections"`
+	// Passed counts the requests that the upstream or the cache answered.
+	Passed uint64 `json:"passed"`
+	// GoodRefused counts the refusals of clients in good standing.
+	GoodRefused     uint64 `json:"good_refused"`
+	LogLinesDropped uint64 `json:"log_lines_dropped"`
 	// Refused and WouldRefuse go by reason.
 	Refused     map[string]uint64   `json:"refused"`
 	WouldRefuse map[string]uint64   `json:"would_refuse"`

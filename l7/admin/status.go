@@ -32,6 +32,11 @@ func (s *Server) status(c call) (any, error) {
 		Table:    Table{Capacity: table.Capacity, Keys: table.Live, Evicted: table.Evicted, Overflowed: table.Overflowed},
 		Warnings: append(append([]string{}, c.Warnings...), proxy.Warnings...),
 	}
+	traffic := s.Proxy.Traffic()
+	status.GoodRefused, status.LogLinesDropped = traffic.GoodRefused, traffic.LinesDropped
+	for _, n := range traffic.Passed {
+		status.Passed += n
+	}
 	for range s.score(c.State).Bans(s.Table.Now()) {
 		status.Bans++
 	}

@@ -57,8 +57,8 @@ type TopQuery struct {
 func ParseTopQuery(by, states, limit string) (q TopQuery, err error) {
 	known := []string{"normal", "watched", "tightened", "banned", "allowed", "trusted", "denied"}
 	q.by = cmp.Or(strings.ReplaceAll(strings.ToLower(by), "-", "_"), "refused")
-	if !slices.Contains([]string{"refused", "requests", "upstream_time"}, q.by) {
-		return q, problemf(http.StatusBadRequest, "by: %q: want refused, requests or upstream_time", by)
+	if !slices.Contains([]string{"refused", "requests", "upstream_time", "score"}, q.by) {
+		return q, problemf(http.StatusBadRequest, "by: %q: want refused, requests, upstream_time or score", by)
 	}
 	q.states = strings.Fields(strings.ReplaceAll(strings.ToLower(states), ",", " "))
 	for _, state := range q.states {
@@ -97,7 +97,7 @@ func (s *Server) top(c call) (any, error) {
 	slices.SortFunc(clients, func(a, b l7.Client) int {
 		return cmp.Or(cmp.Compare(q.measure(b), q.measure(a)), cmp.Compare(b.Requests, a.Requests), a.Addr.Compare(b.Addr))
 	})
-	if len(q.states) == 0 {
+	if len(q.states) == 0 && q.by != "score" {
 		for _, client := range clients[:min(len(clients), q.limit)] {
 			top.Clients = append(top.Clients, standings.describe(client))
 		}
@@ -107,7 +107,10 @@ func (s *Server) top(c call) (any, error) {
 		top.Clients = append(top.Clients, standings.describe(client))
 	}
 	top.Clients = slices.DeleteFunc(append(top.Clients, standings.quietSuspects(clients)...),
-		func(client TopClient) bool { return !slices.Contains(q.states, client.State) })
+		func(client TopClient) bool { return len(q.states) > 0 && !slices.Contains(q.states, client.State) })
+	if q.by == "score" {
+		slices.SortStableFunc(top.Clients, func(a, b TopClient) int { return cmp.Compare(b.Score, a.Score) })
+	}
 	top.Total = len(top.Clients)
 	top.Clients = top.Clients[:min(top.Total, q.limit)]
 	return top, nil

@@ -87,13 +87,18 @@ func PrintStatus(out io.Writer, status admin.Status) error {
 		s.row("redis", "down")
 	}
 	s.row("connections", fmt.Sprintf("%d: heads %d, serving %d, idle %d, closing %d", conns.Total, conns.Heads, conns.Serving, conns.Idle, conns.Closing))
+	s.row("passed", status.Passed)
 	s.row("refused", byName(status.Refused))
+	s.row("good clients refused", status.GoodRefused)
 	if len(status.WouldRefuse) > 0 {
 		s.row("would refuse", byName(status.WouldRefuse))
 	}
 	s.row("bans", status.Bans)
 	s.row("allows", status.Allows)
 	s.row("table", fmt.Sprintf("%d of %d keys", status.Table.Keys, status.Table.Capacity))
+	if status.LogLinesDropped > 0 {
+		s.row("access log", fmt.Sprint(status.LogLinesDropped, " lines dropped"))
+	}
 	s.limits(status.Limits)
 	s.upstreams(status.Upstreams)
 	s.section(len(status.Warnings), "WARNINGS")

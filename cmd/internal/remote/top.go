@@ -23,6 +23,21 @@ func PrintTop(out io.Writer, top admin.Top) error {
 	return s.Flush()
 }
 
+// PrintSuspects prints the clients that have a score, if there are any.
+func PrintSuspects(out io.Writer, top admin.Top) error {
+	s := newSheet(out)
+	for _, c := range top.Clients {
+		s.row(c.State, c.IP, fmt.Sprintf("score %.0f", c.Score), fmt.Sprint("conns ", c.Connections))
+	}
+	if more := top.Total - len(top.Clients); more > 0 {
+		s.row(fmt.Sprintf("and %d more: seawall top --by score", more))
+	}
+	if top.Total > 0 {
+		s.row()
+	}
+	return s.Flush()
+}
+
 func roughSize(bytes int64) string {
 	switch {
 	case bytes == 0:
