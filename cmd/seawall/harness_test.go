@@ -31,6 +31,12 @@ const patience = 30 * time.Second
 var binary string
 
 func TestMain(m *testing.M) {
+	// A test that runs itself again in a network namespace takes its parent's binary.
+	const builtVariable = "PARENT_TEST_BINARY"
+	if binary = os.Getenv(builtVariable); binary != "" {
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "seawall-test-")
 	if err != nil {
 		panic(err)
@@ -41,6 +47,9 @@ func TestMain(m *testing.M) {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building seawall: %v\n%s", err, out))
+	}
+	if err := os.Setenv(builtVariable, binary); err != nil {
+		panic(err)
 	}
 	// These tests mostly wait for other processes, so more run at once than there are cores. A flag still wins.
 	if err := flag.Set("test.parallel", strconv.Itoa(max(6, runtime.GOMAXPROCS(0)))); err != nil {
