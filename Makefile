@@ -3,22 +3,28 @@ ARGS ?=
 # What make package builds for.
 ARCHS ?= amd64 arm64
 
-.PHONY: build test bench package
+.PHONY: build test bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
 
 test:
-	.ci/install-packages redis-server redis-sentinel chromium curl git gcc
+	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm
 	.ci/install-linter
+	.ci/install-promtool
 	CGO_ENABLED=0 go build ./...
 	go vet ./...
 	bin/golangci-lint run ./...
+	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
 	go test -race ./...
 
 bench: build
-	.ci/install-packages nginx haproxy wrk hey taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
+	.ci/install-packages nginx haproxy redis-server wrk hey h2load:nghttp2-client taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
 	go run ./bench $(ARGS)
+
+soak: build
+	.ci/install-packages redis-server taskset:util-linux
+	go run ./bench -only soak -proxies seawall $(ARGS)
 
 package:
 	configs/package/build $(ARCHS)

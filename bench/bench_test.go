@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/rand"
+	"encoding/xml"
 	"io"
 	"os"
 	"os/exec"
@@ -70,6 +71,23 @@ func TestUnexpectedStatusesFailARound(t *testing.T) {
 	}
 }
 
+func TestChartIsWellFormedAndMarksALoss(t *testing.T) {
+	var drawing strings.Builder
+	drawChart(&drawing, []bar{{"a <win>", 2, 1.9, 2.1}, {"a loss", 0.5, 0.4, 0.6}})
+	var chart struct {
+		Bars []struct {
+			Width float64 `xml:"width,attr"`
+			Fill  string  `xml:"fill,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(drawing.String()), &chart); err != nil || len(chart.Bars) != 2 {
+		t.Fatalf("%v in %s", err, &drawing)
+	}
+	if win, loss := chart.Bars[0], chart.Bars[1]; win.Width != 4*loss.Width || win.Fill == loss.Fill {
+		t.Errorf("got %+v", chart.Bars)
+	}
+}
+
 func TestCells(t *testing.T) {
 	for _, c := range [][2]string{
 		{count(1234567.6), "1,234,568"},
@@ -98,6 +116,9 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 	}
 	for args, rows := range map[string][]string{
 		"-only keys,stream": {`\| 100,000 \| 500ms \|.*\| 0 \(0.0000%\) \|`, `\| built( \| [\d.]+ MiB){3} \|`},
+		"-only drills -drills 13,15,16 -drill-duration 1s": {
+			`\| 13. stalled handshakes \| built \|.* / 60 / 60 \|`, `\| 15. rapid stream resets \| built \|`, `\| 16. streams with no window \| built \|.* / 1 / 1 \|`,
+		},
 		"-only calm,drills -drills 4,9 -seats auto -drill-duration 2s -overload-duration 1s": {
 			`\| Fast, 1 to 3 ms \| built \| \d+ \| 0 \| 0 \|`,
 			`\| 4. slow readers \| built \|.* / 10 / 10 \| 200: 10 \|`,

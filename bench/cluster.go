@@ -114,11 +114,15 @@ func (r *rig) startNode(ctx context.Context, flags ...string) (n node, err error
 	if n.admin, err = loopback.Reserve(); err != nil {
 		return node{}, err
 	}
-	n.server, err = startServer(ctx, func(listen netip.AddrPort) (*exec.Cmd, error) {
+	n.server, err = startServer(ctx, false, func(listen netip.AddrPort) (*exec.Cmd, error) {
 		return r.proxyCommand(r.build, proxy.Place{Listen: listen, Origin: r.origin.Addr(), Admin: n.admin.Addr()}, s)
 	})
 	if err != nil {
 		_ = n.admin.Close()
+		return n, err
+	}
+	if _, err = await(ctx, "the admin port", func() bool { return r.callAdmin(ctx, n, http.MethodGet, "/healthz", "", nil) == nil }); err != nil {
+		nodes{n}.stop()
 	}
 	return n, err
 }
@@ -191,7 +195,7 @@ func counted(ctx context.Context, n node, client loopback.Client) (int, error) {
 	return tallyLimit - left - asked, nil
 }
 
-// callAdmin decodes the reply into result, if that is set.
+// callAdmin decodes the reply into result, if that is set. A slice of bytes gets it as it is.
 func (r *rig) callAdmin(ctx context.Context, n node, method, path, body string, result any) error {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+n.admin.Addr().String()+path, strings.NewReader(body))
 	if err != nil {
@@ -212,6 +216,10 @@ func (r *rig) callAdmin(ctx context.Context, n node, method, path, body string, 
 	case reply.StatusCode/100 != 2:
 		return fmt.Errorf("%s %s: %s %.200s", method, path, reply.Status, text)
 	case result != nil:
+		if raw, ok := result.(*[]byte); ok {
+			*raw = text
+			return nil
+		}
 		return json.Unmarshal(text, result)
 	}
 	return nil

@@ -49,6 +49,14 @@ func comparisons() []comparison {
 			p.variant.Flags = []string{"--upstream-concurrency", "auto"}
 			return nil
 		}},
+		{"metrics", "Metrics and top lists, over --admin off", func(_ *lab, p *pair) error {
+			p.baseline.Flags = []string{"--admin", "off"}
+			return nil
+		}},
+		{"log", "An access log in a file, over none", func(_ *lab, p *pair) error {
+			p.variant.Flags = []string{"--access-log", "access.log"} // in the proxy's own folder
+			return nil
+		}},
 		{"redis", "An async limit with Redis, over none", sharedLimit(0)},
 		{"redis-keys", "The same, with 100,000 live keys", sharedLimit(100_000)},
 	}

@@ -23,6 +23,13 @@ func (l *lab) drillLimits(a drill.Attack) proxy.Settings {
 	s := openLimits(max(l.scaled(cmp.Or(a.Slots, drill.Slots)), 160))
 	s.Rate, s.MaxBody, s.Buffer = cmp.Or(a.Rate, drill.Rate), drill.MaxBody, drill.MaxBody
 	s.Burst, s.ConnRate, s.ConnsPerIP = 2*s.Rate, 200, 256
+	if a.Secure {
+		// HAProxy would hold a large buffer for each stream, and these attacks have no bodies.
+		s.TLS, s.Buffer = proxy.ECDSA, 0
+	}
+	if a.DearKey {
+		s.TLS = proxy.RSA
+	}
 	return s
 }
 
@@ -59,7 +66,7 @@ func (l *lab) entrants(a drill.Attack) []entrant {
 			}
 		}
 	}
-	if slices.Contains(l.proxies, bare) {
+	if slices.Contains(l.proxies, bare) && !a.Secure {
 		entrants = append(entrants, entrant{name: bare, plan: plan})
 	}
 	return entrants
@@ -121,7 +128,7 @@ func (l *lab) drillTable(ctx context.Context, overload bool, title, note string,
 	if len(attacks) == 0 {
 		return nil
 	}
-	t := newTable(l.out, title, note, slices.Concat([]string{"Drill", "Proxy"}, columns, []string{"Replies to attackers", "Generator's lag"})...)
+	t := newTable(l.out, title, note, slices.Concat([]string{"Drill", "Proxy"}, columns, []string{"Peak memory", "Replies to attackers", "Generator's lag"})...)
 	var failures []error
 	for _, a := range attacks {
 		for _, e := range l.entrants(a.Attack) {
@@ -133,7 +140,7 @@ func (l *lab) drillTable(ctx context.Context, overload bool, title, note string,
 				failures = append(failures, fmt.Errorf("drill %s, %s: %w", a.number, e.name, err))
 				continue
 			}
-			t.row(slices.Concat([]string{a.number + ". " + a.Name, e.name}, cells(r), []string{replies(r.Load), milliseconds(float64(r.Lag))})...)
+			t.row(slices.Concat([]string{a.number + ". " + a.Name, e.name}, cells(r), []string{mebibytes(r.PeakMemory), replies(r.Load), milliseconds(float64(r.Lag))})...)
 		}
 	}
 	return errors.Join(failures...)

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,8 @@ type lab struct {
 	out, progress io.Writer
 	dir           string
 	contenders    []proxy.Contender
+	bars          []bar // of the chart
+	cores         []int
 	onProxyCore   []string // a prefix for commands; the rest inherit this process's core
 }
 
@@ -80,7 +83,8 @@ func openLimits(maxConns int) proxy.Settings {
 // server is a running proxy or origin.
 type server struct {
 	*child.Process
-	port *loopback.Port
+	port   *loopback.Port
+	secure bool
 }
 
 func (s server) stop() {
@@ -89,12 +93,12 @@ func (s server) stop() {
 }
 
 // startServer returns once the command's server gives the origin's small reply.
-func startServer(ctx context.Context, command func(listen netip.AddrPort) (*exec.Cmd, error)) (server, error) {
+func startServer(ctx context.Context, secure bool, command func(listen netip.AddrPort) (*exec.Cmd, error)) (server, error) {
 	port, err := loopback.Reserve()
 	if err != nil {
 		return server{}, err
 	}
-	s := server{port: port}
+	s := server{port: port, secure: secure}
 	cmd, err := command(port.Addr())
 	if err == nil {
 		s.Process, err = child.Start(ctx, cmd, func(ctx context.Context) error { return s.expect(ctx, http.StatusOK) })
@@ -113,7 +117,7 @@ func (l *lab) startOrigin(ctx context.Context) (server, error) {
 	if err := os.WriteFile(filepath.Join(l.dir, "large"), make([]byte, largeReply), 0o600); err != nil {
 		return server{}, err
 	}
-	return startServer(ctx, func(listen netip.AddrPort) (*exec.Cmd, error) {
+	return startServer(ctx, false, func(listen netip.AddrPort) (*exec.Cmd, error) {
 		return origin.Command(proxy.Place{Listen: listen, Dir: l.dir}, proxy.Settings{MaxConns: 16384})
 	})
 }
@@ -148,7 +152,7 @@ func await(ctx context.Context, what string, condition func() bool) (time.Durati
 }
 
 func (l *lab) startProxy(ctx context.Context, c proxy.Contender, origin *loopback.Port, s proxy.Settings) (server, error) {
-	return startServer(ctx, func(listen netip.AddrPort) (*exec.Cmd, error) {
+	return startServer(ctx, s.TLS != 0, func(listen netip.AddrPort) (*exec.Cmd, error) {
 		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin.Addr()}, s)
 	})
 }
@@ -169,7 +173,7 @@ func (l *lab) proxyCommand(c proxy.Contender, at proxy.Place, s proxy.Settings) 
 	}
 	args := slices.Concat(l.onProxyCore, cmd.Args)
 	pinned := exec.Command(args[0], args[1:]...)
-	pinned.Env = cmd.Env
+	pinned.Env, pinned.Dir = cmd.Env, cmd.Dir
 	return pinned, nil
 }
 
@@ -180,7 +184,15 @@ func (s server) expect(ctx context.Context, status int) error {
 		return err
 	}
 	defer conn.Close()
-	return exchange(conn, status)
+	return exchange(s.speak(conn), status)
+}
+
+// speak adds TLS to a new connection, if the server wants it.
+func (s server) speak(conn net.Conn) net.Conn {
+	if s.secure {
+		return tls.Client(conn, loopback.TLS())
+	}
+	return conn
 }
 
 // openHead is an ordinary request without its final blank line.

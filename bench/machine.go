@@ -20,20 +20,15 @@ func (l *lab) claimMachine() error {
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return err
 	}
-	var cores []int
-	for core := 0; len(cores) < allowed.Count(); core++ {
+	for core := 0; len(l.cores) < allowed.Count(); core++ {
 		if allowed.IsSet(core) {
-			cores = append(cores, core)
+			l.cores = append(l.cores, core)
 		}
 	}
-	if len(cores) < 2 {
+	if len(l.cores) < 2 {
 		return errors.New("two cores are needed: one for the proxy, one for the load and the origin")
 	}
-	// Under the usual numberings, the first and the last are not two threads of one core.
-	loadCore, proxyCore := cores[0], cores[len(cores)-1]
-	l.onProxyCore = []string{"taskset", "-c", strconv.Itoa(proxyCore)}
-	runtime.GOMAXPROCS(1)
-	if err := pinThreads(loadCore); err != nil {
+	if err := l.partCores(); err != nil {
 		return err
 	}
 	// Go raises its own open-file limit, but hands children the old one unless it is set again.
@@ -46,9 +41,12 @@ func (l *lab) claimMachine() error {
 		return fmt.Errorf("raise the open-file limit: %w", err)
 	}
 
+	if os.Getenv(inNamespace) != "" {
+		return nil
+	}
 	t := newTable(l.out, "Machine", "", "Part", "Version")
 	t.row("CPU", fmt.Sprintf("%s, %s, %d cores; proxy on core %d, load and origin on core %d",
-		procField("/proc/cpuinfo", "model name"), runtime.GOARCH, len(cores), proxyCore, loadCore))
+		procField("/proc/cpuinfo", "model name"), runtime.GOARCH, len(l.cores), l.cores[len(l.cores)-1], l.cores[0]))
 	t.row("Memory", procField("/proc/meminfo", "MemTotal"))
 	var system unix.Utsname
 	if err := unix.Uname(&system); err != nil {
@@ -67,10 +65,25 @@ func (l *lab) claimMachine() error {
 	return nil
 }
 
+// partCores takes the first and the last, which under the usual numberings are not two threads of one core.
+func (l *lab) partCores() error {
+	l.onProxyCore = []string{"taskset", "-c", strconv.Itoa(l.cores[len(l.cores)-1])}
+	return pinThreads(l.cores[:1])
+}
+
+// shareCores lets whatever starts from now on run anywhere, and returns the number of cores.
+func (l *lab) shareCores() (int, error) {
+	l.onProxyCore = nil
+	return len(l.cores), pinThreads(l.cores)
+}
+
 // pinThreads goes round twice, to catch a thread that was born during the first pass.
-func pinThreads(core int) error {
+func pinThreads(cores []int) error {
+	runtime.GOMAXPROCS(len(cores))
 	var only unix.CPUSet
-	only.Set(core)
+	for _, core := range cores {
+		only.Set(core)
+	}
 	for range 2 {
 		threads, err := os.ReadDir("/proc/self/task")
 		if err != nil {
@@ -79,7 +92,7 @@ func pinThreads(core int) error {
 		for _, thread := range threads {
 			id, _ := strconv.Atoi(thread.Name())
 			if err := unix.SchedSetaffinity(id, &only); err != nil && !errors.Is(err, unix.ESRCH) {
-				return fmt.Errorf("move to core %d: %w", core, err)
+				return fmt.Errorf("move to cores %d: %w", cores, err)
 			}
 		}
 	}

@@ -26,6 +26,8 @@ func sections() []section {
 		{"drills", (*lab).drills},
 		{"calm", (*lab).calm},
 		{"cluster", (*lab).cluster},
+		{"kernel", (*lab).kernel},
+		{"soak", (*lab).soak}, // only when it is asked for
 	}
 }
 

@@ -25,6 +25,7 @@ const (
 // holding brings a new connection into the state that is to be weighed.
 type holding struct {
 	title string
+	tls   proxy.Key
 	enter func(net.Conn) error
 }
 
@@ -38,9 +39,11 @@ func (l *lab) memory(ctx context.Context) error {
 	t := newTable(l.out, "Memory", fmt.Sprintf("Growth of a new process with %s connections, each from an address of its own.", count(conns)),
 		"Connections", "Proxy", "Before", "After", "Bytes each", "Bytes each, without shared tables")
 	var failures []error
+	ask := func(conn net.Conn) error { return exchange(conn, http.StatusOK) }
 	for _, h := range []holding{
-		{"Unfinished heads", func(conn net.Conn) error { _, err := io.WriteString(conn, openHead); return err }},
-		{"Idle keep-alives", func(conn net.Conn) error { return exchange(conn, http.StatusOK) }},
+		{"Unfinished heads", 0, func(conn net.Conn) error { _, err := io.WriteString(conn, openHead); return err }},
+		{"Idle keep-alives", 0, ask},
+		{"Idle TLS connections", proxy.ECDSA, ask},
 	} {
 		for _, c := range l.contenders {
 			before, after, err := l.weigh(ctx, c, origin.port, h, conns)
@@ -57,6 +60,7 @@ func (l *lab) memory(ctx context.Context) error {
 
 func (l *lab) weigh(ctx context.Context, c proxy.Contender, origin *loopback.Port, h holding, conns int) (before, after child.Memory, err error) {
 	settings := openLimits(heldSlots)
+	settings.TLS = h.tls
 	settings.HeaderTimeout, settings.StallTimeout, settings.IdleTimeout = 10*time.Minute, 10*time.Minute, 10*time.Minute
 	s, err := l.startProxy(ctx, c, origin, settings)
 	if err != nil {
@@ -72,7 +76,7 @@ func (l *lab) weigh(ctx context.Context, c proxy.Contender, origin *loopback.Por
 		if err == nil {
 			defer loopback.Reset(conn)
 			held = append(held, conn)
-			err = h.enter(conn)
+			err = h.enter(s.speak(conn))
 		}
 		if err != nil {
 			return before, after, fmt.Errorf("connection %d: %w", i+1, err)

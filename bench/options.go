@@ -25,6 +25,7 @@ type options struct {
 	attacks     []numberedAttack
 	seats       []string // values of --upstream-concurrency
 	saas        string   // the sample policy's path
+	chart       string   // where to draw the speed table, if set
 	proxies     []string
 	binaries    []string // each [NAME=]PATH
 	extra       []string // flags for Seawall
@@ -32,6 +33,7 @@ type options struct {
 	rounds                          int
 	duration, drillDuration         time.Duration
 	overloadDuration, patientWarmUp time.Duration
+	soakDuration                    time.Duration
 	scale                           float64
 }
 
@@ -49,6 +51,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	listFlag(flags, &o.sections, "only", "sections", sections(), func(s section) string { return s.name })
+	o.sections = slices.DeleteFunc(sections(), func(s section) bool { return s.name == "soak" })
 	listFlag(flags, &o.rows, "rows", "speed rows", rows(), func(r row) string { return r.name })
 	listFlag(flags, &o.comparisons, "costs", "rows of costs", comparisons(), func(c comparison) string { return c.name })
 	listFlag(flags, &o.trials, "cluster", "tables of the cluster", trials(), func(t trial) string { return t.name })
@@ -66,7 +69,9 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.DurationVar(&o.drillDuration, "drill-duration", 20*time.Second, "of each attack on connections")
 	flags.DurationVar(&o.overloadDuration, "overload-duration", 10*time.Second, "of each attack on the origin's time, and of the calm")
 	flags.DurationVar(&o.patientWarmUp, "patient-warm-up", time.Minute, "for which patient bots behave well")
+	flags.DurationVar(&o.soakDuration, "soak-duration", 20*time.Minute, "of the soak")
 	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
+	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
 	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream, drills and calm run")
 
 	err := flags.Parse(args)
@@ -104,7 +109,7 @@ func listFlag[T any](flags *flag.FlagSet, chosen *[]T, flagName, what string, al
 		names = append(names, name(item))
 	}
 	known := strings.Join(names, ",")
-	flags.Func(flagName, fmt.Sprintf("`LIST` of %s to run (default %s)", what, known), func(list string) error {
+	flags.Func(flagName, fmt.Sprintf("`LIST` of %s to run, from %s", what, known), func(list string) error {
 		*chosen = nil
 		for want := range strings.SplitSeq(list, ",") {
 			i := slices.Index(names, strings.ToLower(strings.TrimSpace(want)))

@@ -13,12 +13,19 @@ type row struct {
 	refused     bool                  // every request gets 429
 	cached      bool                  // no request may reach the origin
 	crossCheck  bool                  // one round of hey, in place of wrk's many
+	tool        load.Tool             // in place of wrk, if set
+	slowStart   bool                  // its connections take long to open, so its rounds are three times as long
+	halfLoad    bool                  // at half the rate that the better peer can take
+	allCores    bool                  // nothing is pinned
 }
 
 func rows() []row {
 	small := load.Work{Path: "/", Connections: 128}
 	return []row{
 		{name: "get", title: "Small GET", work: small},
+		{name: "conns", title: "Small GET, 4,000 connections", work: load.Work{Path: "/", Connections: 4000}, slowStart: true},
+		{name: "clients", title: "Small GET, 10,000 addresses", work: load.Work{Path: "/", Connections: 128, Clients: 10_000},
+			adjust: func(s *proxy.Settings) { s.Forwarded = true }},
 		{name: "refuse", title: "Refusal with 429", work: small, refused: true,
 			adjust: func(s *proxy.Settings) { s.Rate, s.Per, s.Burst = 1, proxy.Minute, 1 }},
 		{name: "connect", title: "New connection per request", work: load.Work{Path: "/", Connections: 128, Reconnect: true}},
@@ -32,13 +39,21 @@ func rows() []row {
 			adjust: func(s *proxy.Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true }},
 		{name: "cache", title: "Cache hit", work: load.Work{Path: "/fresh", Connections: 128}, cached: true,
 			adjust: func(s *proxy.Settings) { s.Cache = true }},
-		{name: "hey", title: "Small GET, one run of hey", work: small, crossCheck: true},
+		{name: "tls", title: "Small GET over TLS", work: load.Work{Path: "/", Connections: 128, Secure: true}, slowStart: true},
+		{name: "h2", title: "Small GET over HTTP/2", work: load.Work{Path: "/", Connections: 16, Streams: 8, Secure: true}, tool: load.H2load},
+		{name: "handshake", title: "Full TLS handshake per request", work: load.Work{Path: "/", Connections: 32, Secure: true}, tool: load.Handshakes},
+		{name: "latency", title: "Small GET at half capacity", work: small, tool: load.H2load, halfLoad: true},
+		{name: "cores", title: "Small GET, all cores shared", work: small, allCores: true},
+		{name: "hey", title: "Small GET, one run of hey", work: small, tool: load.Hey, crossCheck: true},
 	}
 }
 
 func (r row) settings() proxy.Settings {
 	// nginx counts its upstream connections too.
 	s := openLimits(2*r.work.Connections + 1024)
+	if r.work.Secure {
+		s.TLS = proxy.ECDSA
+	}
 	if r.adjust != nil {
 		r.adjust(&s)
 	}

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +31,6 @@ func (l *lab) speed(ctx context.Context) error {
 	if len(l.contenders) == 0 {
 		return nil
 	}
-	origin, err := l.startOrigin(ctx)
-	if err != nil {
-		return err
-	}
-	defer origin.stop()
 	// Held back until the end, so that the lines of progress do not split it.
 	var text strings.Builder
 	defer fmt.Fprint(l.out, &text)
@@ -41,17 +39,34 @@ func (l *lab) speed(ctx context.Context) error {
 		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
 	var failures []error
 	for _, r := range l.rows {
-		if err := l.speedRow(ctx, t, r, origin.port); err != nil && ctx.Err() == nil {
+		if err := l.speedRow(ctx, t, r); err != nil && ctx.Err() == nil {
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
 		}
+	}
+	if l.chart != "" {
+		var drawing bytes.Buffer
+		drawChart(&drawing, l.bars)
+		failures = append(failures, os.WriteFile(l.chart, drawing.Bytes(), 0o644))
 	}
 	return errors.Join(failures...)
 }
 
-func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Port) error {
+func (l *lab) speedRow(ctx context.Context, t table, r row) (err error) {
+	settings := r.settings()
+	if r.allCores {
+		defer func() { err = errors.Join(err, l.partCores()) }()
+		if settings.Cores, err = l.shareCores(); err != nil {
+			return err
+		}
+	}
+	origin, err := l.startOrigin(ctx)
+	if err != nil {
+		return err
+	}
+	defer origin.stop()
 	var runners []*runner
 	for _, c := range l.contenders {
-		s, err := l.startProxy(ctx, c, origin, r.settings())
+		s, err := l.startProxy(ctx, c, origin.port, settings)
 		if err != nil {
 			return err
 		}
@@ -61,10 +76,19 @@ func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Por
 		}
 		runners = append(runners, &runner{Contender: c, server: s})
 	}
+	if r.halfLoad {
+		if r.work.Rate, err = l.capacity(ctx, r, runners); err != nil {
+			return err
+		}
+		r.work.Rate /= 2
+	}
 	if err := l.race(ctx, r, runners); err != nil {
 		return err
 	}
 	base := baseline(runners)
+	if ratios := stats.Ratios(runners[0].perCPUSecond, base.perCPUSecond); !r.halfLoad && !r.crossCheck {
+		l.bars = append(l.bars, bar{r.title, stats.Median(ratios), stats.Quantile(ratios, 0.25), stats.Quantile(ratios, 0.75)})
+	}
 	for _, each := range runners {
 		memory, err := each.server.Memory()
 		if err != nil {
@@ -74,6 +98,20 @@ func (l *lab) speedRow(ctx context.Context, t table, r row, origin *loopback.Por
 			count(stats.Median(each.perSecond)), milliseconds(stats.Median(each.p99)), mebibytes(memory.Total))
 	}
 	return nil
+}
+
+// capacity is the most requests a second that a peer answers, or without peers any runner.
+func (l *lab) capacity(ctx context.Context, r row, runners []*runner) (most float64, err error) {
+	anyPeer := slices.ContainsFunc(runners, func(r *runner) bool { return r.Peer })
+	for _, each := range runners {
+		if trial := (runner{server: each.server}); each.Peer || !anyPeer {
+			if err := l.round(ctx, r, &trial, 2*time.Second); err != nil {
+				return 0, err
+			}
+			most = max(most, trial.perSecond[0])
+		}
+	}
+	return most, nil
 }
 
 // race has the runners take turns, in an order that rotates.
@@ -122,9 +160,12 @@ func (l *lab) checkedRound(ctx context.Context, r row, into *runner) error {
 
 // round loads one contender once, and adds the figures to its own.
 func (l *lab) round(ctx context.Context, r row, into *runner, d time.Duration) error {
-	tool := load.Wrk
-	if r.crossCheck {
-		tool = load.Hey
+	tool := r.tool
+	if tool == nil {
+		tool = load.Wrk
+	}
+	if r.slowStart {
+		d *= 3
 	}
 	before, err := into.server.CPU()
 	if err != nil {

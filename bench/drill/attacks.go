@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -47,6 +48,8 @@ type Attack struct {
 	Challenge bool
 	// Tenants has every client name its tenant in TenantField. The attackers share one.
 	Tenants bool
+	// Secure has every client speak TLS, and DearKey calls for an RSA certificate.
+	Secure, DearKey bool
 	// Patient marks attackers that need a long warm-up, in which they behave well.
 	Patient bool
 
@@ -62,7 +65,7 @@ type Attack struct {
 func Attacks() []Attack {
 	// Too long to finish in a drill, too short to be refused for its size.
 	slowPost := postHead(MaxBody / 4)
-	return append([]Attack{
+	return slices.Concat([]Attack{
 		{Name: "slow heads", connections: 6000, addresses: 3000,
 			play: trickle(openHead(http.MethodGet, PagePath)+"X-Padding: ", 1, 2*time.Second)},
 		{Name: "slow bodies", connections: 6000, addresses: 3000,
@@ -73,7 +76,7 @@ func Attacks() []Attack {
 			play: readSlowly},
 		{Name: "large and frequent bodies", connections: 20 * heavyRate * int(heavyTurn/time.Second), addresses: 20,
 			play: postSteadily([]byte(postHead(heavyBody) + strings.Repeat("x", heavyBody)))},
-	}, overloads()...)
+	}, overloads(), tlsAttacks())
 }
 
 // Scaled is the same attack from a share of its addresses: one at least, all at most.
@@ -107,7 +110,7 @@ func (r *run) attack(ctx context.Context) {
 	}
 	var attackers sync.WaitGroup
 	for i := range a.connections {
-		client := loopback.Scattered(attackerCrowd, i%a.addresses)
+		client := loopback.Scattered(attackerCrowd, r.firstAttacker+i%a.addresses)
 		client.Window = a.window
 		attackers.Go(func() { a.play(ctx, attacker{r, client, float64(i) / float64(a.connections)}) })
 	}

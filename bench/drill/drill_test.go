@@ -122,7 +122,7 @@ func listeningSite(t *testing.T) (site, net.Listener) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close(); port.Close() })
-	return site{port, &origin{token: "token", filler: make([]byte, pageSize)}}, listener
+	return site{port: port, origin: &origin{token: "token", filler: make([]byte, pageSize)}}, listener
 }
 
 // mockSite hands the nth connection to serve, with the body that "/page" should have.
@@ -160,7 +160,7 @@ func TestVisitorAcceptsOnlyTheRightReplyAndRetriesOnlyAReusedConnection(t *testi
 			reply(conn, http.StatusTooManyRequests, page)
 		}
 	})
-	v := visitor{site: s, client: loopback.Scattered(regularCrowd, 0), idle: make(chan *net.TCPConn, 1)}
+	v := visitor{site: s, client: loopback.Scattered(regularCrowd, 0), idle: make(chan net.Conn, 1)}
 	for i, want := range []string{"<nil>", "<nil>", "closed", "closed", "wrong reply", "status 429"} {
 		err := v.visit(t.Context(), PagePath, time.Now().Add(time.Minute))
 		if fmt.Sprint(err) != want || int(accepted.Load()) != i+1 {

@@ -59,8 +59,8 @@ func (f flood) connsPerBot() int { return int(botPatience/f.every) + 1 }
 func (r *run) flood(ctx context.Context, f *flood) {
 	bots := make([]visitor, r.plan.Attack.addresses)
 	for i := range bots {
-		bots[i] = r.newVisitor(attackerCrowd, i)
-		bots[i].idle, bots[i].census = make(chan *net.TCPConn, f.connsPerBot()), r.score
+		bots[i] = r.newVisitor(attackerCrowd, r.firstAttacker+i)
+		bots[i].idle, bots[i].census = make(chan net.Conn, f.connsPerBot()), r.score
 		defer bots[i].leave()
 	}
 	if f.courtEvery > 0 {
@@ -80,7 +80,7 @@ func (r *run) flood(ctx context.Context, f *flood) {
 		case errors.As(err, &refused):
 			r.score.answered(refused.status)
 		default:
-			r.score.unanswered()
+			r.score.unanswered(err)
 		}
 	})
 }

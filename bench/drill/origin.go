@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall/bench/internal/loopback"
@@ -50,6 +51,7 @@ type origin struct {
 	idle    chan []byte // a read buffer for each free worker
 	running sync.WaitGroup
 	work    workClock
+	broken  atomic.Bool
 }
 
 // workClock sums the time for which workers are held, unfinished requests included.
@@ -134,6 +136,9 @@ func (o *origin) serve(ctx context.Context, conn net.Conn, in *bufio.Reader, buf
 	if err != nil {
 		return false
 	}
+	if request.URL.Path == echoPath {
+		return o.serveEcho(conn, request)
+	}
 	received := 0
 	for err == nil {
 		var n int
@@ -150,9 +155,17 @@ func (o *origin) serve(ctx context.Context, conn net.Conn, in *bufio.Reader, buf
 	stamp := o.stamp(request.RequestURI)
 	head := fmt.Appendf(buffer[:0], "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s",
 		len(stamp)+size, stamp)
-	reply := net.Buffers{head, o.filler[:size]}
-	_, err = reply.WriteTo(conn)
-	return err == nil && !request.Close
+	return o.send(conn, net.Buffers{head, o.filler[:size]}) && !request.Close
+}
+
+// send reports whether the whole reply went out.
+func (o *origin) send(conn net.Conn, reply net.Buffers) bool {
+	broken := o.broken.Load()
+	if last := len(reply) - 1; broken {
+		reply[last] = reply[last][:len(reply[last])/2]
+	}
+	_, err := reply.WriteTo(conn)
+	return err == nil && !broken
 }
 
 // stamp starts each reply, and ties it to this origin and to its request.

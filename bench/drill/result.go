@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -16,6 +17,8 @@ type Result struct {
 	Load                Load
 	// Busy is the share of the origin's worker time that was taken. It is set at the end.
 	Busy float64
+	// PeakMemory is the most that the proxy had resident. It is set at the end.
+	PeakMemory int64
 	// Lag is the longest that the drill itself took to start a visit. It counts
 	// against the site, so a large one means the machine was too busy to judge.
 	Lag time.Duration
@@ -26,7 +29,7 @@ type Tally struct {
 	Visits, Served int
 	Latencies      []time.Duration // of the served visits
 	MissesBySecond map[int]int     // by when they were due; the attack's first second is 0
-	MissesByCause  map[string]int  // "late", "closed", "wrong reply" or "status 503"
+	MissesByCause  map[string]int  // "late", "closed", "cut short", "wrong reply" or "status 503"
 }
 
 // Share is the part of the visits that were served, from 0 to 1.
@@ -38,6 +41,7 @@ type Load struct {
 	Opened, Open, PeakOpen int
 	MeanOpen               float64
 	Replies                map[int]int // by status
+	Wrong                  int         // replies to a flood that were another's, or changed
 	Unanswered             int         // requests of a flood that were closed or given up
 }
 
@@ -102,10 +106,13 @@ func (s *scoreboard) answered(status int) {
 	s.result.Load.Replies[status]++
 }
 
-func (s *scoreboard) unanswered() {
+func (s *scoreboard) unanswered(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.result.Load.Unanswered++
+	if errors.Is(cause, errWrongReply) {
+		s.result.Load.Wrong++
+	}
 }
 
 // sample adds the present number of open connections to their mean.

@@ -103,7 +103,7 @@ func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
 	defer origin.running.Wait()
 	defer abort(nil)
 	if front == nil {
-		return play(ctx, site{originPort, origin}, plan)
+		return play(ctx, site{port: originPort, origin: origin}, plan)
 	}
 
 	frontPort, err := loopback.Reserve()
@@ -115,7 +115,7 @@ func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	guarded := site{frontPort, origin}
+	guarded := site{frontPort, origin, plan.Attack.Secure}
 	proxy, err := child.Start(ctx, cmd, guarded.probe)
 	if err != nil {
 		return Result{}, err
@@ -126,7 +126,13 @@ func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
 		<-proxy.Exited()
 		abort(proxy.Err())
 	}()
-	return play(ctx, guarded, plan)
+	result, err := play(ctx, guarded, plan)
+	if err != nil {
+		return result, err
+	}
+	memory, err := proxy.Memory()
+	result.PeakMemory = memory.Peak
+	return result, err
 }
 
 // probe succeeds once the site relays a page of the drill's own origin.
@@ -141,10 +147,12 @@ type run struct {
 	site  site
 	start time.Time // of the attack
 	score *scoreboard
+	// firstAttacker keeps attacks that run together off each other's addresses.
+	firstAttacker int
 }
 
 func play(ctx context.Context, s site, plan Plan) (Result, error) {
-	r := &run{plan, s, time.Now().Add(plan.WarmUp), newScoreboard()}
+	r := &run{plan: plan, site: s, start: time.Now().Add(plan.WarmUp), score: newScoreboard()}
 	done := make(chan struct{})
 	var worked time.Duration
 	go func() {

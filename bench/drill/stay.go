@@ -57,7 +57,7 @@ func Stay(ctx context.Context, out io.Writer, executable string) error {
 		"--shm", "off", "--state-dir", state, "--admin", adminAddr, "--admin-token-file", tokenFile)...)
 	// The user's own settings could join it to a real cluster, where a ban made for fun would count.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(strings.ToUpper(entry), "SEAWALL_") })
-	guarded := site{frontPort, origin}
+	guarded := site{port: frontPort, origin: origin}
 	proxy, err := child.Start(playing, cmd, guarded.probe)
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (r *run) linger(ctx context.Context) {
 	}
 	keeper := func(crowd, index int) *visitor {
 		v := r.newVisitor(crowd, index)
-		v.idle = make(chan *net.TCPConn, connsPerRegular)
+		v.idle = make(chan net.Conn, connsPerRegular)
 		context.AfterFunc(ctx, v.leave)
 		return &v
 	}

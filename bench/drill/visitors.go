@@ -3,6 +3,7 @@ package drill
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,7 @@ const (
 var (
 	errNoReply    = errors.New("closed")
 	errWrongReply = errors.New("wrong reply")
+	errCutShort   = errors.New("cut short")
 	errLate       = errors.New("late")
 )
 
@@ -54,15 +56,16 @@ func (r refusal) Error() string { return fmt.Sprintf("status %d", r.status) }
 type site struct {
 	port   *loopback.Port
 	origin *origin
+	secure bool
 }
 
 // visitor is a client with a browser's habits.
 type visitor struct {
 	site   site
 	client loopback.Client
-	fields string            // further lines for each head
-	idle   chan *net.TCPConn // connections beyond its capacity are closed after use
-	census *scoreboard       // counts its connections, if it is an attacker
+	fields string        // further lines for each head
+	idle   chan net.Conn // connections beyond its capacity are closed after use
+	census *scoreboard   // counts its connections, if it is an attacker
 }
 
 // visit fetches target by the deadline.
@@ -99,11 +102,14 @@ func (v *visitor) ask(ctx context.Context, head string, deadline time.Time) (*ht
 	if v.census != nil {
 		v.census.opened()
 	}
+	if v.site.secure {
+		return v.fetch(ctx, tls.Client(conn, loopback.TLS()), head)
+	}
 	return v.fetch(ctx, conn, head)
 }
 
 // fetch takes over conn, and keeps it for the next visit if it can.
-func (v *visitor) fetch(ctx context.Context, conn *net.TCPConn, head string) (*http.Response, []byte, error) {
+func (v *visitor) fetch(ctx context.Context, conn net.Conn, head string) (*http.Response, []byte, error) {
 	inTime := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
 	reply, body, err := exchange(conn, head)
 	if inTime() && err == nil && !reply.Close && len(body) < longestReply {
@@ -128,11 +134,11 @@ func exchange(conn net.Conn, head string) (*http.Response, []byte, error) {
 	method, _, _ := strings.Cut(head, " ")
 	reply, err := http.ReadResponse(in, &http.Request{Method: method})
 	if err != nil {
-		return nil, nil, lateOr(err, errWrongReply)
+		return nil, nil, lateOr(err, errCutShort)
 	}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, longestReply))
 	if err != nil {
-		return nil, nil, lateOr(err, errWrongReply)
+		return nil, nil, lateOr(err, errCutShort)
 	}
 	return reply, body, nil
 }
@@ -195,7 +201,7 @@ func (r *run) regulars(ctx context.Context) {
 	crowd := make([]visitor, r.plan.Regulars)
 	for i := range crowd {
 		crowd[i] = r.newVisitor(regularCrowd, i)
-		crowd[i].idle = make(chan *net.TCPConn, connsPerRegular)
+		crowd[i].idle = make(chan net.Conn, connsPerRegular)
 		defer crowd[i].leave()
 	}
 	r.pace(ctx, len(crowd)*regularRate, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {

@@ -24,6 +24,11 @@ type Work struct {
 	Field       string // one more for each head, as "Name: value"
 	// Clients, if set, has wrk name so many addresses in turn in X-Forwarded-For.
 	Clients int
+	Secure  bool
+	// Streams, if set, has h2load speak HTTP/2, with so many requests at once on each connection.
+	Streams int
+	// Rate, if set, holds h2load to so many requests a second in all.
+	Rate float64
 }
 
 // Report is one run.
@@ -130,7 +135,12 @@ func Hey(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir
 	return run(ctx, d, parseHey, "hey", append(args, url(to, work)))
 }
 
-func url(to *loopback.Port, work Work) string { return "http://" + to.Addr().String() + work.Path }
+func url(to *loopback.Port, work Work) string {
+	if work.Secure {
+		return "https://" + to.Addr().String() + work.Path
+	}
+	return "http://" + to.Addr().String() + work.Path
+}
 
 func command(ctx context.Context, program string, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)

@@ -61,11 +61,21 @@ func TestLostRequestsAreCounted(t *testing.T) {
 	}
 }
 
+func TestH2loadLog(t *testing.T) {
+	r, err := parseH2loadLog("1\t200\t1500\n2\t429\t1500\n3\t-1\t1500\n4\t200\t1500\n", 2*time.Second)
+	if want := (Report{Requests: 4, Refused: 2, PerSecond: 2, P99: 1500 * time.Microsecond}); err != nil || r != want {
+		t.Errorf("got %+v, %v", r, err)
+	}
+}
+
 func FuzzReports(f *testing.F) {
 	for _, name := range []string{"wrk-mixed", "wrk-broken", "hey-mixed", "hey-broken"} {
 		f.Add(sample(f, name))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		if r, err := parseH2loadLog(text, time.Second); err == nil && r.Requests < max(1, r.Refused) {
+			t.Errorf("accepted %+v", r)
+		}
 		for _, parse := range []func(string) (Report, error){parseWrk, parseHey} {
 			if r, err := parse(text); err == nil && (r.Requests < max(1, r.Refused) || r.P99 <= 0 || !strings.Contains(text, "Requests/sec:")) {
 				t.Errorf("accepted %+v", r)

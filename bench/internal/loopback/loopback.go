@@ -2,6 +2,7 @@ package loopback
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -96,6 +97,12 @@ func (c Client) prepare(_, _ string, raw syscall.RawConn) error {
 		}
 	})
 	return errors.Join(controlErr, err)
+}
+
+// TLS is for a server on a Port, whose certificate is a throwaway one.
+// It keeps to the key exchange that every contender has.
+func TLS(protocols ...string) *tls.Config {
+	return &tls.Config{ServerName: "site.example", InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}, NextProtos: protocols}
 }
 
 // Established reports whether the peer has neither closed nor reset conn,

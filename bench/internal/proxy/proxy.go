@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -42,6 +43,12 @@ type Settings struct {
 	Cache bool
 	// Queue, if set, guards an origin that has few workers.
 	Queue *Queue
+	// TLS, if set, is served with a new certificate, and with HTTP/2.
+	TLS Key
+	// Forwarded takes the client's address from X-Forwarded-For.
+	Forwarded bool
+	// Cores, if over one, gives the peers a worker or a thread for each.
+	Cores int
 
 	// The rest is for Seawall alone. Files are put beside the Policy, which is a policy file's text.
 	Flags  []string
@@ -69,7 +76,7 @@ const (
 // Place is where one instance listens, forwards and keeps its files.
 type Place struct {
 	Listen, Origin netip.AddrPort
-	Admin          netip.AddrPort // Seawall has no admin port unless it is set
+	Admin          netip.AddrPort // Seawall's; unless it is set, the kernel picks one
 	Dir            string
 }
 
@@ -79,7 +86,6 @@ type Contender struct {
 	Program string
 	Peer    bool // not a build of Seawall
 	flags   []string
-	help    string // Seawall's
 	args    func(Place, Settings) ([]string, error)
 	version string // the argument that prints it
 }
@@ -93,17 +99,8 @@ func Seawall(name, path string, flags []string) (Contender, error) {
 	if err != nil {
 		return Contender{}, fmt.Errorf("%w: `make build` makes bin/seawall", err)
 	}
-	help, err := exec.Command(program, "--help").Output()
-	if err != nil {
-		return Contender{}, fmt.Errorf("%s --help: %w", program, err)
-	}
-	c := Contender{Name: name, Program: program, flags: flags, help: string(help), version: "version"}
-	c.args = c.seawallArgs
-	return c, nil
+	return Contender{Name: name, Program: program, flags: flags, args: seawallArgs, version: "version"}, nil
 }
-
-// Has reports whether a build of Seawall knows a flag. An older one, run for comparison, may not.
-func (c Contender) Has(flag string) bool { return strings.Contains(c.help, "  "+flag+" ") }
 
 // Nginx is the installed nginx.
 func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) }
@@ -136,10 +133,11 @@ func peer(name string, args func(Place, Settings) ([]string, error)) (Contender,
 // Command writes the contender's configuration, and returns what runs it in the foreground.
 func (c Contender) Command(at Place, s Settings) (*exec.Cmd, error) {
 	args, err := c.args(at, s)
-	if err != nil {
+	if err = errors.Join(err, s.TLS.writeCertificate(at.Dir)); err != nil {
 		return nil, fmt.Errorf("configure %s: %w", c.Name, err)
 	}
 	cmd := exec.Command(c.Program, append(args, c.flags...)...)
+	cmd.Dir = at.Dir
 	cmd.Env = append(os.Environ(), "TMPDIR="+at.Dir, "XDG_STATE_HOME="+at.Dir)
 	return cmd, nil
 }
@@ -155,19 +153,23 @@ func (c Contender) Version() string {
 	return line
 }
 
-func (c Contender) seawallArgs(at Place, s Settings) ([]string, error) {
+func seawallArgs(at Place, s Settings) ([]string, error) {
 	args := []string{
-		"--listen", at.Listen.String(), "--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
+		"--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
 		"--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP),
-		"--conn-rate", fmt.Sprintf("%d/s", s.ConnRate),
+		"--conn-rate", fmt.Sprintf("%d/s", s.ConnRate), "--state-dir", filepath.Join(at.Dir, "state"),
+		// With an admin port, metrics and top lists are kept.
+		"--admin", cmp.Or(at.Admin, netip.MustParseAddrPort("127.0.0.1:0")).String(),
 	}
-	if c.Has("--state-dir") {
-		args = append(args, "--state-dir", filepath.Join(at.Dir, "state"))
+	if at.Listen.IsValid() { // or else the policy has listeners
+		args = append(args, "--listen", at.Listen.String())
 	}
-	if at.Admin.IsValid() {
-		args = append(args, "--admin", at.Admin.String())
-	} else if c.Has("--admin") {
-		args = append(args, "--admin", "off")
+	if s.TLS != 0 && at.Listen.IsValid() {
+		both := filepath.Join(at.Dir, CertificateFile)
+		args = append(args, "--tls-cert", both, "--tls-key", both)
+	}
+	if s.Forwarded {
+		args = append(args, "--trusted-proxy", "127.0.0.1")
 	}
 	if s.Cache {
 		args = append(args, "--cache-size", "64MiB")
@@ -225,12 +227,14 @@ func writeConfig(name string, at Place, s Settings) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	s.Cores = max(1, s.Cores)
 	values := struct {
 		Place
 		Settings
 		Root                            bool
 		StreamModule, Reply, FetchField string
-	}{Place: at, Settings: s, Root: os.Geteuid() == 0, Reply: SmallReply, FetchField: FetchField}
+		Certificate                     string
+	}{Certificate: filepath.Join(at.Dir, CertificateFile), Place: at, Settings: s, Root: os.Geteuid() == 0, Reply: SmallReply, FetchField: FetchField}
 	if _, err := os.Stat(nginxStreamModule); err == nil && s.TCP {
 		values.StreamModule = nginxStreamModule
 	}

@@ -70,12 +70,13 @@ func TestPeersStartAndPassARequest(t *testing.T) {
 	defer origin.Close()
 	for peerName, find := range map[string]func() (Contender, error){"nginx": Nginx, "haproxy": HAProxy} {
 		for name, adjust := range map[string]func(*Settings){
-			"plain":    func(*Settings) {},
-			"tcp":      func(s *Settings) { s.TCP = true },
-			"buffered": func(s *Settings) { s.Buffer, s.Splice = 1<<20, true },
-			"tcp bulk": func(s *Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true },
-			"queued":   func(s *Settings) { s.Buffer, s.Queue = 1<<20, &Queue{8, "/page", "X-Tenant"} },
-			"limited":  func(s *Settings) { s.Rate, s.Per, s.Burst = 1, Minute, 1 },
+			"plain":                func(*Settings) {},
+			"tcp":                  func(s *Settings) { s.TCP = true },
+			"buffered":             func(s *Settings) { s.Buffer, s.Splice = 1<<20, true },
+			"tcp bulk":             func(s *Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true },
+			"queued":               func(s *Settings) { s.Buffer, s.Queue = 1<<20, &Queue{8, "/page", "X-Tenant"} },
+			"forwarded, two cores": func(s *Settings) { s.Forwarded, s.Cores = true, 2 },
+			"limited":              func(s *Settings) { s.Rate, s.Per, s.Burst = 1, Minute, 1 },
 		} {
 			t.Run(peerName+" "+name, func(t *testing.T) {
 				s := ordinary()
@@ -124,9 +125,9 @@ func TestOriginServesBothReplies(t *testing.T) {
 }
 
 func TestSeawallGetsTheSameLimits(t *testing.T) {
-	args, _ := Contender{help: "  --admin ADDR\n  --state-dir DIR"}.seawallArgs(Place{Dir: "dir"}, ordinary())
+	args, _ := seawallArgs(Place{Dir: "dir"}, ordinary())
 	for _, want := range []string{"--rate 10000000/s", "--conn-rate 10000000/s", "--max-conns 64", "--max-body 1048576", "--shm dir/counters", "--idle-timeout 60s",
-		"--admin off", "--state-dir dir/state"} {
+		"--admin 127.0.0.1:0", "--state-dir dir/state"} {
 		if !strings.Contains(strings.Join(args, " "), want) {
 			t.Errorf("%v lacks %s", args, want)
 		}

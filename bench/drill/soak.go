@@ -1,0 +1,142 @@
+package drill
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"seawall/bench/internal/child"
+	"seawall/bench/internal/loopback"
+)
+
+const (
+	echoers, echoRate = 12, 60 // of all three protocols, and their requests a second together
+
+	soakOriginConns = 2000
+)
+
+// SoakFront prepares a proxy with a plain and a TLS listener.
+type SoakFront func(plain, secure, origin netip.AddrPort) (*exec.Cmd, error)
+
+// Stage is an origin and a proxy that stay up through a soak, and for a look at them afterwards.
+type Stage struct {
+	plain, secure site
+	proxy         *child.Process
+	ends          []func()
+}
+
+// NewStage starts them both. The caller must Close it, even after an error.
+func NewStage(ctx context.Context, front SoakFront) (*Stage, error) {
+	s := &Stage{}
+	var ports [3]*loopback.Port
+	for i := range ports {
+		port, err := loopback.Reserve()
+		if err != nil {
+			return s, err
+		}
+		ports[i], s.ends = port, append(s.ends, func() { _ = port.Close() })
+	}
+	ctx, stop := context.WithCancel(ctx)
+	origin, err := startOrigin(ctx, ports[2], soakOriginConns)
+	if s.ends = append(s.ends, stop); err != nil {
+		return s, err
+	}
+	s.plain, s.secure = site{ports[0], origin, false}, site{ports[1], origin, true}
+	cmd, err := front(ports[0].Addr(), ports[1].Addr(), ports[2].Addr())
+	if err == nil {
+		s.proxy, err = child.Start(ctx, cmd, func(ctx context.Context) error { return errors.Join(s.plain.probe(ctx), s.secure.probe(ctx)) })
+	}
+	return s, err
+}
+
+// Close ends the proxy, whatever has taken its place, and the origin.
+func (s *Stage) Close() {
+	if s.proxy != nil {
+		s.proxy.StopHeirs()
+	}
+	for _, end := range s.ends {
+		end()
+	}
+}
+
+// Signal reaches pid only if that is the proxy or one that has taken its place.
+func (s *Stage) Signal(pid int, sig syscall.Signal) error { return s.proxy.SignalHeir(pid, sig) }
+
+// BreakOrigin has it close every connection halfway through its reply, for a time.
+func (s *Stage) BreakOrigin(ctx context.Context, d time.Duration) {
+	s.plain.origin.broken.Store(true)
+	defer s.plain.origin.broken.Store(false)
+	sleep(ctx, d)
+}
+
+// FreezeOrigin takes all of its workers away, for a time.
+func (s *Stage) FreezeOrigin(ctx context.Context, d time.Duration) {
+	o := s.plain.origin
+	for range Workers {
+		buffer := <-o.idle
+		defer func() { o.idle <- buffer }()
+	}
+	sleep(ctx, d)
+}
+
+// SoakResult is what the honest clients of a soak got.
+type SoakResult struct {
+	Regulars, Newcomers, Echoes Tally
+	// Wrong counts the whole replies, to anybody, that were another's or had been changed.
+	Wrong       int
+	Connections int // that attackers opened
+}
+
+// Soak plays every attack at once, each at a share of its size and from addresses of its own.
+func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakResult, error) {
+	honest := NewPlan(Attack{Overload: true}, d)
+	if err := honest.check(); err != nil {
+		return SoakResult{}, err
+	}
+	visitors := &run{plan: honest, site: s.plain, start: time.Now().Add(honest.WarmUp), score: newScoreboard()}
+	ctx, stop := context.WithDeadline(ctx, visitors.start.Add(d+echoPatience))
+	defer stop()
+	var actors, attackers sync.WaitGroup
+	first := 0
+	for _, a := range Attacks() {
+		r := *visitors
+		r.plan.Attack, r.firstAttacker = a.Scaled(scale), first
+		if first += r.plan.Attack.addresses; a.Secure {
+			r.site = s.secure
+		}
+		attackers.Go(func() { r.attack(ctx) })
+	}
+	echoes := newScoreboard()
+	actors.Go(func() { visitors.regulars(ctx) })
+	actors.Go(func() { visitors.newcomers(ctx) })
+	actors.Go(func() { s.echo(ctx, visitors, echoes) })
+	actors.Wait()
+	err := context.Cause(ctx)
+	stop()
+	attackers.Wait()
+
+	all := visitors.score.snapshot(d)
+	result := SoakResult{Regulars: all.Regulars, Newcomers: all.Newcomers, Echoes: echoes.snapshot(d).Regulars, Connections: all.Load.Opened, Wrong: all.Load.Wrong}
+	for _, t := range []Tally{result.Regulars, result.Newcomers, result.Echoes} {
+		result.Wrong += t.MissesByCause[errWrongReply.Error()]
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = nil
+	}
+	return result, err
+}
+
+func (s *Stage) echo(ctx context.Context, r *run, score *scoreboard) {
+	var crowd []echoer
+	for i := range echoers {
+		crowd = append(crowd, newEchoer([]site{s.plain, s.secure, s.secure}[i%3], loopback.Scattered(probeCrowd, 1+i), i%3 == 2))
+		defer crowd[i].client.CloseIdleConnections()
+	}
+	r.pace(ctx, echoRate, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
+		score.visited(&score.result.Regulars, outcome{due: due.Sub(r.start), err: crowd[n%echoers].ask(ctx, n)})
+	})
+}

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"seawall/bench/drill"
+	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
+	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
+	"seawall/bench/internal/store"
+)
+
+const (
+	// soakShare of every attack together is more than the slots and the origin can take.
+	soakShare = 0.1
+	soakSlots = 2000
+	// soakRest is the longest that the proxy may take to give back what the soak made it hold.
+	soakRest = 3 * time.Minute
+	// faultLength is short, so that most of a soak is spent with everything up.
+	faultLength = 2 * time.Second
+)
+
+// soaked is one Seawall under a soak.
+type soaked struct {
+	rig
+	node  node // only its admin port
+	stage *drill.Stage
+	redis *store.Redis
+}
+
+func (l *lab) soak(ctx context.Context) (err error) {
+	for _, build := range l.builds() {
+		err = errors.Join(err, (&soaked{rig: rig{lab: l, build: build, token: rand.Text()}}).run(ctx))
+	}
+	return err
+}
+
+func (s *soaked) run(ctx context.Context) (err error) {
+	if s.redis, err = store.Start(ctx, s.dir); err != nil {
+		return err
+	}
+	defer s.redis.Close()
+	if s.node.admin, err = loopback.Reserve(); err != nil {
+		return err
+	}
+	defer s.node.admin.Close()
+	s.stage, err = drill.NewStage(ctx, s.command)
+	defer s.stage.Close()
+	if err != nil {
+		return err
+	}
+	before, err := s.holdings(ctx)
+	if err != nil {
+		return err
+	}
+	var done map[string]int
+	var peak holdings
+	meddled := make(chan error)
+	go func() {
+		var err error
+		done, peak, err = s.meddle(ctx)
+		meddled <- err
+	}()
+	result, err := s.stage.Soak(ctx, soakShare*s.scale, s.soakDuration)
+	if err = errors.Join(err, <-meddled); err != nil {
+		return err
+	}
+	t := newTable(s.out, "Soak of "+s.build.Name, fmt.Sprintf("%v of every drill at once, in which attackers opened %s connections. Meanwhile: %s.",
+		s.soakDuration, count(result.Connections), counts(done)), "Clients", "Requests", "Served", "Misses")
+	for i, tally := range []drill.Tally{result.Regulars, result.Newcomers, result.Echoes} {
+		t.row([]string{"Regulars", "Newcomers", "Echoes"}[i], count(tally.Visits), share(tally), counts(tally.MissesByCause))
+	}
+	if result.Wrong > 0 || result.Echoes.Served == 0 {
+		err = fmt.Errorf("%d replies were crossed or damaged, and %d echoes were right", result.Wrong, result.Echoes.Served)
+	}
+	return errors.Join(err, s.rest(ctx, before, peak))
+}
+
+func (s *soaked) command(plain, secure, origin netip.AddrPort) (*exec.Cmd, error) {
+	settings := s.drillLimits(drill.Attack{})
+	settings.MaxConns, settings.TLS = max(s.scaled(soakSlots), 400), proxy.ECDSA
+	// Without bans, which would soon leave nothing to withstand.
+	settings.Policy = fmt.Sprintf(`listeners: [{addr: "%s"}, {addr: "%s", tls: [{cert: %[3]s, key: %[3]s}]}]
+admin_token_file: token
+ban_time: off
+upstream_concurrency: %d
+cache_size: 16MiB
+keys: {tenant: {header: %s}}
+limits: {shared: {rate: %s/h}, exact: {rate: %[6]s/h, sync: strict}}
+routes: [{path: /echo, limits: exact}, {limits: shared}]
+`, plain, secure, proxy.CertificateFile, drill.Workers, drill.TenantField, raised)
+	settings.Files, settings.Flags = map[string][]byte{"token": []byte(s.token)}, []string{"--redis", s.redis.URL(), "--access-log", "/dev/null"}
+	return s.proxyCommand(s.build, proxy.Place{Origin: origin, Admin: s.node.admin.Addr()}, settings)
+}
+
+// meddle makes a change or a fault every few seconds, and returns how many of each, and the most that was held.
+func (s *soaked) meddle(ctx context.Context) (done map[string]int, peak holdings, _ error) {
+	start := time.Now()
+	signal := func(sig syscall.Signal) error {
+		pid, err := s.pid(ctx)
+		if err == nil {
+			err = s.stage.Signal(pid, sig)
+		}
+		if err == nil && sig == syscall.SIGUSR2 {
+			_, err = await(ctx, "the new process", func() bool { now, err := s.pid(ctx); return err == nil && now != pid })
+		}
+		return err
+	}
+	pause := func() error { return load.Sleep(ctx, faultLength) }
+	acts := []struct {
+		name string
+		do   func() error
+	}{
+		{"upgrades", func() error { return signal(syscall.SIGUSR2) }},
+		{"reloads", func() error { return signal(syscall.SIGHUP) }},
+		{"Redis killed", func() error { return errors.Join(s.redis.Kill(), pause(), s.redis.Restart(ctx)) }},
+		{"origin broken", func() error { s.stage.BreakOrigin(ctx, faultLength/2); return nil }},
+		{"Redis frozen", func() error {
+			return errors.Join(s.redis.Signal(syscall.SIGSTOP), pause(), s.redis.Signal(syscall.SIGCONT))
+		}},
+		{"origin frozen", func() error { s.stage.FreezeOrigin(ctx, faultLength); return nil }},
+		{"Redis emptied", func() error { return s.redis.Do(ctx, "FLUSHALL") }},
+	}
+	done, peak = map[string]int{}, holdings{}
+	for turn := 0; time.Since(start) < s.soakDuration; turn++ {
+		if err := load.Sleep(ctx, min(10*time.Second, s.soakDuration/20)); err != nil {
+			return nil, nil, err
+		}
+		held, err := s.holdings(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		for name, n := range held {
+			peak[name] = max(peak[name], n)
+		}
+		// A new process would hide a leak, so the last one serves half of the soak.
+		if act := acts[turn%len(acts)]; act.name != "upgrades" || time.Since(start) < s.soakDuration/2 {
+			if err := act.do(); err != nil {
+				return nil, nil, fmt.Errorf("%s: %w", act.name, err)
+			}
+			done[act.name]++
+		}
+	}
+	return done, peak, nil
+}
+
+func (s *soaked) pid(ctx context.Context) (int, error) {
+	var status struct{ PID int }
+	err := s.callAdmin(ctx, s.node, http.MethodGet, "/api/status", "", &status)
+	return status.PID, err
+}
+
+// holdings are the proxy's metrics, summed over their labels, and its private memory.
+type holdings map[string]float64
+
+const privateMemory = "private memory, in bytes"
+
+func (s *soaked) holdings(ctx context.Context) (holdings, error) {
+	pid, err := s.pid(ctx)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := child.MemoryOf(pid)
+	if err != nil {
+		return nil, err
+	}
+	var text []byte
+	if err = s.callAdmin(ctx, s.node, http.MethodGet, "/metrics", "", &text); err != nil {
+		return nil, err
+	}
+	held := holdings{privateMemory: float64(memory.Private)}
+	for line := range strings.Lines(string(text)) {
+		if words := strings.Fields(line); len(words) == 2 {
+			name, _, _ := strings.Cut(words[0], "{")
+			n, _ := strconv.ParseFloat(words[1], 64)
+			held[name] += n
+		}
+	}
+	return held, nil
+}
+
+// rest waits for the proxy to hold no more than at its start.
+func (s *soaked) rest(ctx context.Context, before, peak holdings) error {
+	// The slack is for what comes and goes by itself: connections to Redis, and the runtime's own tables.
+	gauges := []struct {
+		name  string
+		slack float64
+	}{
+		{"seawall_connections", 0}, {"seawall_http2_streams", 0}, {"seawall_upstream_seats_taken", 0}, {"seawall_upstream_queued", 0},
+		{"seawall_upstream_streams", 0}, {"seawall_spool_bytes", 0}, {"seawall_process_open_fds", 8}, {"seawall_goroutines", 4}, {privateMemory, 16 << 20},
+	}
+	for start := time.Now(); ; {
+		after, err := s.holdings(ctx)
+		if err != nil {
+			return err
+		}
+		for _, g := range gauges {
+			if n, known := after[g.name]; !known || n > before[g.name]+g.slack {
+				err = errors.Join(err, fmt.Errorf("%s is missing, or not back at its start", g.name))
+			}
+		}
+		if err == nil || time.Since(start) > soakRest {
+			t := newTable(s.out, "After the soak", "", "Held", "At the start", "At most", fmt.Sprintf("%.0f s after the end", time.Since(start).Seconds()))
+			for _, g := range gauges {
+				t.row(g.name, count(before[g.name]), count(peak[g.name]), count(after[g.name]))
+			}
+			return err
+		}
+		if err := load.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
