@@ -35,10 +35,11 @@ type setup struct {
 	// attach connects the table to a ledger, and perhaps to Redis. Such a site runs on the real clock.
 	attach func(*counters.Table, *slog.Logger) l7.Ledger
 
-	rules     netedge.Rules
-	maxConns  int
-	loops     int
-	accessLog io.Writer
+	rules      netedge.Rules
+	maxConns   int
+	loops      int
+	accessLog  io.Writer
+	unobserved bool
 }
 
 // site is a proxy on loopback whose clock moves only when the test says so.
@@ -98,7 +99,7 @@ func newSite(t *testing.T, origin string, changes ...func(*setup)) *site {
 			t.Errorf("events:\n%s", s.events.String())
 		}
 	})
-	s.proxy = l7.New(l7.Options{Edge: s.edge, AccessLog: s.setup.accessLog, Table: s.table, Log: log, Credits: ledger})
+	s.proxy = l7.New(l7.Options{Edge: s.edge, AccessLog: s.setup.accessLog, Table: s.table, Log: log, Credits: ledger, Unobserved: s.setup.unobserved})
 	s.setup.rules.Protocol = s.proxy
 	s.reload(func(*setup) {})
 	s.listener, err = s.edge.Listen("127.0.0.1:0", s.setup.rules)

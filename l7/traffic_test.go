@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"seawall/l7"
 	"seawall/netedge"
 )
 
@@ -46,5 +47,18 @@ func TestTrafficIsCountedAndLogged(t *testing.T) {
 		if first[key] != want {
 			t.Errorf("%s is %v", key, first[key])
 		}
+	}
+}
+
+func TestUnobservedTrafficIsOnlyLogged(t *testing.T) {
+	var lines lockedBuffer
+	origin := newRawOrigin(t)
+	s := newSite(t, origin.address(), func(s *setup) { s.accessLog, s.unobserved = &lines, true })
+	client := s.queue("127.0.0.2", post("abc"))
+	origin.next("/").send(closingReply)
+	client.reply().is(t, 200)
+	s.until("the log is written", func(netedge.Census) bool { return strings.Contains(lines.String(), `"status":200`) })
+	if traffic, clients := s.proxy.Traffic(), s.proxy.Clients(); traffic != (l7.Traffic{}) || len(clients) > 0 {
+		t.Errorf("counted %+v of %+v", traffic, clients)
 	}
 }

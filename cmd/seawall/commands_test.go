@@ -78,13 +78,19 @@ func TestHelpAndVersion(t *testing.T) {
 	}
 }
 
-func TestDemoFinishes(t *testing.T) {
-	demo := spawn(t, binary, "demo") // before Parallel, so that it runs while the other tests do
+func TestDemoFinishesAndStays(t *testing.T) {
+	demo := spawn(t, binary, "demo", "--stay") // before Parallel, so that it runs while the other tests do
 	t.Parallel()
-	select {
-	case <-demo.exited:
-	case <-time.After(3 * patience):
+	for deadline := time.Now().Add(2 * patience); !strings.Contains(demo.log(), "Dashboard") && !demo.hasExited() && time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
 	}
-	wantParts(t, demo.lastLine(), "seawall --upstream")
-	wantParts(t, demo.log(), "Without Seawall", "With Seawall", "newcomers")
+	link := demo.awaitMatches(`Dashboard: +http://(\S+)/#token=(\S+)\n`, 1)[0]
+	wantParts(t, demo.log(), "Without Seawall", "With Seawall", "newcomers", "seawall --upstream")
+	o := operator{t: t, addr: link[1], token: link[2]}
+	local.get(o.addr).want(t, 200, "<title>Seawall")
+	eventually(t, "traffic to show", func() bool { return o.status().Passed > 0 })
+	o.call("POST", "/api/bans", `{"ip":"203.0.113.7"}`).want(t, 200)
+	if demo.stop(); isOpen(o.addr) {
+		t.Error("the demo's proxy outlives it")
+	}
 }

@@ -1,4 +1,4 @@
-// Package admin serves the admin port: a JSON API that reads a running proxy and changes it.
+// Package admin serves the admin port: a JSON API that reads a running proxy and changes it, the dashboard and the metrics.
 //
 // Invariants:
 //   - Every call passes the guard first. A write needs the token, and so does any call from beyond loopback.

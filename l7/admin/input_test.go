@@ -57,3 +57,17 @@ func FuzzRangeChange(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTopQuery(f *testing.F) {
+	f.Add("Upstream-Time", "watched, banned", "500")
+	f.Add("", "", "")
+	f.Add("size", ",", "-1")
+	f.Fuzz(func(t *testing.T, by, states, limit string) {
+		var refusal problem
+		if q, err := ParseTopQuery(by, states, limit); err != nil && (!errors.As(err, &refusal) || refusal.status != http.StatusBadRequest) {
+			t.Errorf("%v is no 400", err)
+		} else if err == nil && (q.by == "" || q.limit < 1 || q.limit > longestTop) {
+			t.Errorf("accepted %+v", q)
+		}
+	})
+}

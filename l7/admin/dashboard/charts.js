@@ -3,7 +3,7 @@ import { count, size, span, sum } from './format.js';
 
 function frame(id) {
   const box = byId(id), width = Math.max(200, box.clientWidth), height = box.classList.contains('tall') ? 280 : 150;
-  return { width, height, left: 48, right: width - 8, top: 8, bottom: height - 18 };
+  return { width, height, left: 54, right: width - 8, top: 8, bottom: height - 18 };
 }
 
 const label = (x, y, anchor, text) => svg('text', { x, y, 'text-anchor': anchor }, text);

@@ -26,7 +26,7 @@ export class Samples {
     const sample = { status, traffic, time: traffic.uptime };
     this.all.push(sample);
     this.all = this.all.filter(s => s.time >= sample.time - keptSeconds);
-    sample.rates = this.over(3);
+    sample.rates = this.over(5);
   }
 
   get last() { return this.all.at(-1); }

@@ -21,7 +21,7 @@ async function readAll() {
   const paths = { status: 'status', traffic: 'traffic', top: `top?by=${order}&limit=8`, busiest: 'top?by=requests&limit=200' };
   if (performance.now() - slowReadAt >= slowInterval) {
     slowReadAt = performance.now();
-    Object.assign(paths, { watched: 'top?state=watched,tightened&limit=200', costliest: 'top?by=upstream_time&limit=5', bans: 'bans', allows: 'allows' });
+    Object.assign(paths, { watched: 'top?by=score&state=watched,tightened&limit=200', costliest: 'top?by=upstream_time&limit=5', bans: 'bans', allows: 'allows' });
   }
   const { status, traffic, ...lists } = Object.fromEntries(await Promise.all(Object.entries(paths).map(async ([name, path]) => [name, await get(path)])));
   view.samples.add(status, traffic);

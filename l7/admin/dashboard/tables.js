@@ -19,12 +19,13 @@ function steady(id, clients) {
 }
 
 export function showTop({ top }) {
-  const spare = name => (name === top.by ? 'number' : 'number detail');
+  // A phone has room for two figures.
+  const lookOf = (...orders) => (orders.includes(top.by) ? 'number' : 'number detail');
   fill('top', top.clients.length === 0 ? empty('No requests in the last minute.') : table([
     ['Client', '', address],
-    ['Requests/s', top.by === 'upstream_time' ? 'number detail' : 'number', c => count(c.requests)],
-    ['Refused/s', 'number', refusals],
-    ['Upstream', spare('upstream_time'), c => percent(share(c.upstream_time, top.upstream_time))],
+    ['Req/s', 'number', c => count(c.requests)],
+    ['Refused/s', lookOf('requests', 'refused'), refusals],
+    ['Upstream', lookOf('upstream_time'), c => percent(share(c.upstream_time, top.upstream_time))],
     ['Body', 'number detail', c => (c.body_size ? size(c.body_size) : '–')],
     ['Conns', 'number detail', c => count(c.connections)],
     ['', 'number', banButton],
@@ -34,7 +35,7 @@ export function showTop({ top }) {
 export const scoreMeter = score => html('meter', { min: 0, max: 100, low: 10, high: 50, optimum: 0, value: score, class: 'detail' });
 
 export function showWatched({ watched }) {
-  const clients = watched.clients.toSorted((a, b) => b.score - a.score).slice(0, 20);
+  const clients = watched.clients.slice(0, 20);
   fill('watched', clients.length === 0 ? empty('Nobody is watched. A large body, or a slow, malformed or failed request, puts a client here.') : table([
     ['Client', '', address],
     ['Score', 'number', c => [count(c.score), scoreMeter(c.score)]],
@@ -49,7 +50,7 @@ export function showLimits({ samples }) {
   const limits = Object.entries(samples.last.status.limits).map(([name, limit]) => ({ name, limit, refused: samples.refusalShare(name, 60, 0) }));
   const admits = limit => limit.rate ?? (limit.concurrent ? `${limit.concurrent} at once` : `credits, ${limit.credits} each`);
   fill('limits', table([
-    ['Limit', '', ({ name }) => [name, samples.isSteadilyHigh(name) && html('small', { class: 'hint' }, 'Steadily high. Unless a few clients cause it, it is too strict.')]],
+    ['Limit', '', ({ name }) => [name, samples.isSteadilyHigh(name) && html('small', { class: 'hint' }, 'Steadily high. Unless a few clients cause it, it is probably too strict.')]],
     ['Admits', '', ({ limit }) => [admits(limit), limit.configured_rate && html('small', {}, `in place of ${limit.configured_rate}, ${remaining(limit.until)}`)]],
     ['Refused', 'number', ({ refused }) => [percent(refused), html('meter', { low: 0.02, high: 0.1, optimum: 0, value: refused, class: 'detail' })]],
     ['', 'number', ({ name, limit }) => [limit.configured_rate && [button('Undo', 'restore', name), ' '], limit.rate && button('Edit', 'limit', name)]],

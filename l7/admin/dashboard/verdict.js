@@ -35,7 +35,7 @@ export function announce(tone, title, detail, ...buttons) {
 }
 
 export function showVerdict(view) {
-  const rates = view.samples.over(5);
+  const { rates } = view.samples.last;
   if (!rates) return announce('good', 'Measuring…', 'Rates need a second reading.');
   const [tone, title] = headline(view.samples.last.status, rates);
   const [ip, conduct] = culprit(view, tone === 'bad');
