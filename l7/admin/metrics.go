@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"runtime"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -120,6 +121,7 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("upstream_streams", "Long polls and streams at an upstream, which need no seat.", float64(load.Streams), "upstream", name)
 		r.add("upstream_overloaded", "1 while an upstream has a standing queue.", oneIf(load.Overloaded), "upstream", name)
 	}
+	r.add("goroutines", "Goroutines, those of requests under way included.", float64(runtime.NumGoroutine()))
 	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.Version)
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
 	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(state.Warnings)+len(proxy.Warnings)))

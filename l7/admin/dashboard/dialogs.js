@@ -89,7 +89,7 @@ function showClient(client) {
   fill('client-body',
     html('h2', {}, client.ip, ' ', chip(client.state)),
     html('p', {}, `Score ${count(client.score)}`, scoreMeter(client.score), ` · ${plural(client.connections, 'connection')} to this node`),
-    html('p', { class: 'quiet' }, 'Watched from 10, tightened from 50, banned from 100. It halves each minute.'),
+    html('p', { class: 'quiet' }, 'Watched from 10, tightened from 50, banned from 100. It halves each minute. A route’s joint rule can also watch or tighten.'),
     client.shared && html('p', { class: 'hint' }, 'Several verified users share this address. A ban turns them all away.'),
     client.bans.map(ban => html('p', { class: 'alarm' }, `${ban.ip} is banned ${ban.automatic ? 'automatically' : 'by hand'}, ${remaining(ban.until)}.`)),
     part('Evidence', Object.entries(client.evidence).toSorted((a, b) => b[1] - a[1]),
