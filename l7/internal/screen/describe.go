@@ -105,6 +105,7 @@ func (s *Screen) describeLimits(p *Passage, now counters.Instant, line func(labe
 	}
 	r := reader{Screen: s, p: p, body: new(params.Body), now: now, welcome: true}
 	seen := map[*limit]bool{nil: true}
+	var baselines []string
 	for _, route := range routes {
 		if l := route.address; !seen[l] {
 			seen[l] = true
@@ -116,9 +117,13 @@ func (s *Screen) describeLimits(p *Passage, now counters.Instant, line func(labe
 				line("limit", "%s%s", l.describe(), l.describeKey(&r))
 			}
 		}
-		if route.risk != nil && !p.preflight {
-			line("risk", "baselines %s and %v", describeSize(route.RiskSize), route.RiskRate)
+		baseline := fmt.Sprintf("%s and %v", describeSize(route.RiskSize), route.RiskRate)
+		if route.risk != nil && !p.preflight && !slices.Contains(baselines, baseline) {
+			baselines = append(baselines, baseline)
 		}
+	}
+	for _, baseline := range baselines {
+		line("risk", "baselines %s", baseline)
 	}
 	if len(seen) == 1 {
 		line("limits", "none")
