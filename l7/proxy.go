@@ -33,6 +33,8 @@ type Options struct {
 	Credits Ledger
 	// AccessLog, if set, gets a JSON line for each request, from a goroutine of its own.
 	AccessLog io.Writer
+	// Standing is what [Proxy.Standing] returned in an earlier process. The proxy takes it over.
+	Standing map[string][]byte
 	// Unobserved spares requests the counting for [Proxy.Traffic] and [Proxy.Clients], where nobody will read them.
 	Unobserved bool
 }
@@ -117,6 +119,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	old.close()
 	var checking context.Context
 	checking, next.stopChecks = context.WithCancel(context.Background())
+	go p.dropSpares(checking)
 	next.upstreams = p.openUpstreams(checking, rules)
 	for _, route := range next.screen.Routes {
 		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])

@@ -29,6 +29,8 @@ func (p *Proxy) openUpstreams(ctx context.Context, rules *policy.Policy) map[str
 		if u.Seats != 0 {
 			if p.gates[name] == nil {
 				p.gates[name] = &fair.Gate{}
+				p.gates[name].LoadRegulars(p.options.Standing[name], now)
+				delete(p.options.Standing, name)
 			}
 			u.gate = p.gates[name]
 			u.gate.SetSeats(max(u.Seats, fair.Auto), now)
@@ -44,6 +46,17 @@ func (p *Proxy) openUpstreams(ctx context.Context, rules *policy.Policy) map[str
 	}
 	maps.DeleteFunc(p.gates, func(name string, gate *fair.Gate) bool { return upstreams[name] == nil || upstreams[name].gate != gate })
 	return upstreams
+}
+
+// Standing returns, for each upstream with seats, the addresses that are in good standing, for [Options].
+func (p *Proxy) Standing() map[string][]byte {
+	standing := map[string][]byte{}
+	for name, u := range p.current.Load().upstreams {
+		if u.gate != nil {
+			standing[name] = u.gate.SaveRegulars(p.options.Edge.Now())
+		}
+	}
+	return standing
 }
 
 func hostOf(options *netedge.UpstreamOptions, server int) string {

@@ -1,7 +1,9 @@
 package l7
 
 import (
+	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -12,14 +14,20 @@ import (
 	"seawall/netedge"
 )
 
-// spareExchanges caps the exchanges that a worker keeps for reuse; others are left to the collector.
-const spareExchanges = 512
+const (
+	// spareExchanges caps the exchanges that a worker keeps for reuse; others are left to the collector.
+	spareExchanges = 4096
+	// dropSparesEvery is how long a spare exchange may go unused, with the buffers that it has grown.
+	dropSparesEvery = 10 * time.Second
+)
 
 // worker is the proxy's state on one event loop, which needs no lock.
 type worker struct {
 	parser   wire.Parser
 	response wire.Response
 	spare    []*exchange
+	// unused is the fewest spares held since they were last dropped.
+	unused int
 	// head and text are room to compose in. Their content lasts until the next wait.
 	head, text []byte
 
@@ -36,7 +44,8 @@ type worker struct {
 func (w *worker) begin(p *Proxy, c *netedge.Conn) *exchange {
 	var x *exchange
 	if last := len(w.spare) - 1; last >= 0 {
-		x, w.spare = w.spare[last], w.spare[:last]
+		x, w.spare[last] = w.spare[last], nil
+		w.spare, w.unused = w.spare[:last], min(w.unused, last)
 	} else {
 		x = &exchange{proxy: p, worker: w}
 	}
@@ -48,6 +57,24 @@ func (w *worker) begin(p *Proxy, c *netedge.Conn) *exchange {
 func (w *worker) keep(x *exchange) {
 	if len(w.spare) < spareExchanges {
 		w.spare = append(w.spare, x)
+	}
+}
+
+// dropSpares gives back what a busy time has left behind, until ctx ends.
+func (p *Proxy) dropSpares(ctx context.Context) {
+	for ticks := time.Tick(dropSparesEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		for i := range p.workers {
+			p.options.Edge.Visit(i, func() {
+				w := &p.workers[i]
+				w.spare = slices.Delete(w.spare, 0, w.unused)
+				w.unused = len(w.spare)
+			})
+		}
 	}
 }
 

@@ -49,8 +49,12 @@ func run(loader *configs.Loader) error {
 	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
+	saving := time.NewTicker(saveStandingEvery)
+	defer saving.Stop()
 	for {
 		select {
+		case <-saving.C:
+			n.saveStanding()
 		case <-ticker.C:
 			n.followFiles(loader)
 		case <-reload:
@@ -65,6 +69,7 @@ func run(loader *configs.Loader) error {
 			}
 		case <-stop:
 			n.systemd.Stopping()
+			n.saveStanding()
 			n.finish(stop, true)
 			return nil
 		}

@@ -56,7 +56,7 @@ func (n *node) ownSecret(name, warning string) []byte {
 	fresh := hex.AppendEncode(nil, random)
 	kept, err := readSecret(n.started.StateDir, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createWhole(filepath.Join(n.started.StateDir, name), fmt.Appendf(nil, "%s\n", fresh)); err == nil || errors.Is(err, fs.ErrExist) {
+		if err = writeWhole(filepath.Join(n.started.StateDir, name), fmt.Appendf(nil, "%s\n", fresh), os.Link); err == nil || errors.Is(err, fs.ErrExist) {
 			kept, err = readSecret(n.started.StateDir, name)
 		}
 	}
@@ -79,8 +79,9 @@ func readSecret(dir, name string) ([]byte, error) {
 	return content, err
 }
 
-// createWhole makes a private file that nobody sees half written. Of two processes that race, one gets fs.ErrExist.
-func createWhole(path string, content []byte) error {
+// writeWhole makes a private file that nobody sees half written. Published by os.Link, it replaces none:
+// of two processes that race, one gets fs.ErrExist.
+func writeWhole(path string, content []byte, publish func(draft, path string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func createWhole(path string, content []byte) error {
 	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Link(draft.Name(), path)
+	return publish(draft.Name(), path)
 }
 
 // fingerprint lets nodes compare their secrets without showing them.

@@ -218,10 +218,15 @@ func (g *Gate) noteQueue(now counters.Instant) {
 }
 
 func (g *Gate) hasStanding(r *Request, now counters.Instant) bool {
+	return r.Vouched || !r.Suspect && g.regulars.knownAt(r.Address, g.standingTime(now))
+}
+
+// standingTime stands still during an overload.
+func (g *Gate) standingTime(now counters.Instant) counters.Instant {
 	if now < g.overloadUntil {
-		now = g.overloadSince
+		return g.overloadSince
 	}
-	return r.Vouched || !r.Suspect && g.regulars.knownAt(r.Address, now)
+	return now
 }
 
 // HasStanding reports whether a request would queue among those in good standing.

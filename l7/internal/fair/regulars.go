@@ -34,11 +34,28 @@ func (r *regular) current(now uint32) bool {
 	return r.hash != 0 && time.Duration(int32(now-r.last))*time.Second < standingLasts
 }
 
+func (r *regular) hasStanding(now uint32) bool {
+	return r.current(now) && time.Duration(int32(now-r.first))*time.Second >= standingAge
+}
+
+// merge replaces the entry of another address.
+func (r *regular) merge(visits regular) {
+	if r.hash != visits.hash {
+		*r = visits
+	}
+	r.last = visits.last
+}
+
 func (r *regulars) served(address counters.Key, at counters.Instant) {
+	hash, now := address.Hash()|1, seconds(at)
+	r.placeOf(hash, now).merge(regular{hash, now, now})
+}
+
+// placeOf returns the entry with this hash, or else the one that is to make room.
+func (r *regulars) placeOf(hash uint64, now uint32) *regular {
 	if r.sets == nil {
 		r.sets = new([regularSets][regularWays]regular)
 	}
-	hash, now := address.Hash()|1, seconds(at)
 	set := &r.sets[hash>>32%regularSets]
 	weakest := &set[0]
 	for i := range set {
@@ -46,23 +63,22 @@ func (r *regulars) served(address counters.Key, at counters.Instant) {
 		case !entry.current(now):
 			*entry, weakest = regular{}, entry
 		case entry.hash == hash:
-			entry.last = now
-			return
+			return entry
 		case weakest.hash != 0 && entry.last-entry.first < weakest.last-weakest.first:
 			weakest = entry
 		}
 	}
-	*weakest = regular{hash, now, now}
+	return weakest
 }
 
 func (r *regulars) knownAt(address counters.Key, at counters.Instant) bool {
 	if r.sets == nil {
 		return false
 	}
-	hash, now := address.Hash()|1, seconds(at)
+	hash := address.Hash() | 1
 	for _, entry := range &r.sets[hash>>32%regularSets] {
-		if entry.hash == hash && entry.current(now) {
-			return time.Duration(int32(now-entry.first))*time.Second >= standingAge
+		if entry.hash == hash && entry.hasStanding(seconds(at)) {
+			return true
 		}
 	}
 	return false
