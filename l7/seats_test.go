@@ -116,9 +116,14 @@ func TestQueuedStrangerGivesUpItsSlotBeforeAnIdleClient(t *testing.T) {
 	s.queue("127.0.2.1", get)
 	origin.next("/")
 	stranger := s.queue("127.0.3.1", get)
+	s.advance(300 * time.Millisecond)
 	s.queue("127.0.4.1", get)
 	if stranger.expectEnd(); s.edge.Census().Idle != 1 {
 		t.Error("the idle client was evicted")
+	}
+	s.queue("127.0.5.1", get)
+	if idle.expectEnd(); s.proxy.Status().Upstreams["default"].Queued != 2 {
+		t.Error("a stranger was evicted as soon as it had queued")
 	}
 }
 

@@ -4,13 +4,13 @@ package netedge
 const candidates = 16
 
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
-// the longest queued; else the longest idle; else the oldest unfinished head. It reports false if all are at work.
+// the longest queued; else the longest idle; else one of the young. It reports false if all are at work.
 func (l *loop) evict() bool {
 	if l.evictStalled() {
 		return true
 	}
-	if s := l.victims.queued.oldest; s != nil {
-		l.expel(s.owner, causeEvicted)
+	if l.victims.queuedLong(l.now) {
+		l.expel(l.victims.queued.oldest.owner, causeEvicted)
 		return true
 	}
 	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
@@ -18,6 +18,10 @@ func (l *loop) evict() bool {
 			l.drop(s.owner, (*Socket).Close)
 			return true
 		}
+	}
+	if s := l.victims.queued.oldest; s != nil {
+		l.expel(s.owner, causeEvicted)
+		return true
 	}
 	for tier := tiers - 1; tier >= 0; tier-- {
 		for s, n := l.victims.stalled[tier][0].oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {

@@ -116,6 +116,12 @@ func (v *victims) stalest(since counters.Instant) (victim *Conn, tier int) {
 	return nil, 0
 }
 
+// queuedLong spares a request that has only just queued. Or else, with idle connections in every
+// other slot, each arrival would push out the stranger before it, and none would ever be served.
+func (v *victims) queuedLong(now counters.Instant) bool {
+	return v.queued.oldest != nil && v.queued.oldest.link.since <= now.Add(-stallAge)
+}
+
 // Ranks of a loop's best victim; a stalled one adds its tier.
 const (
 	rankNone = iota
@@ -129,13 +135,13 @@ func (v *victims) rank(now counters.Instant) int {
 	if victim, tier := v.stalest(now.Add(-stallAge)); victim != nil {
 		return rankStalled + tier
 	}
-	if v.queued.oldest != nil {
+	if v.queuedLong(now) {
 		return rankQueued
 	}
 	if v.idle.oldest != nil {
 		return rankIdle
 	}
-	if victim, _ := v.stalest(now); victim != nil {
+	if victim, _ := v.stalest(now); victim != nil || v.queued.oldest != nil {
 		return rankYoung
 	}
 	return rankNone
