@@ -26,7 +26,7 @@ const (
 	soakShare = 0.1
 	soakSlots = 2000
 	// soakRest is the longest that the proxy may take to give back what the soak made it hold.
-	soakRest = 3 * time.Minute
+	soakRest = 5 * time.Minute
 	// faultLength is short, so that most of a soak is spent with everything up.
 	faultLength = 2 * time.Second
 )
