@@ -3,7 +3,7 @@ ARGS ?=
 # What make package builds for.
 ARCHS ?= amd64 arm64
 
-.PHONY: build test bench soak package
+.PHONY: build test fuzz bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
@@ -17,6 +17,9 @@ test:
 	bin/golangci-lint run ./...
 	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
 	go test -race ./...
+
+fuzz:
+	.ci/fuzz
 
 bench: build
 	.ci/install-packages nginx haproxy redis-server wrk hey h2load:nghttp2-client taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
