@@ -43,7 +43,7 @@ func (n *node) startSuccessor(program string) (int, error) {
 		return 0, errors.New("this is process 1, whose exit would end the container and the successor; replace the container")
 	}
 	offer, err := n.offer()
-	defer offer.Close()
+	defer offer.Close() //nolint:staticcheck // an offer that failed halfway holds descriptors too
 	if err != nil {
 		return 0, err
 	}
