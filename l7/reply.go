@@ -17,6 +17,8 @@ const (
 	maxReplyHead             = 128 << 10
 	// maxInterim caps the 1xx replies to one request; more make the reply malformed.
 	maxInterim = 256
+	// spliceSize is the least of a body that is cheaper to splice than to copy.
+	spliceSize = 32 << 10
 
 	versionPrefix = "HTTP/1.1 "
 	eventStream   = "text/event-stream"
@@ -25,6 +27,11 @@ const (
 
 // receiveReply reads one piece of the reply and passes it on.
 func (x *exchange) receiveReply() (moved bool, err error) {
+	if x.status != 0 && x.replyBody.Left() >= spliceSize {
+		if moved, err = x.spliceReply(); moved || err != nil {
+			return moved, err
+		}
+	}
 	buffer := x.conn.Scratch()
 	n, err := x.upstream.Read(buffer)
 	switch {
@@ -41,6 +48,20 @@ func (x *exchange) receiveReply() (moved bool, err error) {
 		return true, x.relayBody(x.worker.head[:0], buffer[:n])
 	}
 	return true, x.relayHeads(buffer[:n])
+}
+
+// spliceReply passes on a piece that nobody needs to see, if the client is keeping up.
+func (x *exchange) spliceReply() (moved bool, err error) {
+	if x.toClient.Len() > 0 || x.cache.fetching || !x.conn.CanSplice(x.upstream) {
+		return false, nil
+	}
+	taken, unsent, err := x.conn.Splice(x.upstream, x.replyBody.Left())
+	if taken == 0 {
+		return false, err
+	}
+	x.replyBody.Skip(taken)
+	x.replyDone = x.replyBody.Done()
+	return true, x.sendToClient(x.worker.head[:0], unsent, nil)
 }
 
 // relayHeads passes on the interim heads in piece, and the final one with the start of its body.

@@ -61,6 +61,17 @@ func (b *Body) Done() bool { return b.state == bodyDone }
 // Size returns the bytes of data so far.
 func (b *Body) Size() int64 { return b.size }
 
+// Left returns how much of a declared length is still to come, and 0 for any other body.
+func (b *Body) Left() int64 {
+	if b.state != inLength {
+		return 0
+	}
+	return b.remaining
+}
+
+// Skip counts bytes, of those that are Left, that went by unseen.
+func (b *Body) Skip(n int) { b.tookData(int64(n)) }
+
 // EndOfInput reports whether the body is whole if its connection ends here.
 func (b *Body) EndOfInput() bool {
 	if b.state == inRest {
