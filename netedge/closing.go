@@ -24,7 +24,8 @@ const (
 
 func (l *loop) beginClosing(c *Conn) {
 	c.closeWrite()
-	c.pending, c.lingerUntil, c.lingerFrom = nil, l.now.Add(lingerTime), c.received
+	c.flushing = c.flushing || c.holdsUnsent()
+	c.pending, c.ahead, c.lingerUntil, c.lingerFrom = nil, nil, l.now.Add(lingerTime), c.received
 	l.enter(c, closing, lingerSilence)
 	l.linger(c)
 }

@@ -78,14 +78,11 @@ func (c *Conn) hasLargeUnread() bool {
 
 // settleReader asks the kernel how far the client has read, and returns the bytes it has yet to take.
 func (c *Conn) settleReader() (unread int64, solvent bool) {
-	if c.channel == nil {
+	if c.settle(); c.channel == nil {
 		unread = sys.Unacknowledged(int(c.fd))
 	}
 	acknowledged := max(c.sent-unread, c.reader.acknowledged)
 	c.reader.noteStep(acknowledged, c.home.now)
 	solvent = c.reader.settle(acknowledged, c.Rules())
-	if c.holdsUnsent() {
-		unread += int64(len(c.tls.unsent))
-	}
-	return unread, solvent
+	return unread + int64(c.unsentSize()), solvent
 }

@@ -8,6 +8,7 @@
 //     the one method that other goroutines may call.
 //   - Nothing on a loop may block. Socket calls return [ErrAgain], and [Conn.Wait] suspends the
 //     coroutine until one of its sockets, its deadline or a Wake calls it back, perhaps for nothing.
+//   - Small sends leave together, before the loop next waits. A failure then shows in the next call.
 //   - A connection that is not being served has no coroutine, and no buffer beyond the bytes it sent.
 //   - Events carry a generation, because the kernel reuses descriptor numbers.
 //   - A limit or duration of zero is off.

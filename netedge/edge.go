@@ -23,6 +23,10 @@ type Options struct {
 	Loops int
 	// Clock is the table's clock if nil.
 	Clock func() counters.Instant
+	// KeepProcessors lets a busy loop hold on to its Go processor while it waits. The program must have one to spare.
+	KeepProcessors bool
+
+	withoutRing bool
 }
 
 // Edge is a set of event loops and the listeners that feed them.
@@ -38,6 +42,8 @@ type Edge struct {
 	ended    atomic.Bool
 	reported recentRefusals
 
+	keepProcessors, withoutRing bool
+
 	mu        sync.Mutex
 	listeners []*Listener
 	servers   map[string]*server
@@ -46,6 +52,7 @@ type Edge struct {
 // Start runs the event loops until [Edge.Shutdown].
 func Start(options Options) (*Edge, error) {
 	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]*server{}}
+	e.keepProcessors, e.withoutRing = options.KeepProcessors, options.withoutRing
 	if e.clock == nil {
 		e.clock = e.table.Now
 	}

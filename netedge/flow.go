@@ -41,7 +41,7 @@ func (f *flow) step(l *loop) (moved bool, err error) {
 	case !f.from.readable:
 		return false, nil
 	}
-	if f.bulk = f.bulk && f.from.tls == nil && f.to.tls == nil; f.bulk {
+	if f.bulk = f.bulk && f.from.ahead == nil && f.from.tls == nil && f.to.tls == nil; f.bulk {
 		f.pipe, f.bulk = l.pipes.take()
 	}
 	if f.bulk {
@@ -89,7 +89,7 @@ func (f *flow) fillPipe(l *loop) (err error) {
 }
 
 func (f *flow) emptyPipe(l *loop) (bool, error) {
-	if !f.to.writable {
+	if f.to.settle(); !f.to.writable {
 		return false, f.to.notWritable()
 	}
 	n, errno := sys.Splice(f.pipe.out, int(f.to.fd), f.piped)

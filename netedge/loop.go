@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	scratchSize = 128 << 10
 	// tidyEvery is how often a loop gives back spare memory, and so the longest it sleeps.
 	tidyEvery = 5 * time.Second
+	// busyWaitMillis is the longest that a busy loop waits without telling the Go scheduler.
+	busyWaitMillis = 2
 
 	// Sockets count their generations from firstGeneration; the ones below mark other descriptors.
 	inboxGeneration = 0
@@ -36,7 +39,12 @@ type loop struct {
 	generation uint32
 	timers     timerHeap
 	scratch    []byte
-	probe      [1]byte
+	batch      sys.Batch
+	outbox     outbox
+	ahead      readAhead
+	// busy is set if the last wait brought events.
+	busy  bool
+	probe [1]byte
 	// joined and sealed hold plain and cipher text for the length of one Send.
 	joined, sealed []byte
 	// ready holds the connections to attend to next round, without an event.
@@ -70,6 +78,7 @@ func newLoop(e *Edge, index int) (*loop, error) {
 		refusals: map[string]*refusalCount{}, drained: make(chan struct{}), generation: firstGeneration,
 		branches: map[*Conn]struct{}{},
 	}
+	l.outbox.text = make([]byte, 0, outboxSize)
 	var err error
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return nil, err
@@ -80,6 +89,9 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	if err != nil {
 		l.release()
 		return nil, err
+	}
+	if !e.withoutRing {
+		_ = l.batch.UseRing() // it only saves system calls
 	}
 	return l, nil
 }
@@ -92,7 +104,7 @@ func (l *loop) run() {
 	defer l.release()
 	buffer := make([]unix.EpollEvent, eventBatch)
 	for !l.stopped {
-		n, err := unix.EpollWait(l.epoll, buffer, l.sleepMillis())
+		n, err := l.wait(buffer)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			panic("netedge: epoll_wait: " + err.Error())
 		}
@@ -103,11 +115,24 @@ func (l *loop) run() {
 		// Twice, so that streams and the connection that carries them can answer each other within a round.
 		l.runReady()
 		l.runReady()
-		if hasMail {
+		if l.sendPosts(); hasMail {
 			l.readMail()
 		}
 		l.keepHouse()
+		l.sendPosts()
 	}
+}
+
+// wait spares a busy loop the scheduler's handling of a blocking call. That has the runtime's monitor
+// take the loop's processor away every 10 ms, and then wake dozens of times.
+func (l *loop) wait(buffer []unix.EpollEvent) (n int, err error) {
+	if sleep := l.sleepMillis(); sleep == 0 || l.busy && l.edge.keepProcessors {
+		n, err = sys.EpollWait(l.epoll, buffer, min(sleep, busyWaitMillis))
+	} else {
+		n, err = unix.EpollWait(l.epoll, buffer, sleep)
+	}
+	l.busy = n > 0 || err != nil
+	return n, err
 }
 
 func (l *loop) sleepMillis() int {
@@ -126,6 +151,16 @@ func (l *loop) dispatch(events []unix.EpollEvent) (hasMail bool) {
 			s.note(events[i].Events)
 		}
 	}
+	for group := range slices.Chunk(events, eventsAtOnce) {
+		l.readAhead(group)
+		hasMail = l.act(group, min(len(events), acceptBatch)) || hasMail
+		l.ahead.keepUntaken()
+		l.sendPosts()
+	}
+	return hasMail
+}
+
+func (l *loop) act(events []unix.EpollEvent, accepts int) (hasMail bool) {
 	for i := range events {
 		event := &events[i]
 		switch s := l.socketOf(event); {
@@ -134,7 +169,7 @@ func (l *loop) dispatch(events []unix.EpollEvent) (hasMail bool) {
 		case s != nil && s.readable:
 			s.Close()
 		case event.Pad == gateGeneration:
-			l.accept(int(event.Fd), min(len(events), acceptBatch))
+			l.accept(int(event.Fd), accepts)
 		case event.Pad == inboxGeneration:
 			hasMail = true
 		}
@@ -153,6 +188,11 @@ func (l *loop) socketOf(event *unix.EpollEvent) *Socket {
 
 // attend lets a connection make what progress it can.
 func (l *loop) attend(c *Conn) {
+	if c.task == nil {
+		if c.settle(); c.unsent != nil && !c.flushing {
+			l.checkFlush(c) // its last reply fell short after it had been parked
+		}
+	}
 	switch {
 	case c.task != nil:
 		l.resume(c)
@@ -268,5 +308,6 @@ func (l *loop) release() {
 	}
 	l.freeTasks.empty(endTask)
 	l.pipes.free.empty(pipe.close)
+	l.batch.Close()
 	sys.Close(l.epoll)
 }

@@ -53,7 +53,8 @@ func (pool *pipePool) put(p pipe, empty bool) {
 
 // CanSplice reports whether [Conn.Splice] may be tried. The end of input and urgent data need a plain read.
 func (c *Conn) CanSplice(from *Socket) bool {
-	return from.readable && !from.readToEnd && from.tls == nil && c.writable && !c.peerClosed && c.tls == nil && c.channel == nil
+	c.settle()
+	return from.readable && !from.readToEnd && from.ahead == nil && from.tls == nil && c.writable && !c.peerClosed && c.tls == nil && c.channel == nil
 }
 
 // Splice passes up to limit bytes on to the client inside the kernel. It returns how many it took, which

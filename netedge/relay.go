@@ -83,7 +83,7 @@ func (c *Conn) relay(upstream *Socket, terms *relayTerms) Next {
 			return Abort
 		}
 	}
-	for upstream.holdsUnsent() && c.Wait(0, After(lastMoved, c.Rules().StreamIdleTimeout)) == nil {
+	for upstream.settle(); upstream.holdsUnsent() && c.Wait(0, After(lastMoved, c.Rules().StreamIdleTimeout)) == nil; {
 		continue // the loop sends it as room comes
 	}
 	upstream.Close()

@@ -14,8 +14,11 @@ import (
 // ErrAgain means that a socket has nothing to read yet.
 var ErrAgain = errors.New("no bytes to read yet")
 
-// readEvents leaves EPOLLOUT out, since most sockets never fill up and it would wake each once.
-const readEvents = unix.EPOLLIN | unix.EPOLLPRI | unix.EPOLLRDHUP | unix.EPOLLET
+const (
+	// readEvents leaves EPOLLOUT out, since most sockets never fill up and it would wake each once.
+	readEvents   = unix.EPOLLIN | unix.EPOLLPRI | unix.EPOLLRDHUP | unix.EPOLLET
+	failedEvents = unix.EPOLLHUP | unix.EPOLLERR
+)
 
 // Socket is a non-blocking stream socket of one loop. It tracks its readiness from edge-triggered
 // events, so a call that would find nothing to do is never made.
@@ -28,13 +31,15 @@ type Socket struct {
 	dialled *resolution
 	tls     *tlsLayer
 	// channel takes the place of the descriptor in a stream.
-	channel    Channel
-	timer      timer
-	link       link
-	sent       int64
-	received   int64
-	fd         int32
-	generation uint32
+	channel Channel
+	// ahead has been read from the kernel and not yet by the owner. unsent is what the kernel did not take of a posting.
+	ahead, unsent []byte
+	timer         timer
+	link          link
+	sent          int64
+	received      int64
+	fd            int32
+	generation    uint32
 
 	open, readable, writable bool
 	watchesWrites            bool
@@ -44,6 +49,10 @@ type Socket struct {
 	readToEnd  bool
 	peerClosed bool
 	broken     bool
+	// posted is set while the outbox holds bytes of this socket, and moreBehind if the kernel may hold more than is ahead.
+	posted, moreBehind bool
+	shutWhenSent       bool
+	aheadPaused        uint8
 }
 
 // watch starts the socket on a descriptor. On failure the caller still owns the descriptor.
@@ -67,23 +76,28 @@ func (l *loop) watch(s *Socket, fd int, connecting bool) error {
 }
 
 func (s *Socket) note(events uint32) {
-	const failed = unix.EPOLLHUP | unix.EPOLLERR
-	if events&(unix.EPOLLIN|unix.EPOLLRDHUP|failed) != 0 {
-		if s.readable = true; s.tls != nil {
+	if events&(unix.EPOLLIN|unix.EPOLLRDHUP|failedEvents) != 0 {
+		if s.readable, s.moreBehind = true, true; s.tls != nil {
 			s.tls.wireReadable = true
 		}
 	}
-	if events&(unix.EPOLLOUT|failed) != 0 {
-		if s.writable = true; s.tls != nil {
+	if events&(unix.EPOLLOUT|failedEvents) != 0 {
+		if s.writable = true; s.unsent != nil {
+			s.sendUnsent()
+		}
+		if s.tls != nil {
 			_ = s.tls.flush() // a failure marks the socket broken
 		}
 	}
-	if events&(unix.EPOLLPRI|unix.EPOLLRDHUP|failed) != 0 {
-		s.readToEnd = true
-		s.peerClosed = s.peerClosed || events&(unix.EPOLLRDHUP|failed) != 0
+	if events&(unix.EPOLLPRI|unix.EPOLLRDHUP|failedEvents) != 0 {
+		s.readToEnd, s.moreBehind = true, true
+		s.peerClosed = s.peerClosed || events&(unix.EPOLLRDHUP|failedEvents) != 0
 		s.broken = s.broken || events&unix.EPOLLERR != 0
 	}
 }
+
+// fail notes a failure that a batched call has met. The kernel tells of it only once.
+func (s *Socket) fail() { s.broken, s.peerClosed, s.readToEnd, s.moreBehind = true, true, true, true }
 
 // Read returns some bytes, or [ErrAgain], io.EOF or the socket's failure.
 func (s *Socket) Read(p []byte) (int, error) {
@@ -101,6 +115,9 @@ func (s *Socket) Read(p []byte) (int, error) {
 func (s *Socket) readWire(p []byte) (int, error) {
 	if !s.readable {
 		return 0, s.notReady()
+	}
+	if s.ahead != nil {
+		return s.takeAhead(p), nil
 	}
 	n, errno := sys.Recv(int(s.fd), p)
 	if errno == 0 && n < len(p) && !s.readToEnd {
@@ -142,6 +159,9 @@ func (s *Socket) Send(p []byte) (int, error) {
 }
 
 func (s *Socket) sendWire(p []byte) (int, error) {
+	if s.writable && s.post(&[3][]byte{p}, len(p)) {
+		return len(p), nil
+	}
 	if !s.writable {
 		return 0, s.notWritable()
 	}
@@ -159,6 +179,10 @@ func (s *Socket) SendParts(parts [3][]byte) (int, error) {
 		return s.tls.sendPlain(parts)
 	case s.channel != nil:
 		return s.sendChannel(parts, size)
+	case s.post(&parts, size):
+		return size, nil
+	case !s.writable:
+		return 0, nil
 	}
 	n, errno := sys.SendParts(int(s.fd), parts)
 	return s.gave(n, size, errno)
@@ -199,8 +223,15 @@ func (s *Socket) PeerClosed() bool { return s.peerClosed }
 // Broken reports whether the connection has been reset or has failed.
 func (s *Socket) Broken() bool { return s.broken }
 
-// holdsUnsent reports whether bytes that Send has taken are still in our memory.
-func (s *Socket) holdsUnsent() bool { return s.tls != nil && len(s.tls.unsent) > 0 }
+// unsentSize counts the bytes that Send has taken and the kernel has not, the outbox aside.
+func (s *Socket) unsentSize() int {
+	if s.tls != nil {
+		return len(s.unsent) + len(s.tls.unsent)
+	}
+	return len(s.unsent)
+}
+
+func (s *Socket) holdsUnsent() bool { return s.unsentSize() > 0 }
 
 func (s *Socket) closeWrite() {
 	if s.tls != nil {
@@ -211,7 +242,8 @@ func (s *Socket) closeWrite() {
 }
 
 func (s *Socket) shutWire() {
-	if s.open {
+	s.settle()
+	if s.shutWhenSent = true; s.open && s.unsent == nil {
 		_ = unix.Shutdown(int(s.fd), unix.SHUT_WR) // a failure shows in the next read
 	}
 }
@@ -236,7 +268,8 @@ func (s *Socket) forget() bool {
 	if !s.open {
 		return false
 	}
-	s.open, s.readable, s.writable = false, false, false
+	s.settle()
+	s.open, s.readable, s.writable, s.ahead, s.unsent = false, false, false, nil, nil
 	s.loop.sockets[s.fd] = nil
 	s.loop.timers.cancel(s)
 	s.unlink()

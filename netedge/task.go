@@ -104,6 +104,9 @@ func (l *loop) resume(c *Conn) {
 	if t.upstream != nil {
 		t.upstream.Reset()
 	}
+	if t.next != KeepAlive {
+		c.settle()
+	}
 	rest := c.Buffered()
 	c.task, t.conn, t.carrier, t.work, c.standing.holdsSpool = nil, nil, nil, nil, false
 	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply || c.holdsUnsent()

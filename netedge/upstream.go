@@ -231,6 +231,7 @@ func (s *Socket) leaveOwner() {
 // Release pools an upstream socket that has nothing left to send or read. Anything that it receives
 // while pooled closes it.
 func (s *Socket) Release() {
+	s.settle()
 	if _, err := s.Read(s.loop.probe[:]); s.single || s.peerClosed || s.holdsUnsent() || !errors.Is(err, ErrAgain) {
 		s.Close()
 		return

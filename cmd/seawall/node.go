@@ -88,11 +88,11 @@ func (n *node) start(config *configs.Config) (err error) {
 		return failed(fmt.Errorf("reading the live changes (--state-dir): %w", err))
 	}
 	loops := runtime.GOMAXPROCS(0)
-	n.edge, err = netedge.Start(netedge.Options{Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, Loops: loops})
+	n.edge, err = netedge.Start(netedge.Options{Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, Loops: loops, KeepProcessors: true})
 	if err != nil {
 		return failed(err)
 	}
-	// The loops block in epoll_wait. With no P to spare, the runtime would take theirs away each time.
+	// The loops block in epoll_wait. Each keeps its P, so all other goroutines need one more.
 	runtime.GOMAXPROCS(loops + 1)
 	n.proxy = l7.New(l7.Options{
 		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",

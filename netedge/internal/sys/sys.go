@@ -112,3 +112,13 @@ func LocalAddr(fd int) netip.AddrPort {
 	}
 	return netip.AddrPort{}
 }
+
+// EpollWait keeps the caller's Go processor for as long as it waits.
+func EpollWait(epoll int, events []unix.EpollEvent, milliseconds int) (int, error) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(unsafe.SliceData(events))),
+		uintptr(len(events)), uintptr(milliseconds), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}

@@ -1,0 +1,113 @@
+package netedge
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"seawall/netedge/internal/sys"
+)
+
+// withAndWithoutRing has one loop, so that its connections share their batches.
+func withAndWithoutRing(t *testing.T, rules Rules, test func(*testing.T, *rig)) {
+	for _, withoutRing := range []bool{false, true} {
+		t.Run(fmt.Sprint("withoutRing=", withoutRing), func(t *testing.T) {
+			test(t, newRig(t, Options{Loops: 1, withoutRing: withoutRing}, rules))
+		})
+	}
+}
+
+// filler fills its socket unnoticed, sends a last word, reports all that, and ends as its request says.
+type filler struct {
+	lines
+	sent chan<- string
+}
+
+func (f filler) Serve(c *Conn) Next {
+	next := Next(c.Buffered()[0] - '0')
+	c.Discard(2)
+	_ = unix.SetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 4096)
+	filled := 0
+	for n, errno := 0, unix.Errno(0); errno == 0; n, errno = sys.Send(int(c.fd), make([]byte, 1<<16)) {
+		filled += n
+	}
+	last := strings.Repeat("x", postSize)
+	n, _ := c.Send([]byte(last))
+	f.sent <- string(make([]byte, filled)) + last[:n]
+	return next
+}
+
+func TestPostedBytesOutliveTheirRequestWhenTheSocketIsFull(t *testing.T) {
+	sent := make(chan string, 1)
+	withAndWithoutRing(t, Rules{Protocol: filler{sent: sent}, IdleTimeout: time.Second}, func(t *testing.T, r *rig) {
+		for _, next := range []Next{KeepAlive, Close, Linger} {
+			c := r.dial("127.0.1.1", fmt.Sprintf("%d\n", next))
+			want := <-sent
+			r.advance(2 * lingerSilence)
+			if c.expect(want); next != KeepAlive {
+				c.expectEnd()
+			}
+		}
+	})
+}
+
+// mirror sends back what it reads, in pieces of changing sizes.
+type mirror struct{ lines }
+
+func (mirror) Scan([]byte, int) HeadState { return HeadWhole }
+
+func (mirror) Serve(c *Conn) Next {
+	_ = unix.SetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
+	sizes := rand.New(rand.NewPCG(1, 2))
+	var held []byte
+	for buffer := make([]byte, 3*postSize); ; {
+		var n int
+		var err error
+		if len(held) > 0 {
+			n, err = c.SendParts([3][]byte{held[:len(held)/2], held[len(held)/2:]})
+			held = held[n:]
+		} else {
+			n, err = c.Read(buffer[:1+sizes.IntN(len(buffer))>>sizes.IntN(8)])
+			held = buffer[:n]
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return Close
+		case err != nil && !errors.Is(err, ErrAgain), n == 0 && c.Wait(0, Never) != nil, sizes.IntN(4) == 0 && c.Yield() != nil:
+			return Abort
+		}
+	}
+}
+
+func TestBatchedReadsAndSendsKeepEveryStreamInOrder(t *testing.T) {
+	withAndWithoutRing(t, Rules{Protocol: mirror{}}, func(t *testing.T, r *rig) {
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		for seed := range byte(2 * eventsAtOnce) {
+			conn, err := net.Dial("tcp", r.listener.Addr().String())
+			must(t, err)
+			c, source, text := newCaller(t, conn), rand.NewChaCha8([32]byte{seed}), make([]byte, 100<<10)
+			_, _ = source.Read(text)
+			clients.Go(func() {
+				for rest, n := text, 0; len(rest) > 0 && err == nil; rest = rest[n:] {
+					n, err = c.Write(rest[:min(len(rest), 1+int(source.Uint64()%(2*aheadSize)))])
+				}
+				_ = c.CloseWrite()
+			})
+			clients.Go(func() {
+				if got, err := io.ReadAll(c); err != nil || !bytes.Equal(got, text) {
+					t.Errorf("client %d got %d bytes that are not its own: %v", seed, len(got), err)
+				}
+			})
+		}
+	})
+}
