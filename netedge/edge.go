@@ -41,6 +41,7 @@ type Edge struct {
 	open     atomic.Int64
 	ended    atomic.Bool
 	reported recentRefusals
+	quitters quitters
 
 	keepProcessors, withoutRing bool
 

@@ -17,7 +17,7 @@ const maxHandshakes = 1024
 // begins one in each round, and goes back to its open connections in between.
 type handshakes struct {
 	// light and heavy hold the connections whose ClientHello is whole. Heavy ones, whose address has
-	// many waiting, go last.
+	// many waiting or gave its last handshake up, go last.
 	light, heavy list.List
 	underWay     list.List
 }
@@ -73,7 +73,7 @@ func (l *loop) readHello(c *Conn, data []byte) {
 	}
 	const browserConnections = 8
 	queue := &l.handshakes.light
-	if !c.trusted && *l.victims.countOf(c) > browserConnections {
+	if !c.trusted && (*l.victims.countOf(c) > browserConnections || l.edge.quitters.has(c.key, l.now)) {
 		queue = &l.handshakes.heavy
 	}
 	c.state, c.handshake = awaitingTurn, queue.PushBack(c)
@@ -109,6 +109,7 @@ func (c *Conn) shakeHands() Next {
 	c.pending = nil
 	err := c.secure(&c.Socket, early, open, expendable, c.timer.deadline)
 	c.home.handshakes.forget(c)
+	c.home.edge.quitters.note(c.key, err != nil, c.Now())
 	switch {
 	case err == nil:
 		c.secured = true

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"golang.org/x/net/http2/hpack"
@@ -38,21 +39,19 @@ func (r *recorder) Write(b []byte) (int, error) {
 }
 
 // clientHello can be sent again and again, at no cost to the sender.
-func clientHello() []byte {
+var clientHello = sync.OnceValue(func() []byte {
 	var r recorder
 	_ = tls.Client(&r, loopback.TLS()).Handshake() // it ends after the hello
 	return r.written
-}
+})
 
 // stallHandshakes sends a hello, or half of one, and waits to be closed.
 func stallHandshakes(ctx context.Context, a attacker) {
-	var hello []byte
+	hello := clientHello()
+	if a.client.Index%2 == 0 {
+		hello = hello[:len(hello)/2]
+	}
 	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
-		if hello == nil {
-			if hello = clientHello(); a.place >= 0.5 {
-				hello = hello[:len(hello)/2]
-			}
-		}
 		a.connect(ctx, func(conn *net.TCPConn) {
 			var sink [512]byte
 			for _, err := conn.Write(hello); err == nil; {
