@@ -13,7 +13,8 @@ const (
 	growthStep  = 50 * time.Millisecond
 	growthSteps = 3
 	// A surge cannot wait for that, as a tenfold flood queues a second of work in a tenth of one. It is
-	// a delay with surgeFactor times the usual arrivals and requests in flight, and surgeSize of those.
+	// a delay with surgeFactor times the usual requests in flight, and surgeSize of those, while arrivals
+	// or the work that they bring are also surgeFactor times what is usual.
 	surgeFactor = 3
 	surgeSize   = 48
 	usualMemory = time.Minute
@@ -30,6 +31,8 @@ type alarm struct {
 	rises int
 
 	arrivals                     int
+	arrivedWork                  time.Duration
+	usualWork                    float64
 	arrivalsSince                counters.Instant
 	usualArrivals, usualInFlight float64
 }
@@ -58,11 +61,12 @@ func (a *alarm) answered(sent counters.Instant, held, fastest time.Duration) {
 
 // countArrival follows a rise in what is usual within about a second, so that steady traffic is never
 // a surge, and a fall slowly.
-func (a *alarm) countArrival(inFlight int, learn bool, now counters.Instant) (newWindow bool) {
+func (a *alarm) countArrival(cost time.Duration, inFlight int, learn bool, now counters.Instant) (newWindow bool) {
 	if inFlight == 0 {
 		a.clear()
 	}
 	elapsed := now.Sub(a.arrivalsSince)
+	a.arrivedWork += min(cost, window)
 	if a.arrivals++; elapsed < window {
 		return false
 	}
@@ -75,15 +79,17 @@ func (a *alarm) countArrival(inFlight int, learn bool, now counters.Instant) (ne
 	}
 	if learn {
 		follow(&a.usualArrivals, float64(a.arrivals)/elapsed.Seconds())
+		follow(&a.usualWork, float64(a.arrivedWork)/elapsed.Seconds())
 		follow(&a.usualInFlight, float64(inFlight))
 	}
-	a.arrivals, a.arrivalsSince = 0, now
+	a.arrivals, a.arrivedWork, a.arrivalsSince = 0, 0, now
 	return true
 }
 
 func (a *alarm) surging(inFlight int, now counters.Instant) bool {
+	usual := surgeFactor * now.Sub(a.arrivalsSince).Seconds()
 	return inFlight > surgeSize && a.overdue(now) && a.arrivals >= surgeSize/4 && float64(inFlight) > surgeFactor*a.usualInFlight &&
-		float64(a.arrivals) > surgeFactor*a.usualArrivals*now.Sub(a.arrivalsSince).Seconds()
+		(float64(a.arrivals) > usual*a.usualArrivals || float64(a.arrivedWork) > usual*a.usualWork)
 }
 
 // growing takes the least delay of each window.

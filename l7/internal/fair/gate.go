@@ -9,8 +9,8 @@ import (
 
 const (
 	// A queue that has not emptied for standingAfter serves a stranger's newest request first, as the
-	// oldest have been given up on. After overloadAfter it is an overload, which ends once there has
-	// been no such queue for calmAfter.
+	// oldest have been given up on. After overloadAfter, or with that much work for every seat, it is
+	// an overload, which ends once there has been no such queue for calmAfter.
 	standingAfter = 200 * time.Millisecond
 	overloadAfter = time.Second
 	calmAfter     = 10 * time.Second
@@ -73,6 +73,8 @@ type Gate struct {
 	seated  line
 	taken   int
 	waiting int
+	// waitingWork is the usual cost of those that wait.
+	waitingWork time.Duration
 
 	tree      tree
 	costs     costTable
@@ -117,7 +119,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	defer g.mu.Unlock()
 	t.cost = g.costs.usual(t.Kind)
 	if g.auto != nil {
-		g.auto.arrive(g, now)
+		g.auto.arrive(g, t.cost, now)
 		g.fillSeats(now)
 	}
 	if g.hasRoom() {
@@ -132,6 +134,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 		g.queueSince = now
 	}
 	g.waiting++
+	g.waitingWork += t.cost
 	g.noteQueue(now)
 	t.state, t.calm, t.good = queued, false, g.hasStanding(&t.Request, now)
 	g.tree.add(t, now)
@@ -154,6 +157,7 @@ func (g *Gate) Leave(t *Ticket, answered bool, now counters.Instant) {
 	case queued:
 		g.noteQueue(now)
 		g.waiting--
+		g.waitingWork -= t.cost
 		g.tree.remove(t)
 	case seated:
 		g.unseat(t, answered, now)
@@ -201,6 +205,7 @@ func (g *Gate) fillSeats(now counters.Instant) {
 		g.noteQueue(now)
 		t := g.tree.next(now.Sub(g.queueSince) >= standingAfter, now)
 		g.waiting--
+		g.waitingWork -= t.cost
 		g.seat(t, now)
 		t.Waker.Wake()
 	}
@@ -208,7 +213,7 @@ func (g *Gate) fillSeats(now counters.Instant) {
 
 // noteQueue is called while the queue is not empty.
 func (g *Gate) noteQueue(now counters.Instant) {
-	if now.Sub(g.queueSince) < overloadAfter {
+	if age := now.Sub(g.queueSince); age < standingAfter || age < overloadAfter && g.waitingWork/g.breadth() < overloadAfter {
 		return
 	}
 	if now >= g.overloadUntil {
@@ -236,24 +241,29 @@ func (g *Gate) HasStanding(r *Request, now counters.Instant) bool {
 	return g.hasStanding(r, now)
 }
 
+// breadth is the number of requests that the upstream works on at once, as a divisor of time.
+func (g *Gate) breadth() time.Duration {
+	if g.auto != nil {
+		return time.Duration(max(g.taken, autoFloor))
+	}
+	return time.Duration(g.seats)
+}
+
 // Overloaded is asked by a caller that turns the request away if the answer is yes. Such requests
-// empty the queue, so the overload lasts for as long as they alone would fill the seats.
+// empty the queue, so the overload lasts for as long as they alone would fill the seats. The answer is
+// no while nobody waits, as the upstream would then stand idle.
 func (g *Gate) Overloaded(r *Request, now counters.Instant) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if now >= g.overloadUntil {
 		return false
 	}
-	seats := g.seats
-	if g.auto != nil {
-		seats = max(g.taken, autoFloor)
-	}
-	work := g.costs.usual(r.Kind) / time.Duration(seats)
+	work := g.costs.usual(r.Kind) / g.breadth()
 	g.turnedAwayUntil = min(max(g.turnedAwayUntil, now).Add(work), now.Add(2*overloadAfter))
 	if g.turnedAwayUntil.Sub(now) >= overloadAfter {
 		g.overloadUntil = now.Add(calmAfter)
 	}
-	return true
+	return g.waiting > 0
 }
 
 // EnterLong takes a place in the budget for long polls and streams, which has no queue. A quarter of

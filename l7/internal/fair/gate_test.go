@@ -20,6 +20,7 @@ func TestRegularsAreServedThroughAFlood(t *testing.T) {
 		"searches at ten times capacity":  {800, 2000, func(*world) time.Duration { return search }, 0.85},
 		"the visitors' mix at five times": {2750, 2000, (*world).visitorsMix, 0.7},
 		"four addresses":                  {400, 4, func(*world) time.Duration { return search }, 0.95},
+		"four addresses, few requests":    {200, 4, func(*world) time.Duration { return search }, 0.95},
 		"a little too much":               {100, 2000, func(*world) time.Duration { return search }, 0.85},
 	} {
 		for seats, want := range map[int]float64{8: 0.99, Auto: 0.95} {
@@ -128,6 +129,31 @@ func TestFirstBotsThroughGainNoStanding(t *testing.T) {
 	}
 	if w.run(time.Minute); w.gate.Overloaded(&bot, w.now) {
 		t.Error("the overload outlasted the flood")
+	}
+}
+
+func TestTurningStrangersAwayLeavesTheUpstreamBusy(t *testing.T) {
+	const lasting = 10 * time.Second
+	for _, seats := range []int{8, Auto} {
+		w := newWorld(seats, 8)
+		w.visit(lasting)
+		w.run(lasting)
+		w.busy = 0
+		regulars, _ := w.visit(lasting)
+		began, firstTurnedAway := w.now, lasting
+		w.arrivals(2750, lasting, func() {
+			bot, cost := from(100+w.random.IntN(2000)), w.visitorsMix()
+			if bot.Kind = mix(uint64(cost), 1); w.gate.Overloaded(&bot, w.now) {
+				firstTurnedAway = min(firstTurnedAway, w.now.Sub(began))
+			} else {
+				w.ask(bot, cost, &tally{}, nil)
+			}
+		})
+		w.run(lasting)
+		busy := float64(w.busy) / float64(8*lasting)
+		if w.run(time.Minute); busy < 0.95 || regulars.share() < 0.99 || firstTurnedAway > 750*time.Millisecond || w.gate.waitingWork != 0 {
+			t.Errorf("seats %d: %.2f busy, %.3f of regulars, first turned away after %v", seats, busy, regulars.share(), firstTurnedAway)
+		}
 	}
 }
 

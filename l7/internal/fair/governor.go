@@ -50,8 +50,8 @@ func (a *governor) hasRoom(taken int) bool {
 
 func (a *governor) congested(now counters.Instant) bool { return a.limit != 0 || a.unsettled(now) }
 
-func (a *governor) arrive(g *Gate, now counters.Instant) {
-	newWindow := a.countArrival(g.taken, a.limit == 0, now)
+func (a *governor) arrive(g *Gate, cost time.Duration, now counters.Instant) {
+	newWindow := a.countArrival(cost, g.taken, a.limit == 0, now)
 	switch {
 	case a.limit == 0 && a.surging(g.taken, now):
 		a.engage(now)
