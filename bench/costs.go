@@ -159,7 +159,7 @@ func (l *lab) compare(ctx context.Context, t table, c comparison, build proxy.Co
 	if err := c.prepare(l, &p); err != nil {
 		return err
 	}
-	r.work = p.work
+	r.work, r.wholeTurns = p.work, p.work.Clients > 0 // Redis works on while the load is stopped
 	base, variant := &runner{Contender: proxy.Contender{Name: "baseline"}}, &runner{Contender: proxy.Contender{Name: "variant"}}
 	var meter redisMeter
 	if p.redis {

@@ -15,15 +15,16 @@ type row struct {
 	crossCheck  bool                  // one round of hey, in place of wrk's many
 	tool        load.Tool             // in place of wrk, if set
 	slowStart   bool                  // its connections take long to open, so its rounds are three times as long
-	halfLoad    bool                  // at half the rate that the better peer can take
-	allCores    bool                  // nothing is pinned
+	wholeTurns  bool
+	halfLoad    bool // at half the rate that the better peer can take
+	allCores    bool // nothing is pinned
 }
 
 func rows() []row {
 	small := load.Work{Path: "/", Connections: 128}
 	return []row{
 		{name: "get", title: "Small GET", work: small},
-		{name: "conns", title: "Small GET, 4,000 connections", work: load.Work{Path: "/", Connections: 4000}, slowStart: true},
+		{name: "conns", title: "Small GET, 4,000 connections", work: load.Work{Path: "/", Connections: 4000}, slowStart: true, wholeTurns: true},
 		{name: "clients", title: "Small GET, 10,000 addresses", work: load.Work{Path: "/", Connections: 128, Clients: 10_000},
 			adjust: func(s *proxy.Settings) { s.Forwarded = true }},
 		{name: "refuse", title: "Refusal with 429", work: small, refused: true,
@@ -31,11 +32,11 @@ func rows() []row {
 		{name: "connect", title: "New connection per request", work: load.Work{Path: "/", Connections: 128, Reconnect: true}},
 		{name: "post", title: "16 KiB POST", work: load.Work{Path: "/", Connections: 128, BodySize: 16 << 10},
 			adjust: func(s *proxy.Settings) { s.Buffer = 32 << 10 }},
-		{name: "large", title: "1 MiB reply", work: load.Work{Path: "/large", Connections: 32},
+		{name: "large", title: "1 MiB reply", work: load.Work{Path: "/large", Connections: 32}, wholeTurns: true,
 			adjust: func(s *proxy.Settings) { s.Buffer, s.Splice = 256<<10, true }},
 		{name: "tcp", title: "TCP relay, small messages", work: small,
 			adjust: func(s *proxy.Settings) { s.TCP = true }},
-		{name: "tcp-bulk", title: "TCP relay, 1 MiB replies", work: load.Work{Path: "/large", Connections: 32},
+		{name: "tcp-bulk", title: "TCP relay, 1 MiB replies", work: load.Work{Path: "/large", Connections: 32}, wholeTurns: true,
 			adjust: func(s *proxy.Settings) { s.TCP, s.Buffer, s.Splice = true, 256<<10, true }},
 		{name: "cache", title: "Cache hit", work: load.Work{Path: "/fresh", Connections: 128}, cached: true,
 			adjust: func(s *proxy.Settings) { s.Cache = true }},
@@ -46,6 +47,11 @@ func rows() []row {
 		{name: "cores", title: "Small GET, all cores shared", work: small, allCores: true},
 		{name: "hey", title: "Small GET, one run of hey", work: small, tool: load.Hey, crossCheck: true},
 	}
+}
+
+// inShortTurns leaves out the loads that would go on keeping a proxy busy while they are stopped.
+func (r row) inShortTurns() bool {
+	return r.tool == nil && !r.wholeTurns
 }
 
 func (r row) settings() proxy.Settings {
