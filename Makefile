@@ -3,20 +3,28 @@ ARGS ?=
 # What make package builds for.
 ARCHS ?= amd64 arm64
 
-.PHONY: build test fuzz bench soak package
+.PHONY: build test test-tools typecheck fuzz bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
 
+# Everything is compiled twice, with the race detector and without cgo. Leaving out debugging
+# information, and the optimiser for the largest dependency, saves a third of that time.
+test: export GOFLAGS += -gcflags=all=-dwarf=false '-gcflags=github.com/redis/...=-dwarf=false -N -l'
 test:
+	$(MAKE) -j2 test-tools typecheck
+	CGO_ENABLED=0 bin/golangci-lint run ./...
+	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
+	go test -race -vet=off -p 3 ./...
+
+test-tools:
 	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm
 	.ci/install-linter
 	.ci/install-promtool
+
+typecheck:
 	CGO_ENABLED=0 go build ./...
-	go vet ./...
-	bin/golangci-lint run ./...
-	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
-	go test -race ./...
+	CGO_ENABLED=0 go vet ./...
 
 fuzz:
 	.ci/fuzz
