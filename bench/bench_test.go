@@ -121,7 +121,7 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 		},
 		"-only calm,drills -drills 4,9 -seats auto -drill-duration 2s -overload-duration 1s": {
 			`\| Fast, 1 to 3 ms \| built \| \d+ \| 0 \| 0 \|`,
-			`\| 4. slow readers \| built \|.* / 10 / 10 \| 200: 10 \|`,
+			`\| 4. slow readers \| built \|.* / 10 / 10 \|.*\| 200: 10 \|`,
 			`\| 9. one tenant's runaway script \| built, seats auto \|.* \| 200: \d+`,
 		},
 	} {
