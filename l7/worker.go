@@ -18,7 +18,7 @@ const (
 	// spareExchanges caps the exchanges that a worker keeps for reuse; others are left to the collector.
 	spareExchanges = 4096
 	// dropSparesEvery is how long a spare exchange may go unused, with the buffers that it has grown.
-	dropSparesEvery = 10 * time.Second
+	dropSparesEvery = 30 * time.Second
 )
 
 // worker is the proxy's state on one event loop, which needs no lock.

@@ -16,7 +16,7 @@ const (
 	eventBatch  = 256
 	scratchSize = 128 << 10
 	// tidyEvery is how often a loop gives back spare memory, and so the longest it sleeps.
-	tidyEvery = 5 * time.Second
+	tidyEvery = 30 * time.Second
 	// busyWaitMillis is the longest that a busy loop waits without telling the Go scheduler.
 	busyWaitMillis = 2
 
