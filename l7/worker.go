@@ -78,6 +78,13 @@ func (p *Proxy) dropSpares(ctx context.Context) {
 	}
 }
 
+// Shed gives back all that is kept spare, for a process that is short of memory.
+func (p *Proxy) Shed() {
+	for i := range p.workers {
+		p.options.Edge.Visit(i, func() { p.workers[i].spare, p.workers[i].unused = nil, 0 })
+	}
+}
+
 // dateLine returns the Date field, which is formatted once a second.
 func (w *worker) dateLine(now counters.Instant) []byte {
 	if now >= w.dateUntil {

@@ -47,6 +47,9 @@ func run(loader *configs.Loader) error {
 		n.log.Close("")
 		return err
 	}
+	guarding, stopGuarding := context.WithCancel(context.Background())
+	defer stopGuarding()
+	go n.guardMemory(guarding)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	saving := time.NewTicker(saveStandingEvery)

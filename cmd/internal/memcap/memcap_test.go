@@ -1,0 +1,60 @@
+package memcap
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/fstest"
+)
+
+func system(files ...string) fstest.MapFS {
+	root := fstest.MapFS{}
+	for i := 0; i < len(files); i += 2 {
+		root[files[i]] = &fstest.MapFile{Data: []byte(files[i+1])}
+	}
+	return root
+}
+
+func TestTheLowestLimitCounts(t *testing.T) {
+	const own, top = "proc/self/cgroup", "sys/fs/cgroup/"
+	for want, root := range map[int64]fstest.MapFS{
+		0:   system(own, "4:memory:/\n0::/a\n", top+"memory/memory.limit_in_bytes", "9223372036854771712\n", top+"a/memory.max", "max\n"),
+		100: system(own, "0::/a/b\n", top+"a/b/memory.max", "200\n", top+"a/memory.max", "100\n"),
+		200: system(own, "0::/\n", top+"memory.max", "200\n"),
+		300: system(own, "5:cpu:/x\n4:memory:/docker/x\n", top+"memory/memory.limit_in_bytes", "300\n"),
+	} {
+		if got := OfCgroup(root); got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
+}
+
+func FuzzCgroup(f *testing.F) {
+	f.Add("0::/../a", "12")
+	f.Fuzz(func(t *testing.T, membership, limit string) {
+		if got := OfCgroup(system("proc/self/cgroup", membership, "sys/fs/cgroup/memory.max", limit)); got < 0 || got >= unlimited {
+			t.Errorf("got %d", got)
+		}
+	})
+}
+
+// The model is a crowd that takes every slot it can, at a fixed cost each, and then leaves.
+func TestTheValveHoldsACrowdWithinTheBudgetAndOpensAgain(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		v, each, open := Valve{Budget: 200 << 20}, int64(8+random.IntN(150))<<10, 0
+		adjust := func() { open -= v.Adjust(10<<20+int64(open)*each, func() int { return open }) }
+		for step := range 1000 {
+			if open += random.IntN(200); v.Cap > 0 {
+				open = min(open, v.Cap)
+			}
+			if used := int64(open) * each; used > v.Budget || step > 500 && used < v.Budget/2 {
+				t.Fatalf("step %d: %d connections of %d bytes", step, open, each)
+			}
+			adjust()
+		}
+		open = 50
+		if adjust(); v.Cap != 0 {
+			t.Fatalf("the cap stays at %d", v.Cap)
+		}
+	}
+}
