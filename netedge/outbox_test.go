@@ -111,3 +111,31 @@ func TestBatchedReadsAndSendsKeepEveryStreamInOrder(t *testing.T) {
 		}
 	})
 }
+
+// With more events than eventsAtOnce, an earlier group may drain a socket through its owner's other one.
+// What comes after that has an event of its own, but only for as long as it stays in the kernel.
+func TestBytesThatFollowADrainedEventAreNotStranded(t *testing.T) {
+	r := newRig(t, Options{Loops: 1}, Rules{})
+	callers := []caller{r.dial("127.0.1.1", ""), r.dial("127.0.1.1", "")}
+	l := r.loops[0]
+	r.Visit(0, func() {
+		for _, c := range callers {
+			_, _ = c.Write([]byte("\n"))
+		}
+		var events []unix.EpollEvent
+		for c := range l.clients {
+			_, _ = unix.Poll([]unix.PollFd{{Fd: c.fd, Events: unix.POLLIN}}, int(patience.Milliseconds()))
+			events = append(events, unix.EpollEvent{Events: unix.EPOLLIN, Fd: c.fd, Pad: int32(c.generation)})
+		}
+		l.dispatch(events)
+		for _, c := range callers {
+			_, _ = c.Write([]byte("\n"))
+		}
+		l.readAhead(events)
+		l.act(events, 0)
+		l.ahead.keepUntaken()
+	})
+	for _, c := range callers {
+		c.expect("127.0.1.1\n127.0.1.1\n")
+	}
+}

@@ -29,6 +29,8 @@ func (l *loop) readAhead(events []unix.EpollEvent) {
 	for i := range events {
 		switch s := l.socketOf(&events[i]); {
 		case s == nil || events[i].Events&unix.EPOLLIN == 0 || s.readToEnd || s.ahead != nil || s.owner == nil || s.owner.state == closing:
+		case !s.wireReadable():
+			// Drained since its event. Whatever has come since must stay in the kernel, or its own event is withdrawn.
 		case s.aheadPaused > 0:
 			s.aheadPaused--
 		default:
@@ -56,6 +58,13 @@ func (a *readAhead) keepUntaken() {
 	}
 	clear(a.sockets)
 	a.sockets = a.sockets[:0]
+}
+
+func (s *Socket) wireReadable() bool {
+	if s.tls != nil {
+		return s.tls.wireReadable
+	}
+	return s.readable
 }
 
 func (s *Socket) takeAhead(p []byte) int {
