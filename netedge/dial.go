@@ -5,6 +5,7 @@ import (
 	"net"
 	"slices"
 	"time"
+	"weak"
 
 	"golang.org/x/sys/unix"
 
@@ -68,8 +69,8 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 		return nil, err
 	}
 	s.server = target
-	if pool := &target.idle[c.home.index].socketList; !slices.Contains(c.home.pools, pool) {
-		c.home.pools = append(c.home.pools, pool)
+	if pool := &target.idle[c.home.index]; !pool.dialled {
+		pool.dialled, c.home.dialled = true, append(slices.DeleteFunc(c.home.dialled, isGone), weak.Make(target))
 	}
 	c.adopt(s)
 	for err == nil && !s.writable {

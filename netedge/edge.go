@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"seawall/counters"
 )
@@ -47,12 +48,13 @@ type Edge struct {
 
 	mu        sync.Mutex
 	listeners []*Listener
-	servers   map[string]*server
+	// servers last for as long as an Upstream or a socket leads to them.
+	servers map[string]weak.Pointer[server]
 }
 
 // Start runs the event loops until [Edge.Shutdown].
 func Start(options Options) (*Edge, error) {
-	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]*server{}}
+	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]weak.Pointer[server]{}}
 	e.keepProcessors, e.withoutRing = options.KeepProcessors, options.withoutRing
 	if e.clock == nil {
 		e.clock = e.table.Now

@@ -39,9 +39,9 @@ func (l *loop) freeDescriptor() bool {
 	if l.evictStalled() {
 		return true
 	}
-	for _, pool := range l.pools {
-		if pool.oldest != nil {
-			pool.oldest.Close()
+	for _, dialled := range l.dialled {
+		if s := dialled.Value(); s != nil && s.idle[l.index].oldest != nil {
+			s.idle[l.index].oldest.Close()
 			return true
 		}
 	}

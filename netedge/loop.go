@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"golang.org/x/sys/unix"
 
@@ -58,8 +59,8 @@ type loop struct {
 	victims     victims
 	refusals    map[string]*refusalCount
 	handshakes  handshakes
-	// pools hold the idle connections to each server that the loop has dialled.
-	pools []*socketList
+	// dialled are the servers to which the loop may hold idle connections.
+	dialled []weak.Pointer[server]
 	// branches are the connections without a socket.
 	branches     map[*Conn]struct{}
 	freeConns    freeList[*Conn]

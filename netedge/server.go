@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"seawall/counters"
 )
@@ -61,8 +62,12 @@ type server struct {
 // paddedList keeps the loops off each other's cache lines.
 type paddedList struct {
 	socketList
-	_ [48]byte
+	// dialled is set once the loop lists the server among those it has dialled.
+	dialled bool
+	_       [47]byte
 }
+
+func isGone(s weak.Pointer[server]) bool { return s.Value() == nil }
 
 type resolution struct {
 	addrs []netip.AddrPort

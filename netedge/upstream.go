@@ -7,11 +7,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"seawall/counters"
 	"seawall/netedge/internal/proxyproto"
@@ -48,10 +50,11 @@ type Upstream struct {
 func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	maps.DeleteFunc(e.servers, func(_ string, s weak.Pointer[server]) bool { return isGone(s) })
 	u := &Upstream{sendProxyProtocol: options.SendProxyProtocol}
 	for _, address := range options.Servers {
 		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, "\n", string(options.RootCAs))
-		s := e.servers[identity]
+		s := e.servers[identity].Value()
 		if s == nil {
 			s = &server{address: address, log: e.log, lookUp: e.lookUp, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
 			if _, isUnix := s.unixPath(); !isUnix {
@@ -60,7 +63,7 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 				s.resolvedAt.Store(int64(e.clock()))
 				s.resolve()
 			}
-			e.servers[identity] = s
+			e.servers[identity] = weak.Make(s)
 		}
 		u.servers = append(u.servers, s)
 	}

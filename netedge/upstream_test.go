@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -93,4 +94,15 @@ func TestNameIsFollowedToItsNewAddress(t *testing.T) {
 	current.Store(&blue)
 	r.advance(2 * time.Second)
 	client.reaches("new", blue)
+}
+
+func TestServersThatNobodyUsesAreForgotten(t *testing.T) {
+	r := newRig(t, Options{Loops: 1}, Rules{})
+	inUse := UpstreamOptions{Servers: []string{"unix:kept"}}
+	kept := r.Upstream(inUse)
+	r.Upstream(UpstreamOptions{Servers: []string{"unix:removed"}})
+	runtime.GC()
+	if again := r.Upstream(inUse); again.servers[0] != kept.servers[0] || len(r.servers) != 1 {
+		t.Errorf("%d servers are known, want only the one in use", len(r.servers))
+	}
 }
