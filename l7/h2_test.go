@@ -120,6 +120,12 @@ func TestEndlessFramesEndTheConnectionAndCountAsEvidence(t *testing.T) {
 			}
 			_ = f.WriteData(1, false, nil)
 		},
+		"data for no stream": func(f *framer, i uint32) {
+			if i == 0 {
+				f.open(3, false, h2Head("POST", "/"))
+			}
+			_ = f.WriteData(1, false, []byte("x"))
+		},
 		"rapid resets": func(f *framer, i uint32) {
 			f.open(2*i+1, false, h2Head("POST", "/"))
 			_ = f.WriteRSTStream(2*i+1, http2.ErrCodeCancel)

@@ -28,3 +28,15 @@ func TestWindowMayBeReturnedInSmallSteps(t *testing.T) {
 	f.open(3, true, h2Head("HEAD", "/"))
 	f.expect("200")
 }
+
+func TestDataThatWasOnItsWayToAnEndedStreamIsNoFault(t *testing.T) {
+	f := newSite(t, serve(t, echo), withTLS(t), func(s *setup) { s.Default.MaxBody = 1024 }).dialH2("127.0.0.2")
+	f.open(1, false, h2Head("POST", "/", "content-length", "100000"))
+	f.expect("413")
+	f.expect("reset NO_ERROR")
+	for range 2000 {
+		_ = f.WriteData(1, false, []byte("x"))
+	}
+	f.open(3, true, h2Head("HEAD", "/"))
+	f.expect("200")
+}

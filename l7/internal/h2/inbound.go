@@ -103,6 +103,7 @@ func (s *session) continueBlock(f *frame, fragment []byte) error {
 
 func (s *session) openStream(id uint32, endsStream bool) error {
 	if s.goingAway {
+		s.expectLateData()
 		return s.allowance.spend(s.conn.Now()) // the client sends it again elsewhere
 	}
 	s.lastID = id
@@ -126,7 +127,7 @@ func (s *session) openStream(id uint32, endsStream bool) error {
 
 // turnDown resets a stream through the client's doing, which is not free.
 func (s *session) turnDown(id uint32, code errorCode) error {
-	s.output = appendWordFrame(s.output, resetFrame, id, uint32(code))
+	s.reset(id, code)
 	if stream := s.streams[id]; stream != nil {
 		if stream.cancel(); !s.conn.CountReset() {
 			return enhanceYourCalm
@@ -179,10 +180,20 @@ func (s *session) handleData(f *frame) error {
 		return s.turnDown(f.stream, code)
 	}
 	// What was on the wire when we ended the stream is no fault.
-	if len(data) > 0 {
+	if s.lateData = max(s.lateData-len(f.payload), -1); len(data) > 0 && s.lateData >= 0 {
 		return nil
 	}
 	return s.allowance.spend(s.conn.Now())
+}
+
+// reset ends a stream whose client may have sent a window's worth more before it hears of that.
+func (s *session) reset(id uint32, code errorCode) {
+	s.output = appendWordFrame(s.output, resetFrame, id, uint32(code))
+	s.expectLateData()
+}
+
+func (s *session) expectLateData() {
+	s.lateData = min(max(s.lateData, 0)+streamWindow, maxLateData)
 }
 
 // grant gives consumed bytes back to the connection's window, a quarter of it at a time unless it is low.
@@ -205,6 +216,7 @@ func (s *session) handleReset(f *frame) error {
 	case stream == nil:
 		return s.allowance.spend(s.conn.Now())
 	}
+	s.expectLateData() // a client's reset may overtake the data that it has queued
 	if stream.cancel(); !s.conn.CountReset() {
 		return enhanceYourCalm
 	}

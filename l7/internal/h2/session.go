@@ -61,6 +61,8 @@ type session struct {
 	// updatesDue is how many window updates the data sent may yet bring. They are apart from the allowance,
 	// as a client can return a window of megabytes in small steps and all at once.
 	updatesDue int
+	// lateData is how much may still be on its way to streams that we have ended or ignored.
+	lateData int
 
 	idleSince counters.Instant
 	goingAway bool
@@ -247,10 +249,11 @@ const (
 	// Each smallestUpdate of data may be returned to the stream's window and to the connection's.
 	smallestUpdate = 1 << 10
 	maxUpdatesDue  = 1 << 20
+	maxLateData    = maxStreams * streamWindow
 )
 
 // allowance is how many frames a client may send that do no work: pings, settings, priorities, window
-// updates, empty data. It grows with time, and with each request and each frame of data.
+// updates, empty or stray data. It grows with time, and with each request and each frame of data.
 type allowance struct {
 	left int
 	at   counters.Instant

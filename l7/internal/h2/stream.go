@@ -170,7 +170,7 @@ func (st *Stream) End(next netedge.Next) {
 	}
 	switch {
 	case next == netedge.Abort || !st.headSent:
-		s.output = appendWordFrame(s.output, resetFrame, st.id, uint32(internalError))
+		s.reset(st.id, internalError)
 		return
 	case len(st.trailers) > 0:
 		st.sendBlock(nil, st.trailers, endStream)
@@ -182,6 +182,6 @@ func (st *Stream) End(next netedge.Next) {
 	}
 	if !st.inputEnded {
 		// This asks the client to stop sending and keep the reply (RFC 9113 §8.1).
-		s.output = appendWordFrame(s.output, resetFrame, st.id, uint32(noError))
+		s.reset(st.id, noError)
 	}
 }
