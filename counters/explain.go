@@ -38,7 +38,6 @@ type LimitUse struct {
 type RouteRisk struct {
 	Spec         RiskSpec
 	State        State
-	TightenedFor time.Duration
 	Rate         float64 // offered, per second
 	OversizeRate float64
 }
@@ -145,9 +144,6 @@ func (r *Risk) explain(k Key, now Instant) RouteRisk {
 		return float64(m.read(word&payloadMask, now).estimate()) / time.Duration(m.tick*meterTicks).Seconds()
 	}
 	route.Rate, route.OversizeRate = perSecond(r.all, c.state.Load()), perSecond(r.oversize, c.shared.Load())
-	s := standing(c.extra.Load() & payloadMask)
-	if route.State = s.at(now); route.State == Tightened {
-		route.TightenedFor = s.until().Sub(now)
-	}
+	route.State = standing(c.extra.Load() & payloadMask).at(now)
 	return route
 }

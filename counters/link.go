@@ -58,22 +58,22 @@ func (s *sharing) failed(capacity int64) Decision {
 // Both are cumulative, and wrap.
 type tally uint64
 
-// TallyBits is the width of the cumulative counts in a Report.
-const TallyBits = 27
+// tallyBits is the width of the cumulative counts in a Report.
+const tallyBits = 27
 
 const (
-	tallyMask = 1<<TallyBits - 1
+	tallyMask = 1<<tallyBits - 1
 	// In an outage the tally stops here, well short of wrapping. The limit itself goes on counting.
-	maxUnconfirmed = 1 << (TallyBits - 3)
+	maxUnconfirmed = 1 << (tallyBits - 3)
 )
 
 func newTally(own, confirmed uint64) tally {
-	return tally(own&tallyMask<<TallyBits | confirmed&tallyMask)
+	return tally(own&tallyMask<<tallyBits | confirmed&tallyMask)
 }
 
-func (t tally) own() uint64        { return uint64(t) >> TallyBits & tallyMask }
+func (t tally) own() uint64        { return uint64(t) >> tallyBits & tallyMask }
 func (t tally) confirmed() uint64  { return uint64(t) & tallyMask }
-func (t tally) unconfirmed() int64 { return signed(t.own()-t.confirmed(), TallyBits) }
+func (t tally) unconfirmed() int64 { return signed(t.own()-t.confirmed(), tallyBits) }
 
 // Link is the table's side of a cluster. It is for package cluster, which moves its reports to Redis and back;
 // the request path has no use for it.

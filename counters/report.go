@@ -37,7 +37,7 @@ type Report struct {
 
 	// Incarnation tells this cell from earlier ones of the same key, whose counts also began at zero.
 	Incarnation    uint16
-	Own, Confirmed uint32 // cumulative admissions, of TallyBits
+	Own, Confirmed uint32 // cumulative admissions, of tallyBits
 	View           Level  // the last known total with this node's admissions since; a gauge's own count
 	Ask            int    // 1 asks for one admission more, -1 gives one back
 
@@ -200,7 +200,7 @@ func (l *Link) Settle(report *Report, total Total, now Instant) {
 	report.limit.merge(r, total, now)
 	var next tally
 	r.update(&r.shared, func(word uint64) uint64 {
-		if next = tally(word); signed(uint64(total.Seen)-next.confirmed(), TallyBits) > 0 {
+		if next = tally(word); signed(uint64(total.Seen)-next.confirmed(), tallyBits) > 0 {
 			next = newTally(next.own(), uint64(total.Seen))
 		}
 		return uint64(next)
@@ -226,7 +226,7 @@ func (c *Concurrency) settle(r ref, reported, elsewhere int64, now Instant) {
 // merge raises the cell to the cluster's total plus what this node has admitted since.
 func (l *Limit) merge(r ref, total Total, now Instant) {
 	r.update(&r.state, func(state uint64) uint64 {
-		since := max(0, signed(tally(r.shared.Load()).own()-uint64(total.Seen), TallyBits))
+		since := max(0, signed(tally(r.shared.Load()).own()-uint64(total.Seen), tallyBits))
 		if l.kind == kindBucket {
 			// Anything further ahead is the work of a clock that jumped.
 			full := min(total.Time, now.Add(2*maxFillTime)).Add(time.Duration(min(since, l.capacity)) * l.interval)

@@ -70,8 +70,7 @@ func (t *Table) Score(spec ScoreSpec) *Score {
 // Verdict is a client's standing after a piece of evidence.
 type Verdict struct {
 	State   State
-	Changed bool // State has risen: the caller logs one event
-	Score   float64
+	Changed bool          // State has risen: the caller logs one event
 	BanTime time.Duration // of a ban that begins now
 }
 
@@ -173,7 +172,7 @@ func (s *Score) Record(k Key, e Evidence, mayBan bool, now Instant) Verdict {
 	if !ok {
 		return Verdict{}
 	}
-	v := Verdict{State: stateIn(r, after, now), Score: after}
+	v := Verdict{State: stateIn(r, after, now)}
 	if v.State == Tightened && after >= bannedFrom-scoreLeeway && mayBan && s.spec.BanTime > 0 {
 		v.State, v.BanTime = Banned, s.ban(r, k, now)
 		v.Changed = v.BanTime > 0

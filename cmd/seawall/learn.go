@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"seawall/cmd/internal/learn"
 	"seawall/configs"
-	"seawall/configs/learn"
 )
 
 func learnCommand() *cobra.Command {

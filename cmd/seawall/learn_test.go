@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"seawall/configs/accesslog"
+	"seawall/cmd/internal/accesslog"
 )
 
 // loginLog has 200 visitors who log in once or twice, one who tries 100 times in a minute, and a quiet attacker.

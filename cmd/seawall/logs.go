@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"seawall/configs/accesslog"
+	"seawall/cmd/internal/accesslog"
 )
 
 const logFlagsHelp = `

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"seawall/cmd/internal/accesslog"
 	"seawall/configs"
-	"seawall/configs/accesslog"
 	"seawall/counters"
 	"seawall/l7"
 	"seawall/l7/policy"

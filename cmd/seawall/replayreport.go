@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"seawall/configs/accesslog"
+	"seawall/cmd/internal/accesslog"
 	"seawall/counters"
 	"seawall/l7"
 	"seawall/netedge"

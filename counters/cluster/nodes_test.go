@@ -101,7 +101,7 @@ func startNodes(t *testing.T, count int, o Options) (all nodes) {
 	for i := range count {
 		table := openTable(t, "")
 		off := []time.Duration{0, -10 * time.Second, 10 * time.Second}[i%3]
-		o.Now = func() counters.Instant { return table.Now().Add(off) }
+		o.now = func() counters.Instant { return table.Now().Add(off) }
 		all = append(all, startNodeOn(t, table, o))
 	}
 	all.awaitHealth(t)

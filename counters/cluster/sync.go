@@ -21,8 +21,9 @@ type Options struct {
 	Timeout  time.Duration // of a round trip, after which Redis is taken to be down; 0 = 500 ms
 	// Fingerprint is a digest of the signing secret, never the secret. Nodes warn when theirs differ.
 	Fingerprint string
-	Now         func() counters.Instant // the clock that requests are decided by; nil = the table's
 	Log         *slog.Logger
+
+	now func() counters.Instant // the clock that requests are decided by; nil = the table's
 }
 
 // Sync shares one table's limits and automatic bans with the cluster.
@@ -60,14 +61,14 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 	o.Interval = cmp.Or(o.Interval, 100*time.Millisecond)
 	o.Timeout = cmp.Or(o.Timeout, 500*time.Millisecond)
 	o.Log = orDiscard(o.Log)
-	if o.Now == nil {
-		o.Now = t.Now
+	if o.now == nil {
+		o.now = t.Now
 	}
 	if o.Interval < 0 || o.Timeout < 0 {
 		return nil, errors.New("the sync interval and the Redis timeout cannot be negative")
 	}
 	s := &Sync{
-		options: o, table: t, now: o.Now, keys: newKeyspace(o.Prefix),
+		options: o, table: t, now: o.now, keys: newKeyspace(o.Prefix),
 		resend: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	err := CheckPrefix(o.Prefix)

@@ -70,7 +70,7 @@ func wantsDashboard(ctx *fasthttp.RequestCtx) bool {
 
 // showDashboard also sends the page with a 401: it holds no data, and is where a person types the token.
 func (s *Server) showDashboard(ctx *fasthttp.RequestCtx) {
-	if err := s.guard(&ctx.Request, s.State(), false); err != nil {
+	if err := s.guard(&ctx.Request, s.options.State(), false); err != nil {
 		var refusal problem
 		if writeError(ctx, err); !errors.As(err, &refusal) || refusal.status != http.StatusUnauthorized {
 			return

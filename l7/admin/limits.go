@@ -40,7 +40,7 @@ func (s *Server) limits(state *State, proxy l7.Status) map[string]Limit {
 		l.Passed, l.Refused = proxy.Limits[name].Passed, proxy.Limits[name].Refused
 		limits[name] = l
 	}
-	for _, o := range s.Changes.InForce().Overrides {
+	for _, o := range s.options.Changes.InForce().Overrides {
 		if l := limits[o.Name]; l.Rate != "" {
 			l.ConfiguredRate, l.Until = configured[o.Name].Rate, wholeSeconds(o.Until)
 			limits[o.Name] = l
@@ -50,7 +50,7 @@ func (s *Server) limits(state *State, proxy l7.Status) map[string]Limit {
 }
 
 func (s *Server) listLimits(c call) (any, error) {
-	return Limits{s.limits(c.State, s.Proxy.Status())}, nil
+	return Limits{s.limits(c.State, s.options.Proxy.Status())}, nil
 }
 
 func findLimit(p *policy.Policy, name string) (Limit, error) {
@@ -83,7 +83,7 @@ func (s *Server) override(c call) (any, error) {
 	}
 	d, err := decodeDuration(change.Duration)
 	if err == nil {
-		err = s.Changes.Override(name, rate, d)
+		err = s.options.Changes.Override(name, rate, d)
 	}
 	if err != nil {
 		return nil, err
@@ -97,11 +97,11 @@ func (s *Server) removeOverride(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	isOverridden := slices.ContainsFunc(s.Changes.InForce().Overrides, func(o cluster.Override) bool { return o.Name == name })
+	isOverridden := slices.ContainsFunc(s.options.Changes.InForce().Overrides, func(o cluster.Override) bool { return o.Name == name })
 	if _, err = findLimit(c.Configured, name); err != nil && !isOverridden {
 		return nil, err
 	}
-	if _, err = s.Changes.RemoveOverride(name); err != nil {
+	if _, err = s.options.Changes.RemoveOverride(name); err != nil {
 		return nil, err
 	}
 	return s.done(name+" follows the settings", 0), nil
@@ -117,7 +117,7 @@ func (s *Server) setDryRun(c call) (any, error) {
 	}
 	d, err := decodeDuration(change.Duration)
 	if err == nil {
-		err = s.Changes.SetDryRun(*change.On, d)
+		err = s.options.Changes.SetDryRun(*change.On, d)
 	}
 	if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func (s *Server) setDryRun(c call) (any, error) {
 }
 
 func (s *Server) removeDryRun(c call) (any, error) {
-	if _, err := s.Changes.RemoveDryRun(); err != nil {
+	if _, err := s.options.Changes.RemoveDryRun(); err != nil {
 		return nil, err
 	}
 	return s.done("dry-run follows the settings, and is "+onOrOff(c.Configured.DryRun), 0), nil
@@ -140,12 +140,12 @@ func onOrOff(on bool) string {
 }
 
 func (s *Server) reload(call) (any, error) {
-	if err := s.Reload(); errors.Is(err, ErrBusy) {
+	if err := s.options.Reload(); errors.Is(err, ErrBusy) {
 		return nil, problemf(http.StatusServiceUnavailable, "%v", err)
 	} else if err != nil {
 		return nil, problemf(http.StatusUnprocessableEntity, "the old policy stays: %v", err)
 	}
-	return Outcome{Result: "reloaded", Notes: s.State().Warnings}, nil
+	return Outcome{Result: "reloaded", Notes: s.options.State().Warnings}, nil
 }
 
 const ledgerTimeout = 5 * time.Second
@@ -172,7 +172,7 @@ func (s *Server) findAccount(c call) (a account, err error) {
 		return a, problemf(http.StatusBadRequest, "the limit %s has no credits", name)
 	}
 	a.spec = cluster.CreditSpec{Name: name, Cost: limit.Credits, Initial: limit.Initial, OnRedisError: limit.OnRedisError}
-	if a.key, err = s.Proxy.KeyOf(name, parts[1:]); err != nil {
+	if a.key, err = s.options.Proxy.KeyOf(name, parts[1:]); err != nil {
 		return a, badRequest(err)
 	}
 	return a, nil
@@ -213,7 +213,7 @@ func (s *Server) addCredits(c call) (any, error) {
 	defer cancel()
 	balance, err := c.Credits.Add(ctx, a.spec, a.key, *change.Add)
 	if err == nil {
-		s.Log.Info("credits added", "limit", a.spec.Name, "key", a.key.String(), "add", *change.Add, "balance", balance)
+		s.options.Log.Info("credits added", "limit", a.spec.Name, "key", a.key.String(), "add", *change.Add, "balance", balance)
 	}
 	return a.reply(balance, err)
 }

@@ -19,7 +19,7 @@ func (s *Server) metrics(c call) (any, error) {
 	// The library collects on goroutines of its own, where a panic would end the process. So we read first.
 	var read reading
 	read.edge(s)
-	read.traffic(s.Proxy.Traffic())
+	read.traffic(s.options.Proxy.Traffic())
 	read.policy(s, c.State)
 	read.store(s, c.State)
 	registry := prometheus.NewRegistry()
@@ -79,7 +79,7 @@ func oneIf(holds bool) float64 {
 }
 
 func (r *reading) edge(s *Server) {
-	census := s.Edge.Census()
+	census := s.options.Edge.Census()
 	for state, n := range map[string]int{"heads": census.Heads, "serving": census.Serving, "idle": census.Idle, "closing": census.Closing} {
 		r.add("connections", "Client connections, by state.", float64(n), "state", state)
 	}
@@ -108,7 +108,7 @@ func (r *reading) traffic(t l7.Traffic) {
 }
 
 func (r *reading) policy(s *Server, state *State) {
-	proxy := s.Proxy.Status()
+	proxy := s.options.Proxy.Status()
 	for name := range termsOf(state.InForce) {
 		count := proxy.Limits[name]
 		r.add("limit_passed_total", "Requests that a limit admitted.", float64(count.Passed), "limit", name)
@@ -122,14 +122,14 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("upstream_overloaded", "1 while an upstream has a standing queue.", oneIf(load.Overloaded), "upstream", name)
 	}
 	r.add("goroutines", "Goroutines, those of requests under way included.", float64(runtime.NumGoroutine()))
-	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.Version)
+	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.options.Version)
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
 	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(state.Warnings)+len(proxy.Warnings)))
 }
 
 func (r *reading) store(s *Server, state *State) {
-	now, changes := s.Table.Now(), s.Changes.InForce()
-	table, automatic := s.Table.Stats(now), 0
+	now, changes := s.options.Table.Now(), s.options.Changes.InForce()
+	table, automatic := s.options.Table.Stats(now), 0
 	for range s.score(state).Bans(now) {
 		automatic++
 	}
@@ -141,10 +141,10 @@ func (r *reading) store(s *Server, state *State) {
 	r.add("table_capacity_keys", "Keys that the counter table has room for.", float64(table.Capacity))
 	r.add("table_evictions_total", "Live keys whose place was given to others.", float64(table.Evicted))
 	r.add("table_overflows_total", "Decisions for which a key found no place of its own.", float64(table.Overflowed))
-	if s.Sync == nil {
+	if s.options.Sync == nil {
 		return
 	}
-	redis := s.Sync.Status()
+	redis := s.options.Sync.Status()
 	r.add("redis_healthy", "1 while Redis answers.", oneIf(redis.Healthy))
 	r.add("redis_errors_total", "Exchanges with Redis that failed.", float64(redis.Errors))
 	r.add("redis_synced_keys_total", "Keys synced with Redis.", float64(redis.KeysSynced))

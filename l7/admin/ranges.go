@@ -27,11 +27,11 @@ func overlapping(ranges []cluster.Range, clients netip.Prefix) []Range {
 }
 
 func (s *Server) manualBansOver(clients netip.Prefix) []Range {
-	return overlapping(s.Changes.InForce().Bans, clients)
+	return overlapping(s.options.Changes.InForce().Bans, clients)
 }
 
 func (s *Server) listBans(c call) (any, error) {
-	manual, now := manualRanges(s.Changes.InForce().Bans), s.Table.Now()
+	manual, now := manualRanges(s.options.Changes.InForce().Bans), s.options.Table.Now()
 	var automatic []Range
 	total := len(manual)
 	for ban := range s.score(c.State).Bans(now) {
@@ -47,7 +47,7 @@ func (s *Server) listBans(c call) (any, error) {
 }
 
 func (s *Server) listAllows(call) (any, error) {
-	allows := manualRanges(s.Changes.InForce().Allows)
+	allows := manualRanges(s.options.Changes.InForce().Allows)
 	return Ranges{Allows: allows, Total: len(allows)}, nil
 }
 
@@ -90,7 +90,7 @@ func subjectRange(c call, ipv6Prefix int) (netip.Prefix, error) {
 
 // done words the outcome of a change that has been made.
 func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
-	if s.Sync != nil && !s.Sync.Status().Healthy {
+	if s.options.Sync != nil && !s.options.Sync.Status().Healthy {
 		notes = append(notes, "Redis is down; the other nodes get this change once it is back")
 	}
 	return Outcome{Result: result, Until: after(d), Notes: notes}
@@ -99,7 +99,7 @@ func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
 func (s *Server) ban(c call) (any, error) {
 	clients, d, err := decodeRange(c.body, c.InForce.IPv6Prefix, "--deny")
 	if err == nil {
-		err = s.Changes.Ban(clients, d)
+		err = s.options.Changes.Ban(clients, d)
 	}
 	if err != nil {
 		return nil, err
@@ -121,11 +121,11 @@ func (s *Server) unban(c call) (any, error) {
 		return nil, err
 	}
 	// A ban of one IPv6 address is listed without its /128, so that spelling must lift it too.
-	if exact, _ := subjectRange(c, 0); exact != clients && slices.ContainsFunc(s.Changes.InForce().Bans, func(r cluster.Range) bool { return r.Prefix == exact }) {
-		_, err = s.Changes.Unban(exact)
+	if exact, _ := subjectRange(c, 0); exact != clients && slices.ContainsFunc(s.options.Changes.InForce().Bans, func(r cluster.Range) bool { return r.Prefix == exact }) {
+		_, err = s.options.Changes.Unban(exact)
 	}
 	if err == nil {
-		_, err = s.Changes.Unban(clients)
+		_, err = s.options.Changes.Unban(clients)
 	}
 	if err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (s *Server) allow(c call) (any, error) {
 	// As with --allow, a bare address allows only itself.
 	clients, d, err := decodeRange(c.body, 0, "--allow")
 	if err == nil {
-		err = s.Changes.Allow(clients, d)
+		err = s.options.Changes.Allow(clients, d)
 	}
 	if err != nil {
 		return nil, err
@@ -158,7 +158,7 @@ func (s *Server) removeAllow(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.Changes.RemoveAllow(clients)
+	found, err := s.options.Changes.RemoveAllow(clients)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func (s *Server) removeAllow(c call) (any, error) {
 	if !found {
 		result = formatClients(clients) + " had no allow of its own"
 	}
-	if s.State().InForce.Allow.Contains(clients.Addr()) {
+	if s.options.State().InForce.Allow.Contains(clients.Addr()) {
 		return s.done(result, 0, "it is still allowed, by --allow or by a wider allow"), nil
 	}
 	return s.done(result, 0), nil

@@ -79,7 +79,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	defer func() {
 		// fasthttp recovers nothing, and a fault here must not take the site down.
 		if fault := recover(); fault != nil {
-			s.Log.Error("an admin call failed", "panic", fault, "stack", string(debug.Stack()))
+			s.options.Log.Error("an admin call failed", "panic", fault, "stack", string(debug.Stack()))
 			writeError(ctx, errors.New("the call failed; see the proxy's log"))
 		}
 	}()
@@ -95,7 +95,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 }
 
 func (s *Server) dispatch(ctx *fasthttp.RequestCtx) (any, error) {
-	state, method := s.State(), string(ctx.Method())
+	state, method := s.options.State(), string(ctx.Method())
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}

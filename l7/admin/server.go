@@ -68,7 +68,7 @@ type State struct {
 
 // Server is an admin port.
 type Server struct {
-	Options
+	options    Options
 	listener   net.Listener
 	onLoopback bool
 	started    time.Time
@@ -80,7 +80,7 @@ type Server struct {
 
 // Serve answers on a TCP listener, which it then owns, until [Server.Close].
 func Serve(listener net.Listener, options Options) *Server {
-	s := &Server{Options: options, listener: listener, started: time.Now(), stopped: make(chan struct{})}
+	s := &Server{options: options, listener: listener, started: time.Now(), stopped: make(chan struct{})}
 	if addr, isTCP := listener.Addr().(*net.TCPAddr); isTCP {
 		s.onLoopback = addr.IP.IsLoopback()
 	}

@@ -18,10 +18,10 @@ import (
 func (s *Server) health(call) (any, error) { return map[string]string{"status": "ok"}, nil }
 
 func (s *Server) status(c call) (any, error) {
-	census, proxy, changes := s.Edge.Census(), s.Proxy.Status(), s.Changes.InForce()
-	table := s.Table.Stats(s.Table.Now())
+	census, proxy, changes := s.options.Edge.Census(), s.options.Proxy.Status(), s.options.Changes.InForce()
+	table := s.options.Table.Stats(s.options.Table.Now())
 	status := Status{
-		PID: os.Getpid(), Version: s.Version, Started: wholeSeconds(s.started), Draining: c.Draining, DryRun: c.InForce.DryRun, Nodes: 1,
+		PID: os.Getpid(), Version: s.options.Version, Started: wholeSeconds(s.started), Draining: c.Draining, DryRun: c.InForce.DryRun, Nodes: 1,
 		Connections: Connections{
 			Total: census.Heads + census.Serving + census.Idle + census.Closing,
 			Heads: census.Heads, Serving: census.Serving, Idle: census.Idle, Closing: census.Closing,
@@ -32,12 +32,12 @@ func (s *Server) status(c call) (any, error) {
 		Table:    Table{Capacity: table.Capacity, Keys: table.Live, Evicted: table.Evicted, Overflowed: table.Overflowed},
 		Warnings: append(append([]string{}, c.Warnings...), proxy.Warnings...),
 	}
-	traffic := s.Proxy.Traffic()
+	traffic := s.options.Proxy.Traffic()
 	status.GoodRefused, status.LogLinesDropped = traffic.GoodRefused, traffic.LinesDropped
 	for _, n := range traffic.Passed {
 		status.Passed += n
 	}
-	for range s.score(c.State).Bans(s.Table.Now()) {
+	for range s.score(c.State).Bans(s.options.Table.Now()) {
 		status.Bans++
 	}
 	for _, o := range changes.Overrides {
@@ -56,10 +56,10 @@ func (s *Server) status(c call) (any, error) {
 }
 
 func (s *Server) addCluster(status *Status) {
-	if s.Sync == nil {
+	if s.options.Sync == nil {
 		return
 	}
-	redis := s.Sync.Status()
+	redis := s.options.Sync.Status()
 	status.RedisHealthy, status.Nodes = &redis.Healthy, redis.Nodes
 	if !redis.Healthy {
 		status.Warnings = append(status.Warnings, "Redis is down, so shared limits follow on_redis_error: "+redis.Cause)
@@ -79,7 +79,7 @@ func wholeSeconds(t time.Time) time.Time { return t.Round(time.Second).UTC() }
 
 // score reads the scores that the policy in force keeps: dry-run has its own.
 func (s *Server) score(state *State) *counters.Score {
-	return s.Table.Score(counters.ScoreSpec{BanTime: state.InForce.BanTime, DryRun: state.InForce.DryRun})
+	return s.options.Table.Score(counters.ScoreSpec{BanTime: state.InForce.BanTime, DryRun: state.InForce.DryRun})
 }
 
 func (s *State) trusts(addr netip.Addr) bool {
@@ -96,7 +96,7 @@ func (s *Server) client(c call) (any, error) {
 		return nil, problemf(http.StatusBadRequest, "%q: want one address, such as 203.0.113.7", text)
 	}
 	addr := given.Addr()
-	known := s.score(c.State).Explain(counters.AddrKey(addr, c.InForce.IPv6Prefix), s.Table.Now())
+	known := s.score(c.State).Explain(counters.AddrKey(addr, c.InForce.IPv6Prefix), s.options.Table.Now())
 	client := Client{
 		IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), State: known.State.String(), Score: hundredths(known.Score),
 		Evidence: map[string]float64{}, Bans: s.manualBansOver(given), Shared: known.Shared, Connections: known.Connections,

@@ -87,7 +87,7 @@ func (s *Server) top(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	clients, standings := s.Proxy.Clients(), s.standings(c.State)
+	clients, standings := s.options.Proxy.Clients(), s.standings(c.State)
 	top := Top{By: q.by, Clients: []TopClient{}, Total: len(clients)}
 	for _, client := range clients {
 		top.Requests += client.Requests
@@ -126,10 +126,10 @@ type standings struct {
 
 func (s *Server) standings(state *State) standings {
 	banned := new(bart.Lite)
-	for _, ban := range s.Changes.InForce().Bans {
+	for _, ban := range s.options.Changes.InForce().Bans {
 		banned.Insert(ban.Prefix)
 	}
-	return standings{state, s.score(state), banned, s.Table.Now()}
+	return standings{state, s.score(state), banned, s.options.Table.Now()}
 }
 
 func (s standings) keyOf(addr netip.Addr) counters.Key {

@@ -34,7 +34,7 @@ type Baseline struct {
 }
 
 func (s *Server) traffic(c call) (any, error) {
-	counts := s.Proxy.Traffic()
+	counts := s.options.Proxy.Traffic()
 	traffic := Traffic{
 		Uptime: thousandths(time.Since(s.started).Seconds()), Passed: passedByClass(&counts),
 		CacheHits: counts.CacheHits, GoodRefused: counts.GoodRefused, LogLinesDropped: counts.LinesDropped,

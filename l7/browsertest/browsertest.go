@@ -1,4 +1,4 @@
-// Package browsertest drives a headless Chromium for tests.
+// Package browsertest drives a headless Chromium for Seawall's own tests. It is not for outside use, and may change.
 package browsertest
 
 import (

@@ -1,4 +1,5 @@
 // Package netnstest runs a test in a network namespace of its own, so that it never meets the host's firewall.
+// It is for Seawall's own tests, not for outside use, and may change.
 package netnstest
 
 import (

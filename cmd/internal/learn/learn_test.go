@@ -18,8 +18,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"seawall/cmd/internal/accesslog"
 	"seawall/configs"
-	"seawall/configs/accesslog"
 	"seawall/counters"
 	"seawall/l7"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"seawall/configs/accesslog"
+	"seawall/cmd/internal/accesslog"
 	"seawall/counters"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"seawall/configs/accesslog"
+	"seawall/cmd/internal/accesslog"
 )
 
 const (
