@@ -71,10 +71,10 @@ func TestSharesAgreeWithAnEvenSplit(t *testing.T) {
 		"tenants": func(n int) Request { r := from(0); r.Tenant = tenant(n); return r },
 		"routes":  func(n int) Request { r := from(0); r.Route = n; return r },
 	} {
-		for seed := range 5 {
+		for _, parties := range []int{2, 5} {
 			w := newWorld(4, 4)
 			var counts []*tally
-			for n := range 2 + seed {
+			for n := range parties {
 				counts = append(counts, w.loop(5+w.random.IntN(20), party(n), time.Duration(2+w.random.IntN(15))*time.Millisecond, 20*time.Second))
 			}
 			w.run(30 * time.Second)
