@@ -73,7 +73,8 @@ func (s *soaked) run(ctx context.Context) (err error) {
 		meddled <- err
 	}()
 	result, err := s.stage.Soak(ctx, soakShare*s.scale, s.soakDuration)
-	if err = errors.Join(err, <-meddled); err != nil {
+	meddlingErr := <-meddled // the replies are worth showing regardless
+	if err != nil {
 		return err
 	}
 	t := newTable(s.out, "Soak of "+s.build.Name, fmt.Sprintf("%v of every drill at once, in which attackers opened %s connections. Meanwhile: %s.",
@@ -84,7 +85,7 @@ func (s *soaked) run(ctx context.Context) (err error) {
 	if result.Wrong > 0 || result.Echoes.Served == 0 {
 		err = fmt.Errorf("%d replies were crossed or damaged, and %d echoes were right", result.Wrong, result.Echoes.Served)
 	}
-	return errors.Join(err, s.rest(ctx, before, peak))
+	return errors.Join(err, meddlingErr, s.rest(ctx, before, peak))
 }
 
 func (s *soaked) command(plain, secure, origin netip.AddrPort) (*exec.Cmd, error) {
@@ -135,11 +136,11 @@ func (s *soaked) meddle(ctx context.Context) (done map[string]int, peak holdings
 	done, peak = map[string]int{}, holdings{}
 	for turn := 0; time.Since(start) < s.soakDuration; turn++ {
 		if err := load.Sleep(ctx, min(10*time.Second, s.soakDuration/20)); err != nil {
-			return nil, nil, err
+			return done, peak, err
 		}
 		held, err := s.holdings(ctx)
 		if err != nil {
-			return nil, nil, err
+			return done, peak, err
 		}
 		for name, n := range held {
 			peak[name] = max(peak[name], n)
@@ -147,7 +148,7 @@ func (s *soaked) meddle(ctx context.Context) (done map[string]int, peak holdings
 		// A new process would hide a leak, so the last one serves half of the soak.
 		if act := acts[turn%len(acts)]; act.name != "upgrades" || time.Since(start) < s.soakDuration/2 {
 			if err := act.do(); err != nil {
-				return nil, nil, fmt.Errorf("%s: %w", act.name, err)
+				return done, peak, fmt.Errorf("%s: %w", act.name, err)
 			}
 			done[act.name]++
 		}
