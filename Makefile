@@ -15,7 +15,8 @@ test:
 	$(MAKE) -j2 test-tools typecheck
 	CGO_ENABLED=0 bin/golangci-lint run ./...
 	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
-	go test -race -vet=off -p 3 ./...
+	go test -race -vet=off -p 3 $$(go list ./... | grep -vx seawall/bench/drill)
+	go test -race -vet=off ./bench/drill # alone, since its visitors keep to a schedule
 
 test-tools:
 	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm
