@@ -55,6 +55,9 @@ type Ticket struct {
 	// charged is set once cost is on the accounts; leaf is the client's node if the request queued.
 	charged bool
 	leaf    *node
+	// surge is the client's demand over its habit; inLane is one more than the index in the lane of the steady.
+	surge  float64
+	inLane int
 	// The links are in the leaf's line while queued, and in the list of seated tickets afterwards.
 	older, newer *Ticket
 }
@@ -79,6 +82,7 @@ type Gate struct {
 	tree      tree
 	costs     costTable
 	regulars  regulars
+	habits    habits
 	longTaken int
 
 	// queueSince is when the queue last stopped being empty.
@@ -125,6 +129,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	if g.hasRoom() {
 		t.calm = now >= g.overloadUntil
 		if t.good = t.calm || g.hasStanding(&t.Request, now); !t.calm {
+			g.weigh(t, now)
 			g.tree.charge(t, t.cost, now)
 		}
 		g.seat(t, now)
@@ -137,8 +142,15 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	g.waitingWork += t.cost
 	g.noteQueue(now)
 	t.state, t.calm, t.good = queued, false, g.hasStanding(&t.Request, now)
+	g.weigh(t, now)
 	g.tree.add(t, now)
 	return false
+}
+
+func (g *Gate) weigh(t *Ticket, now counters.Instant) {
+	if t.good {
+		t.surge = g.habits.surge(t, now, g.standingTime(now))
+	}
 }
 
 // Seated reports whether a queued request has got its seat.
@@ -189,6 +201,7 @@ func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
 	g.costs.learn(t.Kind, held, congested)
 	if t.calm && !congested {
 		g.regulars.served(t.Address, now)
+		g.habits.learn(t, g.standingTime(now))
 	}
 }
 

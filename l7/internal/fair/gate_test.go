@@ -46,6 +46,46 @@ func TestRegularsAreServedThroughAFlood(t *testing.T) {
 	}
 }
 
+func TestRegularsAreServedBesideBotsThatHaveStanding(t *testing.T) {
+	const courtship, lasting, bots = time.Minute, 20 * time.Second, 2000
+	for name, c := range map[string]struct {
+		perSecond float64
+		cost      func(*world) time.Duration
+	}{
+		"searches":          {800, func(*world) time.Duration { return search }},
+		"the visitors' mix": {2750, (*world).visitorsMix},
+	} {
+		for seats, want := range map[int]float64{8: 0.97, Auto: 0.8} {
+			w := newWorld(seats, 8)
+			w.visit(courtship)
+			w.arrivals(bots/5, courtship, func() { w.ask(from(100+w.random.IntN(bots)), page, &tally{}, nil) })
+			w.run(courtship)
+			regulars, _ := w.visit(lasting)
+			w.arrivals(c.perSecond, lasting, func() { w.ask(from(100+w.random.IntN(bots)), c.cost(w), &tally{}, nil) })
+			w.run(time.Minute)
+			if regulars.share() < want || w.gate.tree.steady.Len() != 0 {
+				t.Errorf("%s, seats %d: %.3f of the regulars were served, and %d are left in the lane", name, seats, regulars.share(), w.gate.tree.steady.Len())
+			}
+		}
+	}
+}
+
+func TestHeavyHabitLeavesRoomForThoseWithNone(t *testing.T) {
+	w := newWorld(8, 8)
+	w.arrivals(1000, 2*time.Minute, func() { w.ask(from(0), page, &tally{}, nil) })
+	w.run(time.Minute)
+	w.extra = 3 * page // the upstream can now do a third of what that client asks
+	light := &tally{}
+	w.arrivals(100, time.Minute, func() {
+		r := from(1 + w.random.IntN(5000))
+		r.Vouched = true
+		w.ask(r, page, light, nil)
+	})
+	if w.run(2 * time.Minute); light.share() < 0.99 {
+		t.Errorf("%.3f of the light clients were served", light.share())
+	}
+}
+
 // loop keeps n requests going, each asked as soon as the last has ended.
 func (w *world) loop(n int, r Request, cost, lasting time.Duration) *tally {
 	count, end := &tally{}, w.now.Add(lasting)

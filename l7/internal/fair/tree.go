@@ -23,7 +23,8 @@ const (
 	// goodWeight is how many times the strangers' share those in good standing get, when both wait.
 	goodWeight = 9
 	// cheapCost is the top of the cheapest class of request; each further class is four times as dear.
-	cheapCost = 20 * time.Millisecond
+	cheapCost   = 20 * time.Millisecond
+	useHalfLife = 10 * time.Second
 )
 
 // node is one party to a share. It lives while a request below it is queued, or seated from the queue.
@@ -47,11 +48,12 @@ type node struct {
 }
 
 type tree struct {
-	root  node
-	nodes map[uint64]*node
-	spare []*node
-	use   recentUse
-	joins uint64
+	root   node
+	nodes  map[uint64]*node
+	spare  []*node
+	use    recentUse
+	joins  uint64
+	steady lane
 }
 
 func mix(a, b uint64) uint64 {
@@ -77,7 +79,7 @@ func (tr *tree) add(t *Ticket, now counters.Instant) {
 	if tr.nodes == nil {
 		tr.nodes = map[uint64]*node{}
 	}
-	tr.use.advance(now, tr)
+	tr.advance(now)
 	tr.joins++
 	parent := &tr.root
 	for level, account := range t.accounts() {
@@ -95,6 +97,7 @@ func (tr *tree) add(t *Ticket, now counters.Instant) {
 	}
 	t.leaf = parent
 	parent.line.add(t)
+	tr.steady.offer(t)
 }
 
 func (tr *tree) child(parent *node, level int, account uint64, good bool) *node {
@@ -125,7 +128,9 @@ func (tr *tree) next(standing bool, now counters.Instant) *Ticket {
 		n.clock, n = first.rank, first
 	}
 	t := n.line.oldest
-	if standing && !n.good {
+	if n.good {
+		t = tr.steady.choose(t)
+	} else if standing {
 		t = n.line.newest
 	}
 	tr.dequeue(t)
@@ -135,6 +140,7 @@ func (tr *tree) next(standing bool, now counters.Instant) *Ticket {
 
 func (tr *tree) dequeue(t *Ticket) {
 	t.leaf.line.remove(t)
+	tr.steady.remove(t)
 	for n := t.leaf; n != &tr.root && n.line.oldest == nil && len(n.waiting) == 0; n = n.parent {
 		heap.Remove(&n.parent.waiting, n.position-1)
 	}
@@ -160,7 +166,7 @@ func (tr *tree) release(t *Ticket) {
 
 // charge puts upstream time, which may be a refund, on all of the ticket's parties.
 func (tr *tree) charge(t *Ticket, cost time.Duration, now counters.Instant) {
-	tr.use.advance(now, tr)
+	tr.advance(now)
 	t.charged = true
 	accounts := t.accounts()
 	for _, account := range accounts[tenantLevel:] {
@@ -181,8 +187,12 @@ func (tr *tree) charge(t *Ticket, cost time.Duration, now counters.Instant) {
 	}
 }
 
-// rescale follows a change of unit in the table of recent use.
-func (tr *tree) rescale(factor float64) {
+// advance has the ranks follow a change of unit in the table of recent use.
+func (tr *tree) advance(now counters.Instant) {
+	factor := tr.use.advance(now, useHalfLife)
+	if factor == 1 {
+		return
+	}
 	for _, n := range tr.nodes {
 		if n.level >= tenantLevel {
 			n.rank *= factor

@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	useHalfLife = 10 * time.Second
-	useCells    = 1 << 16
+	useCells = 1 << 16
 	// rescaleAfter, in half-lives, keeps the weights far inside a float's range.
 	rescaleAfter = 256
 )
@@ -24,22 +23,23 @@ type recentUse struct {
 	weight float64
 }
 
-func (u *recentUse) advance(now counters.Instant, ranks *tree) {
+// advance returns the factor by which it has scaled all use, which is nearly always 1.
+func (u *recentUse) advance(now counters.Instant, halfLife time.Duration) (factor float64) {
 	if u.cells == nil {
 		u.cells, u.epoch = new([2][useCells]float64), now
 	}
-	halfLives := float64(now.Sub(u.epoch)) / float64(useHalfLife)
-	if halfLives > rescaleAfter {
-		factor := math.Exp2(-halfLives)
+	halfLives := float64(now.Sub(u.epoch)) / float64(halfLife)
+	if factor = 1; halfLives > rescaleAfter {
+		factor = math.Exp2(-halfLives)
 		for row := range u.cells {
 			for i := range u.cells[row] {
 				u.cells[row][i] *= factor
 			}
 		}
-		ranks.rescale(factor)
 		u.epoch, halfLives = now, 0
 	}
 	u.weight = math.Exp2(halfLives)
+	return factor
 }
 
 func (u *recentUse) cellsOf(account uint64) (a, b *float64) {
@@ -49,6 +49,11 @@ func (u *recentUse) cellsOf(account uint64) (a, b *float64) {
 func (u *recentUse) of(account uint64) float64 {
 	a, b := u.cellsOf(account)
 	return min(*a, *b)
+}
+
+// rate is in seconds of upstream time a second.
+func (u *recentUse) rate(account uint64, halfLife time.Duration) float64 {
+	return u.of(account) / u.weight * math.Ln2 / halfLife.Seconds()
 }
 
 func (u *recentUse) add(account uint64, cost time.Duration) {
