@@ -142,7 +142,7 @@ func TestTwoHundredKillsLeaveCountsAndBansButNoSlots(t *testing.T) {
 		want(t, "admitted of a stranger", admitted(l, numbered(1<<24+kills), 6, now), 5)
 		want(t, "state", table.Score(ScoreSpec{}).State(victim, now), Banned)
 		want(t, "slots and half-made cells", leftovers(table), 0)
-		spent := counted.Rate.Count - 1 - table.Limit(counted).Peek(victim, now).Remaining
+		spent := counted.Rate.Count - 1 - peekAt(table.Limit(counted), victim, now).Remaining
 		if lacking := spent - receipts.Swap(spent); lacking < 0 || lacking > mayLack {
 			t.Errorf("after kill %d the table counts %d more than were admitted, want 0 to %d", kills, lacking, mayLack)
 		}

@@ -83,3 +83,8 @@ func eventually(t testing.TB, what string, condition func() bool) {
 		}
 	}
 }
+
+func peekAt(l *Limit, k Key, now Instant) (d Decision) {
+	l.PeekInto(&d, k, now)
+	return d
+}

@@ -113,17 +113,11 @@ func (l *Limit) TakeInto(d *Decision, k Key, now Instant) {
 	}
 }
 
-// PeekInto is to Peek as TakeInto is to Take.
+// PeekInto answers as TakeInto would, and spends nothing. It never answers NeedRedis.
+// A refusal counts towards the client's run of refusals, as the caller is expected to act on it.
 func (l *Limit) PeekInto(d *Decision, k Key, now Instant) {
 	*d = Decision{}
 	l.decideInSite(d, k, now, peek)
-}
-
-// Peek answers as Take would, and spends nothing. It never answers NeedRedis.
-// A refusal counts towards the client's run of refusals, as the caller is expected to act on it.
-func (l *Limit) Peek(k Key, now Instant) (d Decision) {
-	l.decideInSite(&d, k, now, peek)
-	return d
 }
 
 // TakeUnsynced is Take for a caller that has waited SyncWait, or cannot wait. It follows OnRedisError.

@@ -217,7 +217,7 @@ func TestTheRequestPathAllocatesNothing(t *testing.T) {
 			now := table.Now()
 			for _, k := range []Key{steady, numbered(n)} {
 				for _, l := range limits {
-					l.Peek(k, now)
+					peekAt(l, k, now)
 					l.Take(k, now)
 					l.Refund(k, now)
 					l.TakeUnsynced(k, now)

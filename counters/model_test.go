@@ -100,13 +100,13 @@ func TestAlgorithmsAgreeWithTheirModels(t *testing.T) {
 				ms += random.Int64N(int64(900 * day / time.Millisecond)) // long enough for stored times to wrap
 			}
 			now := start.Add(time.Duration(ms) * time.Millisecond)
-			peeked := l.Peek(k, now)
+			peeked := peekAt(l, k, now)
 			d := l.Take(k, now)
 			admit, delay := plain(ms)
 			if d.Admitted() != admit || d.Delay != time.Duration(delay)*time.Millisecond || peeked.Outcome != d.Outcome || peeked.Remaining != d.Remaining {
 				t.Fatalf("seed %d, %+v, request %d at %d ms: got %+v after peeking %+v; the model says %v, %d ms", seed, spec, i, ms, d, peeked, admit, delay)
 			}
-			if !admit && (l.Peek(k, now.Add(d.RetryAfter-1)).Admitted() || !l.Peek(k, now.Add(d.RetryAfter)).Admitted()) {
+			if !admit && (peekAt(l, k, now.Add(d.RetryAfter-1)).Admitted() || !peekAt(l, k, now.Add(d.RetryAfter)).Admitted()) {
 				t.Fatalf("seed %d, %+v, request %d at %d ms: a retry after %v is not the first to pass", seed, spec, i, ms, d.RetryAfter)
 			}
 		}

@@ -43,7 +43,7 @@ func FuzzParseRate(f *testing.F) {
 		}
 		for _, algorithm := range algorithms {
 			l := table.Limit(LimitSpec{Algorithm: algorithm, Rate: rate, IPv6Sites: true})
-			if d := l.Peek(addr("2001:db8::1"), start); d.Outcome != Pass {
+			if d := peekAt(l, addr("2001:db8::1"), start); d.Outcome != Pass {
 				t.Errorf("%v at %v answers a new client with %+v", algorithm, rate, d)
 			}
 		}

@@ -6,15 +6,13 @@ import (
 	"time"
 )
 
-// Shape is how a limit's count is kept in Redis.
-type Shape uint8
-
+// The shapes in which Redis keeps a count. cluster/counts.lua has the same numbers.
 const (
-	ShapeBucket   Shape = iota + 1 // the time at which it is full
-	ShapeFixed                     // a start and a count
-	ShapeInterval                  // the same, losing Refill each period
-	ShapeSliding                   // the same, and the count before
-	ShapeGauge                     // a count for each node
+	shapeBucket   = iota + 1 // the time at which it is full
+	shapeFixed               // a start and a count
+	shapeInterval            // the same, losing Refill each period
+	shapeSliding             // the same, and the count before
+	shapeGauge               // a count for each node
 )
 
 // Level is a count in a form that does not depend on a cell's layout.
@@ -28,7 +26,7 @@ type Report struct {
 	Name     string
 	Series   uint64 // the limit's identity
 	Key      Key
-	Shape    Shape
+	Shape    byte          // how Redis keeps the count
 	Period   time.Duration // of a window, or between a bucket's tokens
 	Tick     time.Duration // the precision of a window's start
 	Capacity int64
@@ -161,16 +159,16 @@ func (l *Limit) report(r ref, k Key, now Instant) (Report, bool) {
 		ref: r, limit: l,
 	}
 	if l.kind == kindBucket {
-		report.Shape, report.Period, report.View.Time = ShapeBucket, l.interval, bucketFull(state, now)
+		report.Shape, report.Period, report.View.Time = shapeBucket, l.interval, bucketFull(state, now)
 		return report, ok && tallied
 	}
 	switch l.spec.Algorithm {
 	case FixedWindow:
-		report.Shape = ShapeFixed
+		report.Shape = shapeFixed
 	case IntervalBucket:
-		report.Shape = ShapeInterval
+		report.Shape = shapeInterval
 	default:
-		report.Shape = ShapeSliding
+		report.Shape = shapeSliding
 	}
 	w := l.readWindow(r, state&payloadMask, l.tickOf(now))
 	report.Period, report.Tick = l.tick*time.Duration(l.period), l.tick
@@ -181,7 +179,7 @@ func (l *Limit) report(r ref, k Key, now Instant) (Report, bool) {
 func (c *Concurrency) report(r ref, k Key, now Instant) (Report, bool) {
 	state, ok := r.load(&r.state)
 	return Report{
-		Name: c.spec.Name, Series: c.tag, Key: k, Shape: ShapeGauge, Capacity: c.max,
+		Name: c.spec.Name, Series: c.tag, Key: k, Shape: shapeGauge, Capacity: c.max,
 		View: Level{Time: now, Count: totalHeld(state)},
 		ref:  r, gauge: c,
 	}, ok

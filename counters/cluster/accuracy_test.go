@@ -89,7 +89,7 @@ func TestRetryAfterHoldsWithRedis(t *testing.T) {
 		d := n.limit(spec).Take(numbered(k), now)
 		n.round()
 		want(t, "second request", d.Outcome, counters.Refuse)
-		want(t, "retry", n.limit(spec).Peek(numbered(k), now.Add(d.RetryAfter+time.Microsecond)).Outcome, counters.Pass)
+		want(t, "retry", peekAt(n.limit(spec), numbered(k), now.Add(d.RetryAfter+time.Microsecond)).Outcome, counters.Pass)
 	}
 }
 

@@ -243,7 +243,7 @@ func (s *Sync) encodeRound(m *members) []byte {
 }
 
 func (s *Sync) appendReport(b []byte, r *counters.Report, m *members) []byte {
-	b = append(b, byte(r.Shape), byte(r.Ask), oneIf(r.Strict))
+	b = append(b, r.Shape, byte(r.Ask), oneIf(r.Strict))
 	b = binary.LittleEndian.AppendUint16(append(b, s.nodeID...), r.Incarnation)
 	leeway := min(2*r.Tick+counters.StartLeeway, r.Period/4)
 	return appendNumbers(b, micros(r.Period), micros(r.Tick), micros(leeway), float64(r.Capacity), float64(r.Refill),

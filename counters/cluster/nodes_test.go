@@ -231,3 +231,8 @@ func eachAlgorithm(t *testing.T, test func(t *testing.T, algorithm counters.Algo
 		t.Run(fmt.Sprint(algorithm), func(t *testing.T) { test(t, algorithm) })
 	}
 }
+
+func peekAt(l *counters.Limit, k counters.Key, now counters.Instant) (d counters.Decision) {
+	l.PeekInto(&d, k, now)
+	return d
+}
