@@ -25,7 +25,7 @@ func TestOverrides(t *testing.T) {
 	admits(t, 2, scarce).want(t, 429)
 	o.run("limit scarce 3/h --for 1d", 0, "scarce is 3/h in place of 2/h until")
 	admits(t, 1, scarce).want(t, 429)
-	if l := ask[admin.Limits](o, "/api/limits").Limits["scarce"]; l.Rate != "3/h" || l.ConfiguredRate != "2/h" || l.Passed != 3 || time.Until(l.Until) < 23*time.Hour {
+	if l := ask[map[string]map[string]admin.Limit](o, "/api/limits")["limits"]["scarce"]; l.Rate != "3/h" || l.ConfiguredRate != "2/h" || l.Passed != 3 || time.Until(l.Until) < 23*time.Hour {
 		t.Errorf("got %+v", l)
 	}
 	o.run("limit scarce off", 0)

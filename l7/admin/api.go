@@ -64,7 +64,7 @@ type Status struct {
 	Warnings       []string            `json:"warnings"`
 }
 
-// Connections counts the clients' by state.
+// Connections counts the clients' connections by state.
 type Connections struct {
 	Total   int `json:"total"`
 	Heads   int `json:"heads"`
@@ -85,8 +85,8 @@ type Limit struct {
 	Refused        uint64    `json:"refused"`
 }
 
-// Limits answers /api/limits.
-type Limits struct {
+// limitsReply answers /api/limits.
+type limitsReply struct {
 	Limits map[string]Limit `json:"limits"`
 }
 

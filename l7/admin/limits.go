@@ -50,7 +50,7 @@ func (s *Server) limits(state *State, proxy l7.Status) map[string]Limit {
 }
 
 func (s *Server) listLimits(c call) (any, error) {
-	return Limits{s.limits(c.State, s.options.Proxy.Status())}, nil
+	return limitsReply{s.limits(c.State, s.options.Proxy.Status())}, nil
 }
 
 func findLimit(p *policy.Policy, name string) (Limit, error) {

@@ -10,8 +10,8 @@ import (
 	"seawall/l7/policy"
 )
 
-// Traffic answers /api/traffic. Its counts are this process's, since it began.
-type Traffic struct {
+// trafficReply answers /api/traffic. Its counts are this process's, since it began.
+type trafficReply struct {
 	// Uptime is in seconds, by a clock that nobody sets, so that two answers give rates.
 	Uptime float64 `json:"uptime"`
 	// Passed goes by the class of the status, such as 2xx.
@@ -22,12 +22,12 @@ type Traffic struct {
 	UpstreamMicroseconds []uint64   `json:"upstream_microseconds"`
 	QueueMicroseconds    []uint64   `json:"queue_microseconds"`
 	BodyBytes            []uint64   `json:"body_bytes"`
-	Baselines            []Baseline `json:"baselines"`
+	Baselines            []baseline `json:"baselines"`
 	LogLinesDropped      uint64     `json:"log_lines_dropped"`
 }
 
-// Baseline is a route's joint rule: a size in bytes, and a rate per second.
-type Baseline struct {
+// baseline is a route's joint rule: a size in bytes, and a rate per second.
+type baseline struct {
 	Route string  `json:"route"`
 	Size  int64   `json:"size"`
 	Rate  float64 `json:"rate"`
@@ -35,15 +35,15 @@ type Baseline struct {
 
 func (s *Server) traffic(c call) (any, error) {
 	counts := s.options.Proxy.Traffic()
-	traffic := Traffic{
+	traffic := trafficReply{
 		Uptime: thousandths(time.Since(s.started).Seconds()), Passed: passedByClass(&counts),
 		CacheHits: counts.CacheHits, GoodRefused: counts.GoodRefused, LogLinesDropped: counts.LinesDropped,
 		UpstreamMicroseconds: counts.UpstreamTime.Counts[:], QueueMicroseconds: counts.QueueTime.Counts[:], BodyBytes: counts.BodySize.Counts[:],
-		Baselines: []Baseline{},
+		Baselines: []baseline{},
 	}
 	for _, route := range append([]policy.Route{c.InForce.Default}, c.InForce.Routes...) {
 		if rate := route.RiskRate; route.RiskSize > 0 && !rate.Off() && !route.Exempt {
-			traffic.Baselines = append(traffic.Baselines, Baseline{cmp.Or(route.Name, "default"), route.RiskSize, float64(rate.Count) / rate.Per.Seconds()})
+			traffic.Baselines = append(traffic.Baselines, baseline{cmp.Or(route.Name, "default"), route.RiskSize, float64(rate.Count) / rate.Per.Seconds()})
 		}
 	}
 	return traffic, nil
