@@ -89,9 +89,6 @@ func newEntry(head []byte, parser *wire.Parser) *Entry {
 	return e
 }
 
-// Size returns the length of the whole body.
-func (e *Entry) Size() int { return len(e.body) }
-
 // TTL returns the whole seconds for which the reply stays fresh; negative once it is stale.
 func (e *Entry) TTL(now counters.Instant) int64 {
 	return int64(e.lifetime/time.Second) - int64(e.age(now)/time.Second)
