@@ -31,7 +31,7 @@ fuzz:
 	.ci/fuzz
 
 bench: build
-	.ci/install-packages nginx haproxy redis-server wrk hey h2load:nghttp2-client taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
+	.ci/install-packages nginx haproxy redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
 	go run ./bench $(ARGS)
 
 soak: build

@@ -101,10 +101,14 @@ func (l *lab) connectionDrills(ctx context.Context) error {
 		drill.Patience, l.drillDuration, count(l.drillLimits(drill.Attack{}).MaxConns))
 	columns := []string{"Regulars", "Newcomers", "p99 of the served", "Misses", "In seconds", "Attack connections: mean, peak, opened"}
 	return l.drillTable(ctx, false, "Drills", note, columns, func(r drill.Result) []string {
+		mean := "-" // a tool does not tell
+		if r.Load.MeanOpen > 0 {
+			mean = count(r.Load.MeanOpen)
+		}
 		return []string{share(r.Regulars), share(r.Newcomers),
 			milliseconds(stats.Quantile(slices.Concat(r.Regulars.Latencies, r.Newcomers.Latencies), 0.99)),
 			counts(r.Regulars.MissesByCause, r.Newcomers.MissesByCause), spans(r.Regulars.MissesBySecond, r.Newcomers.MissesBySecond),
-			fmt.Sprintf("%s / %s / %s", count(r.Load.MeanOpen), count(r.Load.PeakOpen), count(r.Load.Opened))}
+			fmt.Sprintf("%s / %s / %s", mean, count(r.Load.PeakOpen), count(r.Load.Opened))}
 	})
 }
 

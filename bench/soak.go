@@ -77,8 +77,8 @@ func (s *soaked) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	t := newTable(s.out, "Soak of "+s.build.Name, fmt.Sprintf("%v of every drill at once, in which attackers opened %s connections. Meanwhile: %s.",
-		s.soakDuration, count(result.Connections), counts(done)), "Clients", "Requests", "Served", "Misses")
+	t := newTable(s.out, "Soak of "+s.build.Name, fmt.Sprintf("%v of every drill at once, in which attackers opened %s connections and the generator lagged by up to %s. Meanwhile: %s.",
+		s.soakDuration, count(result.Connections), milliseconds(float64(result.Lag)), counts(done)), "Clients", "Requests", "Served", "Misses")
 	for i, tally := range []drill.Tally{result.Regulars, result.Newcomers, result.Echoes} {
 		t.row([]string{"Regulars", "Newcomers", "Echoes"}[i], count(tally.Visits), share(tally), counts(tally.MissesByCause))
 	}

@@ -56,9 +56,10 @@ type Attack struct {
 	connections int // at most
 	addresses   int
 	window      int // a fixed receive buffer, if set
-	// An attack is either played by each connection, or a flood.
+	// An attack is played by each connection, or as a flood, or by a tool.
 	play  func(context.Context, attacker)
 	flood *flood
+	tool  *tool
 }
 
 // Attacks lists the drills. Drill 1 is the first.
@@ -76,7 +77,7 @@ func Attacks() []Attack {
 			play: readSlowly},
 		{Name: "large and frequent bodies", connections: 20 * heavyRate * int(heavyTurn/time.Second), addresses: 20,
 			play: postSteadily([]byte(postHead(heavyBody) + strings.Repeat("x", heavyBody)))},
-	}, overloads(), tlsAttacks())
+	}, overloads(), tlsAttacks(), outsideAttacks())
 }
 
 // Scaled is the same attack from a share of its addresses: one at least, all at most.
@@ -102,11 +103,14 @@ func postHead(size int) string {
 }
 
 // attack plays the plan's attack until ctx ends.
-func (r *run) attack(ctx context.Context) {
+func (r *run) attack(ctx context.Context) error {
 	a := r.plan.Attack
-	if a.flood != nil {
+	switch {
+	case a.tool != nil:
+		return r.playTool(ctx, a.tool)
+	case a.flood != nil:
 		r.flood(ctx, a.flood)
-		return
+		return nil
 	}
 	var attackers sync.WaitGroup
 	for i := range a.connections {
@@ -115,6 +119,7 @@ func (r *run) attack(ctx context.Context) {
 		attackers.Go(func() { a.play(ctx, attacker{r, client, float64(i) / float64(a.connections)}) })
 	}
 	attackers.Wait()
+	return nil
 }
 
 // attacker holds at most one connection at a time.

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -155,13 +156,14 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 	r := &run{plan: plan, site: s, start: time.Now().Add(plan.WarmUp), score: newScoreboard()}
 	done := make(chan struct{})
 	var worked time.Duration
+	var attackErr error
 	go func() {
 		defer close(done)
 		var visitors, attackers sync.WaitGroup
 		// The attack lasts until the last visit has ended, which would otherwise
 		// be let off. Every visit has a deadline.
 		attacking, stop := context.WithCancel(ctx)
-		attackers.Go(func() { r.attack(attacking) })
+		attackers.Go(func() { attackErr = r.attack(attacking) })
 		visitors.Go(func() { r.regulars(ctx) })
 		visitors.Go(func() { r.newcomers(ctx) })
 		sleep(ctx, time.Until(r.start))
@@ -179,7 +181,7 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 		case <-done:
 			result := r.score.snapshot(plan.Duration)
 			result.Busy = min(1, float64(worked)/float64(Workers*plan.Duration))
-			return result, context.Cause(ctx)
+			return result, cmp.Or(context.Cause(ctx), attackErr)
 		case <-ticker.C:
 		}
 		elapsed := time.Since(r.start)

@@ -88,7 +88,8 @@ type SoakResult struct {
 	Regulars, Newcomers, Echoes Tally
 	// Wrong counts the whole replies, to anybody, that were another's or had been changed.
 	Wrong       int
-	Connections int // that attackers opened
+	Connections int           // that attackers opened
+	Lag         time.Duration // as in Result
 }
 
 // Soak plays every attack at once, each at a share of its size and from addresses of its own.
@@ -103,12 +104,15 @@ func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakR
 	var actors, attackers sync.WaitGroup
 	first := 0
 	for _, a := range Attacks() {
+		if a.tool != nil {
+			continue // it cannot be scaled down, and drills 1, 2 and 4 are of its kinds
+		}
 		r := *visitors
 		r.plan.Attack, r.firstAttacker = a.Scaled(scale), first
 		if first += r.plan.Attack.addresses; a.Secure {
 			r.site = s.secure
 		}
-		attackers.Go(func() { r.attack(ctx) })
+		attackers.Go(func() { _ = r.attack(ctx) })
 	}
 	echoes := newScoreboard()
 	actors.Go(func() { visitors.regulars(ctx) })
@@ -120,7 +124,7 @@ func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakR
 	attackers.Wait()
 
 	all := visitors.score.snapshot(d)
-	result := SoakResult{Regulars: all.Regulars, Newcomers: all.Newcomers, Echoes: echoes.snapshot(d).Regulars, Connections: all.Load.Opened, Wrong: all.Load.Wrong}
+	result := SoakResult{Regulars: all.Regulars, Newcomers: all.Newcomers, Echoes: echoes.snapshot(d).Regulars, Connections: all.Load.Opened, Wrong: all.Load.Wrong, Lag: all.Lag}
 	for _, t := range []Tally{result.Regulars, result.Newcomers, result.Echoes} {
 		result.Wrong += t.MissesByCause[errWrongReply.Error()]
 	}
