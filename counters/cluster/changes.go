@@ -1,26 +1,17 @@
 package cluster
 
 import (
-	"cmp"
-	"crypto/rand"
-	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
-	"reflect"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"seawall/counters"
 )
-
-//go:embed changes.lua
-var changesSource string
 
 const (
 	// Past this many records, those that have ended count too, a new ban, allow or override is an error.
@@ -46,32 +37,6 @@ type ChangesOptions struct {
 	// Calls never overlap. It must not make changes itself.
 	OnChange func(InForce)
 	Log      *slog.Logger
-}
-
-// InForce is the changes that apply now. Its lists are sorted, and must not be modified.
-type InForce struct {
-	Bans, Allows []Range
-	Overrides    []Override
-	DryRun       *Switch // nil leaves it to the settings
-}
-
-// Range is a banned or allowed range of addresses. Here and below, a zero Until means for ever.
-type Range struct {
-	Prefix netip.Prefix
-	Until  time.Time
-}
-
-// Override replaces the rate of a named limit.
-type Override struct {
-	Name  string
-	Rate  counters.Rate
-	Until time.Time
-}
-
-// Switch turns something on or off.
-type Switch struct {
-	On    bool
-	Until time.Time
 }
 
 // Changes holds manual bans, allows, limit overrides and the dry-run switch. A change is in force on this node,
@@ -258,132 +223,4 @@ func (c *Changes) forgetBefore() int64 { return c.now() - endedLife.Microseconds
 func (c *Changes) prune(rs records) {
 	before := c.forgetBefore()
 	maps.DeleteFunc(rs, func(_ string, r record) bool { return !r.inForce(before) })
-}
-
-func (c *Changes) follow() {
-	tick := time.NewTicker(changesPolling)
-	defer tick.Stop()
-	for {
-		select {
-		case <-c.stop:
-			return
-		case <-tick.C:
-			c.exchange()
-			c.refresh()
-		}
-	}
-}
-
-// refresh takes in what another process has saved, saves what Redis has brought, and ends what is due.
-func (c *Changes) refresh() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	saved, err := c.file.load()
-	news := c.records.merge(saved)
-	c.unsent = c.unsent || news
-	if err == nil && c.unsaved {
-		err = c.file.save(c.records, c.prune)
-		c.unsaved = err != nil
-	}
-	if err != nil && !c.failing {
-		c.options.Log.Warn("live changes cannot be kept in the state folder", "cause", err.Error())
-	}
-	c.failing = err != nil
-	if news || c.inForce.Load() == nil || c.nextEnd != 0 && c.nextEnd <= c.now() {
-		c.publish()
-	}
-}
-
-// exchange reads Redis's records if they may differ from this node's, and then sends those that it lacks.
-func (c *Changes) exchange() {
-	s := c.options.Sync
-	if s == nil {
-		return
-	}
-	client, m := s.usable(), s.members.Load()
-	c.mu.Lock()
-	due := c.unsent || m.revision != c.revision || m.epoch != c.epoch
-	c.unsent = c.unsent && client == nil
-	c.mu.Unlock()
-	if client == nil || !due {
-		return
-	}
-	lacking, err := c.trade(client, nil)
-	if len(lacking) > 0 {
-		_, err = c.trade(client, lacking)
-	}
-	if c.revision, c.epoch = m.revision, m.epoch; !s.check(client, err) {
-		c.epoch = ""
-	}
-}
-
-// trade sends pairs of id and record, merges the reply, and returns the pairs that Redis still lacks.
-func (c *Changes) trade(client *client, pairs []any) (lacking []any, err error) {
-	s := c.options.Sync
-	forgetBefore := c.forgetBefore()
-	merge := &call{keys: []string{s.keys.control("changes")}, args: append([]any{rand.Text(), forgetBefore}, pairs...)}
-	if err := client.run(s.scripts.changes, merge); err != nil {
-		return nil, err
-	}
-	reply, err := merge.strings(0)
-	if err != nil {
-		return nil, err
-	}
-	theirs := make(records)
-	for i := 0; i+1 < len(reply); i += 2 {
-		if r, ok := parseRecord(reply[i+1]); ok && r.value != "" && !strings.ContainsAny(r.value, "\r\n") {
-			theirs[reply[i]] = r
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.records.merge(theirs) {
-		c.unsaved = true
-		c.publish()
-	}
-	for id, r := range c.records {
-		if theirs[id] != r && r.inForce(forgetBefore) {
-			lacking = append(lacking, id, r.String())
-		}
-	}
-	return lacking, nil
-}
-
-// publish leaves out records that it does not understand, which a newer version may have written.
-func (c *Changes) publish() {
-	var f InForce
-	now := c.now()
-	c.nextEnd = 0
-	for _, id := range slices.Sorted(maps.Keys(c.records)) {
-		r := c.records[id]
-		if r.value == removed || !r.inForce(now) {
-			continue
-		}
-		var until time.Time
-		if r.until != 0 {
-			until = time.UnixMicro(r.until).UTC()
-			c.nextEnd = min(cmp.Or(c.nextEnd, r.until), r.until)
-		}
-		f.add(id, r.value, until)
-	}
-	if old := c.inForce.Swap(&f); c.options.OnChange != nil && (old == nil || !reflect.DeepEqual(*old, f)) {
-		c.options.OnChange(f)
-	}
-}
-
-func (f *InForce) add(id, value string, until time.Time) {
-	kind, subject, _ := strings.Cut(id, ":")
-	clients, rangeErr := netip.ParsePrefix(subject)
-	switch kind += ":"; {
-	case kind == banID && rangeErr == nil:
-		f.Bans = append(f.Bans, Range{clients, until})
-	case kind == allowID && rangeErr == nil:
-		f.Allows = append(f.Allows, Range{clients, until})
-	case kind == dryRunID:
-		f.DryRun = &Switch{value == "on", until}
-	case kind == limitID:
-		if rate, err := counters.ParseRate(value); err == nil {
-			f.Overrides = append(f.Overrides, Override{subject, rate, until})
-		}
-	}
 }

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"strings"
+	"time"
+)
+
+//go:embed changes.lua
+var changesSource string
+
+func (c *Changes) follow() {
+	tick := time.NewTicker(changesPolling)
+	defer tick.Stop()
+	for {
+		select {
+		case <-c.stop:
+			return
+		case <-tick.C:
+			c.exchange()
+			c.refresh()
+		}
+	}
+}
+
+// refresh takes in what another process has saved, saves what Redis has brought, and ends what is due.
+func (c *Changes) refresh() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	saved, err := c.file.load()
+	news := c.records.merge(saved)
+	c.unsent = c.unsent || news
+	if err == nil && c.unsaved {
+		err = c.file.save(c.records, c.prune)
+		c.unsaved = err != nil
+	}
+	if err != nil && !c.failing {
+		c.options.Log.Warn("live changes cannot be kept in the state folder", "cause", err.Error())
+	}
+	c.failing = err != nil
+	if news || c.inForce.Load() == nil || c.nextEnd != 0 && c.nextEnd <= c.now() {
+		c.publish()
+	}
+}
+
+// exchange reads Redis's records if they may differ from this node's, and then sends those that it lacks.
+func (c *Changes) exchange() {
+	s := c.options.Sync
+	if s == nil {
+		return
+	}
+	client, m := s.usable(), s.members.Load()
+	c.mu.Lock()
+	due := c.unsent || m.revision != c.revision || m.epoch != c.epoch
+	c.unsent = c.unsent && client == nil
+	c.mu.Unlock()
+	if client == nil || !due {
+		return
+	}
+	lacking, err := c.trade(client, nil)
+	if len(lacking) > 0 {
+		_, err = c.trade(client, lacking)
+	}
+	if c.revision, c.epoch = m.revision, m.epoch; !s.check(client, err) {
+		c.epoch = ""
+	}
+}
+
+// trade sends pairs of id and record, merges the reply, and returns the pairs that Redis still lacks.
+func (c *Changes) trade(client *client, pairs []any) (lacking []any, err error) {
+	s := c.options.Sync
+	forgetBefore := c.forgetBefore()
+	merge := &call{keys: []string{s.keys.control("changes")}, args: append([]any{rand.Text(), forgetBefore}, pairs...)}
+	if err := client.run(s.scripts.changes, merge); err != nil {
+		return nil, err
+	}
+	reply, err := merge.strings(0)
+	if err != nil {
+		return nil, err
+	}
+	theirs := make(records)
+	for i := 0; i+1 < len(reply); i += 2 {
+		if r, ok := parseRecord(reply[i+1]); ok && r.value != "" && !strings.ContainsAny(r.value, "\r\n") {
+			theirs[reply[i]] = r
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.records.merge(theirs) {
+		c.unsaved = true
+		c.publish()
+	}
+	for id, r := range c.records {
+		if theirs[id] != r && r.inForce(forgetBefore) {
+			lacking = append(lacking, id, r.String())
+		}
+	}
+	return lacking, nil
+}
