@@ -62,24 +62,29 @@ func (s *Sync) resendAll() {
 }
 
 func (s *Sync) round() {
+	if began := s.now(); s.sendChanged(false) {
+		s.lastRound.Store(int64(began))
+	}
+}
+
+// sendChanged reports whether Redis took every changed key, or every urgent one.
+func (s *Sync) sendChanged(urgentOnly bool) bool {
 	c := s.usable()
 	if c == nil {
-		return
+		return false
 	}
-	began := s.now()
 	var reports []counters.Report
-	for report := range s.link.Changed(false, s.now) {
+	for report := range s.link.Changed(urgentOnly, s.now) {
 		if reports = append(reports, report); len(reports) < reportsPerTrip {
 			continue
 		}
 		if _, ok := s.exchange(c, reports); !ok {
-			return
+			return false
 		}
 		reports = reports[:0]
 	}
-	if _, ok := s.exchange(c, reports); ok {
-		s.lastRound.Store(int64(began))
-	}
+	_, ok := s.exchange(c, reports)
+	return ok
 }
 
 // syncUrgent serves keys that cannot wait for the interval, and the requests that wait for Redis.
@@ -122,20 +127,7 @@ func (s *Sync) urgentRound(questions []counters.Question) {
 	for chunk := range slices.Chunk(questions, reportsPerTrip) {
 		s.ask(chunk)
 	}
-	c := s.usable()
-	if c == nil {
-		return
-	}
-	var reports []counters.Report
-	for report := range s.link.Changed(true, s.now) {
-		if reports = append(reports, report); len(reports) == reportsPerTrip {
-			if _, ok := s.exchange(c, reports); !ok {
-				return
-			}
-			reports = reports[:0]
-		}
-	}
-	s.exchange(c, reports)
+	s.sendChanged(true)
 }
 
 func (s *Sync) ask(questions []counters.Question) {
