@@ -6,11 +6,8 @@ import (
 	"container/heap"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/netip"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"seawall/counters"
@@ -85,98 +82,6 @@ func (r *Replay) Notes() []string { return r.notes }
 
 // Close frees the counts.
 func (r *Replay) Close() error { return r.table.Close() }
-
-func (r *Replay) note(names []string, format string) {
-	if len(names) > 0 {
-		r.notes = append(r.notes, fmt.Sprintf(format, strings.Join(names, ", ")))
-	}
-}
-
-// adapt ends dry runs, and takes out what would refuse every request for lack of something that no log holds.
-func (r *Replay) adapt(p policy.Policy) *policy.Policy {
-	var dry, anonymous, skipped, byQuery, paid []string
-	if p.DryRun {
-		dry = append(dry, "the whole policy")
-	}
-	p.DryRun, p.Limits = false, maps.Clone(p.Limits)
-	for _, name := range slices.Sorted(maps.Keys(p.Limits)) {
-		limit := p.Limits[name]
-		if limit.Credits > 0 {
-			p.Limits[name], paid = policy.Limit{}, append(paid, name)
-			continue
-		}
-		if limit.DryRun {
-			limit.DryRun, dry = false, append(dry, name)
-		}
-		hidden, inQuery := keysInLog(&p, limit.By)
-		if inQuery {
-			byQuery = append(byQuery, name)
-		}
-		if hidden && limit.IfMissing == policy.CountByAddress {
-			anonymous = append(anonymous, name)
-		} else if hidden {
-			limit.IfMissing, skipped = policy.Skip, append(skipped, name)
-		} else if inQuery && limit.IfMissing == policy.Refuse {
-			limit.IfMissing = policy.Skip
-		}
-		p.Limits[name] = limit
-	}
-	r.note(dry, "Dry runs were replayed as if they refused: %s.")
-	r.note(anonymous, "A log has no tokens, cookies, headers or bodies, so these limits count everyone as anonymous, by address, "+
-		"and may refuse users who would pass: %s.")
-	r.note(skipped, "A log has no tokens, cookies, headers or bodies, so these limits were skipped: %s.")
-	r.note(paid, "A log has no balances, so these limits on credits were skipped: %s.")
-	r.note(byQuery, "These limits need the query, which Seawall's own log leaves out: %s.")
-	p.Routes = slices.Clone(p.Routes)
-	r.adaptRoutes(p.Routes)
-	return &p
-}
-
-// keysInLog reports whether any of the keys is in no log, and whether any is in the query.
-func keysInLog(p *policy.Policy, names []string) (hidden, inQuery bool) {
-	for _, name := range names {
-		key := p.Keys[name]
-		partHidden, partInQuery := keysInLog(p, key.FirstOf)
-		hidden = hidden || partHidden || name == "visitor" || cmp.Or(key.Claim, key.Cookie, key.Field) != "" || key.Header != "" && !isLogged(key.Header)
-		inQuery = inQuery || partInQuery || key.Query != ""
-	}
-	return hidden, inQuery
-}
-
-func isLogged(header string) bool {
-	return strings.EqualFold(header, "user-agent") || strings.EqualFold(header, "host")
-}
-
-func (r *Replay) adaptRoutes(routes []policy.Route) {
-	var unchecked, byType, byHeader, byQuery, cached []string
-	for i := range routes {
-		route := &routes[i]
-		if route.Signature != nil || route.Honeypot != nil {
-			route.Signature, route.Honeypot, unchecked = nil, nil, append(unchecked, route.Name)
-		}
-		if len(route.MaxBodyByType) > 0 {
-			caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), route.MaxBody)
-			if route.MaxBody = slices.Max(caps); slices.Contains(caps, 0) {
-				route.MaxBody = 0
-			}
-			route.MaxBodyByType, byType = nil, append(byType, route.Name)
-		}
-		if slices.ContainsFunc(slices.Collect(maps.Keys(route.Match.Headers)), func(name string) bool { return !isLogged(name) }) {
-			byHeader = append(byHeader, route.Name)
-		}
-		if len(route.Match.Query) > 0 {
-			byQuery = append(byQuery, route.Name)
-		}
-		if route.Cache.MissLimit != "" {
-			cached = append(cached, route.Name)
-		}
-	}
-	r.note(unchecked, "A log has no bodies, so signatures and honeypots were taken as passed on: %s.")
-	r.note(byType, "A log has no media types, so the largest body cap applied on: %s.")
-	r.note(byHeader, "A log has no headers but Host and User-Agent, so nothing matched: %s.")
-	r.note(byQuery, "These routes need the query, which Seawall's own log leaves out: %s.")
-	r.note(cached, "The cache is not replayed, so miss_limit was skipped on: %s.")
-}
 
 // Judge screens a request. Requests come in the order of their times.
 func (r *Replay) Judge(logged *LoggedRequest) Verdict {
