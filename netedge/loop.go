@@ -22,17 +22,19 @@ const (
 	busyWaitMillis = 2
 
 	// Sockets count their generations from firstGeneration; the ones below mark other descriptors.
-	inboxGeneration = 0
-	gateGeneration  = 1
-	firstGeneration = 2
+	inboxGeneration    = 0
+	gateGeneration     = 1
+	sidelineGeneration = 2
+	firstGeneration    = 3
 )
 
 // loop is one epoll instance and everything it owns.
 type loop struct {
-	edge  *Edge
-	index int
-	epoll int
-	inbox inbox
+	edge     *Edge
+	index    int
+	epoll    int
+	inbox    inbox
+	sideline sideline
 	// now is read once for each round of the loop.
 	now counters.Instant
 
@@ -77,7 +79,7 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	l := &loop{
 		edge: e, index: index, now: e.clock(), scratch: make([]byte, scratchSize), reopenGates: Never,
 		refusals: map[string]*refusalCount{}, drained: make(chan struct{}), generation: firstGeneration,
-		branches: map[*Conn]struct{}{},
+		branches: map[*Conn]struct{}{}, sideline: sideline{epoll: -1},
 	}
 	l.outbox.text = make([]byte, 0, outboxSize)
 	var err error
@@ -86,6 +88,12 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	}
 	if l.inbox.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err == nil {
 		err = l.control(unix.EPOLL_CTL_ADD, l.inbox.fd, unix.EPOLLIN|unix.EPOLLET, inboxGeneration)
+	}
+	if err == nil {
+		l.sideline.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	}
+	if err == nil {
+		err = l.watchSideline(unix.EPOLL_CTL_ADD)
 	}
 	if err != nil {
 		l.release()
@@ -111,6 +119,9 @@ func (l *loop) run() {
 		}
 		l.now = l.edge.clock()
 		hasMail := l.dispatch(buffer[:max(n, 0)])
+		if l.now >= l.sideline.nextLook || n == 0 && l.sideline.nextLook != Never {
+			l.lookAtSideline(buffer)
+		}
 		l.fireTimers()
 		l.beginHandshake()
 		// Twice, so that streams and the connection that carries them can answer each other within a round.
@@ -140,7 +151,7 @@ func (l *loop) sleepMillis() int {
 	if len(l.ready) > 0 || l.handshakes.anyWaiting() {
 		return 0
 	}
-	wait := min(l.timers.earliest(), l.reopenGates, l.nextTidy).Sub(l.now)
+	wait := min(l.timers.earliest(), l.reopenGates, l.nextTidy, l.sideline.nextLook).Sub(l.now)
 	return int((max(wait, 0) + time.Millisecond - 1) / time.Millisecond)
 }
 
@@ -173,6 +184,8 @@ func (l *loop) act(events []unix.EpollEvent, accepts int) (hasMail bool) {
 			l.accept(int(event.Fd), accepts)
 		case event.Pad == inboxGeneration:
 			hasMail = true
+		case event.Pad == sidelineGeneration:
+			l.sideline.nextLook = l.now
 		}
 	}
 	return hasMail
@@ -310,5 +323,6 @@ func (l *loop) release() {
 	l.freeTasks.empty(endTask)
 	l.pipes.free.empty(pipe.close)
 	l.batch.Close()
+	sys.Close(l.sideline.epoll)
 	sys.Close(l.epoll)
 }
