@@ -171,7 +171,7 @@ func (l *lab) proxyCommand(c proxy.Contender, at proxy.Place, s proxy.Settings) 
 	if err != nil {
 		return nil, err
 	}
-	args := slices.Concat(l.onProxyCore, cmd.Args)
+	args := slices.Concat(l.onProxyCore, l.wrapper, cmd.Args)
 	pinned := exec.Command(args[0], args[1:]...)
 	pinned.Env, pinned.Dir = cmd.Env, cmd.Dir
 	return pinned, nil

@@ -29,6 +29,7 @@ type options struct {
 	proxies     []string
 	binaries    []string // each [NAME=]PATH
 	extra       []string // flags for Seawall
+	wrapper     []string // a prefix for every proxy's command
 
 	rounds                          int
 	duration, drillDuration         time.Duration
@@ -64,6 +65,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 		return nil
 	})
 	extra := flags.String("flags", "", "more `FLAGS` for every Seawall, separated by spaces")
+	wrapper := flags.String("wrap", "", "a `COMMAND` that sets limits and then becomes the proxy, such as 'prlimit --nofile=1024'")
 	flags.IntVar(&o.rounds, "rounds", 11, "interleaved rounds of each row of speed and costs")
 	flags.DurationVar(&o.duration, "duration", time.Second, "of a round, in whole seconds")
 	flags.DurationVar(&o.drillDuration, "drill-duration", 20*time.Second, "of each attack on connections")
@@ -97,7 +99,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	if len(o.binaries) == 0 {
 		o.binaries = []string{"seawall=bin/seawall"}
 	}
-	o.extra = strings.Fields(*extra)
+	o.extra, o.wrapper = strings.Fields(*extra), strings.Fields(*wrapper)
 	return o, err
 }
 

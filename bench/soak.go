@@ -193,13 +193,15 @@ func (s *soaked) holdings(ctx context.Context) (holdings, error) {
 
 // rest waits for the proxy to hold no more than at its start.
 func (s *soaked) rest(ctx context.Context, before, peak holdings) error {
-	// The slack is for what comes and goes by itself: connections to Redis, and the runtime's own tables.
+	// Connections to Redis come and go, and the queue's fixed tables are made at their first use. The
+	// collector lets the heap grow to twice what is live, and keeps its own tables at their largest size.
 	gauges := []struct {
 		name  string
 		slack float64
 	}{
 		{"seawall_connections", 0}, {"seawall_http2_streams", 0}, {"seawall_upstream_seats_taken", 0}, {"seawall_upstream_queued", 0},
-		{"seawall_upstream_streams", 0}, {"seawall_spool_bytes", 0}, {"seawall_process_open_fds", 8}, {"seawall_goroutines", 4}, {privateMemory, 16 << 20},
+		{"seawall_upstream_streams", 0}, {"seawall_spool_bytes", 0}, {"seawall_process_open_fds", 8}, {"seawall_goroutines", 4},
+		{"seawall_heap_live_bytes", 10 << 20}, {privateMemory, 32 << 20},
 	}
 	for start := time.Now(); ; {
 		after, err := s.holdings(ctx)

@@ -53,7 +53,8 @@ type Proxy struct {
 	current atomic.Pointer[snapshot]
 	unready atomic.Bool
 	// accessLog is nil if there is none.
-	accessLog *accesslog.Log
+	accessLog   *accesslog.Log
+	stopTidying context.CancelFunc
 
 	// applying orders the changes of policy, and guards gates.
 	applying sync.Mutex
@@ -84,6 +85,9 @@ func New(options Options) *Proxy {
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now)
 	}
+	var tidying context.Context
+	tidying, p.stopTidying = context.WithCancel(context.Background())
+	go p.dropSpares(tidying)
 	return p
 }
 
@@ -119,7 +123,6 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	old.close()
 	var checking context.Context
 	checking, next.stopChecks = context.WithCancel(context.Background())
-	go p.dropSpares(checking)
 	next.upstreams = p.openUpstreams(checking, rules)
 	for _, route := range next.screen.Routes {
 		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])
@@ -132,6 +135,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 
 // Close ends the background work, and writes the rest of the access log. Call it once.
 func (p *Proxy) Close() {
+	p.stopTidying()
 	if p.current.Load().close(); p.accessLog != nil {
 		p.accessLog.Close()
 	}

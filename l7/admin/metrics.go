@@ -3,6 +3,7 @@ package admin
 import (
 	"bytes"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -122,6 +123,9 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("upstream_overloaded", "1 while an upstream has a standing queue.", oneIf(load.Overloaded), "upstream", name)
 	}
 	r.add("goroutines", "Goroutines, those of requests under way included.", float64(runtime.NumGoroutine()))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	r.add("heap_live_bytes", "Memory that the last garbage collection found in use.", float64(heap[0].Value.Uint64()))
 	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.options.Version)
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
 	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(state.Warnings)+len(proxy.Warnings)))
