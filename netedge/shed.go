@@ -3,11 +3,12 @@ package netedge
 // Open returns the number of connections and streams that count against the cap.
 func (e *Edge) Open() int { return int(e.open.Load()) }
 
-// Shed frees memory. It evicts up to n stalled connections, and gives back all that the loops keep spare.
-func (e *Edge) Shed(n int) {
+// Shed frees memory. It evicts up to n stalled connections, and gives back the spare buffers and stacks.
+func (e *Edge) Shed(n int) (evicted int) {
 	e.onEachLoop(func(l *loop) {
-		for left := (n + len(e.loops) - 1) / len(e.loops); left > 0 && l.evictStalled(); {
-			left--
+		// What one loop cannot give passes to the next.
+		for goal := n * (l.index + 1) / len(e.loops); evicted < goal && l.evictStalled(); {
+			evicted++
 		}
 	})
 	// By now the requests of those connections have ended.
@@ -15,4 +16,5 @@ func (e *Edge) Shed(n int) {
 		l.freeConns.empty(func(*Conn) {})
 		l.freeTasks.empty(endTask)
 	})
+	return evicted
 }

@@ -43,7 +43,7 @@ func (n *node) apply(config *configs.Config) error {
 		}
 	}
 	n.config, n.ports = config, ports
-	n.edge.SetMaxConns(config.MaxConns)
+	n.conns.set(&n.conns.configured, config.MaxConns, n.edge)
 	n.publish()
 	for _, p := range retired {
 		p.socket.Close()

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"seawall/cmd/internal/memcap"
+	"seawall/netedge"
 )
 
 const (
@@ -26,6 +29,9 @@ func (n *node) memoryBudget() int64 {
 	if set := debug.SetMemoryLimit(-1); set != math.MaxInt64 {
 		return set
 	}
+	if os.Getenv("GOMEMLIMIT") == "off" {
+		return 0
+	}
 	limit := memcap.OfCgroup(os.DirFS("/"))
 	if limit == 0 {
 		return 0
@@ -41,6 +47,9 @@ func (n *node) guardMemory(ctx context.Context) {
 	if valve.Budget == 0 {
 		return
 	}
+	if n.started.Policy.CacheSize > valve.Budget/2 || valve.Budget == smallestBudget {
+		n.log.Lifecycle.Warn("the memory limit leaves little room for connections; raise it, or lower --cache-size or --max-keys", "budget_bytes", valve.Budget)
+	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	// A collection gives the next look a fresh figure, and is seldom due by itself once nothing is being allocated.
 	var collectAt time.Time
@@ -51,15 +60,14 @@ func (n *node) guardMemory(ctx context.Context) {
 		if wasOpen && valve.Cap == 0 {
 			continue
 		}
-		n.capConns(valve.Cap)
+		n.conns.set(&n.conns.guarded, valve.Cap, n.edge)
 		if wasOpen {
 			n.log.Events.Warn("memory is short, so fewer connections are kept; raise the memory limit, or lower --cache-size or --max-keys",
 				"budget_bytes", valve.Budget, "connections", valve.Cap)
 		} else if valve.Cap == 0 {
 			n.log.Events.Info("memory is no longer short")
 		}
-		if shed > 0 || now.After(collectAt) {
-			n.edge.Shed(shed)
+		if due := now.After(collectAt); (shed > 0 || due) && n.edge.Shed(shed) > 0 || due {
 			n.proxy.Shed()
 			runtime.GC()
 			collectAt = now.Add(time.Second)
@@ -67,12 +75,17 @@ func (n *node) guardMemory(ctx context.Context) {
 	}
 }
 
-// capConns puts --max-conns in force, or limit if that is set and lower.
-func (n *node) capConns(limit int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if set := n.config.MaxConns; limit == 0 || set > 0 && set < limit {
-		limit = set
-	}
-	n.edge.SetMaxConns(limit)
+// connCap is the lower of --max-conns and the guard's cap, where those are set. It has a lock of its
+// own, as the guard cannot wait for a reload.
+type connCap struct {
+	mu                  sync.Mutex
+	configured, guarded int
+}
+
+// set changes one of the two.
+func (c *connCap) set(which *int, limit int, edge *netedge.Edge) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*which = limit
+	edge.SetMaxConns(min(cmp.Or(c.configured, c.guarded), cmp.Or(c.guarded, c.configured)))
 }

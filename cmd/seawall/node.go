@@ -31,6 +31,7 @@ type node struct {
 	table         *counters.Table
 	tableIsShared bool
 	edge          *netedge.Edge
+	conns         connCap
 	hasDrained    bool
 	proxy         *l7.Proxy
 	cluster       *cluster.Sync

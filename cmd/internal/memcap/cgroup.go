@@ -4,6 +4,7 @@ package memcap
 import (
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -16,18 +17,20 @@ func OfCgroup(root fs.FS) (limit int64) {
 	membership, _ := fs.ReadFile(root, "proc/self/cgroup") // without it there is no limit to know of
 	for line := range strings.Lines(string(membership)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 || fields[1] != "" && fields[1] != "memory" {
+		if len(fields) < 3 || fields[1] != "" && !slices.Contains(strings.Split(fields[1], ","), "memory") {
 			continue
 		}
-		file := "memory.max"
-		if fields[1] == "memory" {
-			file = "memory.limit_in_bytes"
+		files := []string{"memory.max", "memory.high"}
+		if fields[1] != "" {
+			files = []string{"memory.limit_in_bytes"}
 		}
 		// A container may see only the top of this path, which is then its own group.
 		for group, more := path.Clean("/"+fields[2]), true; more; group, more = path.Dir(group), group != "/" {
-			text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", fields[1], group, file))
-			if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && n > 0 && n < unlimited && (limit == 0 || n < limit) {
-				limit = n
+			for _, file := range files {
+				text, _ := fs.ReadFile(root, path.Join("sys/fs/cgroup", fields[1], group, file))
+				if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil && n > 0 && n < unlimited && (limit == 0 || n < limit) {
+					limit = n
+				}
 			}
 		}
 	}

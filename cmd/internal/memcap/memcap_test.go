@@ -21,6 +21,8 @@ func TestTheLowestLimitCounts(t *testing.T) {
 		100: system(own, "0::/a/b\n", top+"a/b/memory.max", "200\n", top+"a/memory.max", "100\n"),
 		200: system(own, "0::/\n", top+"memory.max", "200\n"),
 		300: system(own, "5:cpu:/x\n4:memory:/docker/x\n", top+"memory/memory.limit_in_bytes", "300\n"),
+		400: system(own, "4:cpu,memory:/\n", top+"cpu,memory/memory.limit_in_bytes", "400\n"),
+		500: system(own, "0::/\n", top+"memory.max", "900\n", top+"memory.high", "500\n"),
 	} {
 		if got := OfCgroup(root); got != want {
 			t.Errorf("got %d, want %d", got, want)
