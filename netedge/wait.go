@@ -11,7 +11,7 @@ import (
 var (
 	ErrDeadline   = errors.New("deadline passed")
 	ErrSlowSender = errors.New("client sends too slowly")
-	ErrSlowReader = errors.New("client reads too slowly")
+	errSlowReader = errors.New("client reads too slowly")
 )
 
 // Awaited says what a Wait needs from the client. A connection that keeps us waiting may be evicted.
@@ -69,7 +69,7 @@ func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 		if c.reader.unsettled >= settleEvery {
 			if _, solvent := c.settleReader(); !solvent {
 				l.refuse(c.Peer(), causeSlowReader)
-				return ErrSlowReader
+				return errSlowReader
 			}
 		}
 		deadline = min(deadline, l.now.Add(settleEvery-c.reader.unsettled))

@@ -56,7 +56,7 @@ func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Durati
 		"It meets four attacks, each first bare and then behind\n\n"+
 		"    seawall %s\n\n"+
 		"Everything stays on this machine's loopback. Ctrl-C stops it.\n",
-		Workers, crowd.Regulars, crowd.Newcomers, flags)
+		Workers, crowd.regulars, crowd.newcomers, flags)
 
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
@@ -107,7 +107,7 @@ func served(t Tally) string {
 func show(ctx context.Context, out io.Writer, label string, front Front, plan Plan) (Result, error) {
 	line := func(r Result) string {
 		const width = 10
-		filled := int(width * r.Elapsed / plan.Duration)
+		filled := int(width * r.elapsed / plan.Duration)
 		return fmt.Sprintf("  %-15s [%-*s] attackers %4d  served %3d  missed %3d", label, width, strings.Repeat("#", filled),
 			r.Load.PeakOpen, r.Regulars.Served+r.Newcomers.Served,
 			r.Regulars.Visits-r.Regulars.Served+r.Newcomers.Visits-r.Newcomers.Served)
@@ -117,10 +117,10 @@ func show(ctx context.Context, out io.Writer, label string, front Front, plan Pl
 		redraw = "\r\x1b[K"
 	}
 	var shown time.Duration
-	plan.Progress = func(r Result) {
+	plan.progress = func(r Result) {
 		if redraw != "" {
 			fmt.Fprint(out, redraw, line(r))
-		} else if second := r.Elapsed.Truncate(time.Second); second > shown && r.Elapsed < plan.Duration {
+		} else if second := r.elapsed.Truncate(time.Second); second > shown && r.elapsed < plan.Duration {
 			shown = second
 			fmt.Fprintln(out, line(r))
 		}

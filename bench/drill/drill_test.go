@@ -60,7 +60,7 @@ func mockFront(listen, origin netip.AddrPort) (*exec.Cmd, error) {
 }
 
 func smallPlan(attack Attack) Plan {
-	return Plan{Attack: attack, Regulars: 5, Newcomers: 10, WarmUp: 200 * time.Millisecond, Duration: 2 * time.Second}
+	return Plan{Attack: attack, regulars: 5, newcomers: 10, WarmUp: 200 * time.Millisecond, Duration: 2 * time.Second}
 }
 
 func mustRun(t *testing.T, front Front, plan Plan) Result {
@@ -69,7 +69,7 @@ func mustRun(t *testing.T, front Front, plan Plan) Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result.Regulars.Visits != 20 || result.Newcomers.Visits != 20 || result.Load.Open != 0 {
+	if result.Regulars.Visits != 20 || result.Newcomers.Visits != 20 || result.Load.open != 0 {
 		t.Errorf("want 20 visits of each kind, and no connection left open: %+v", result)
 	}
 	return result
@@ -88,7 +88,7 @@ func TestSlowAttacksStarveOnlyABareOrigin(t *testing.T) {
 			}
 			guarded := mustRun(t, mockFront, smallPlan(attack))
 			// Short of all, since a busy machine can make a visit late.
-			if guarded.Regulars.Share() < 0.5 || guarded.Newcomers.Share() < 0.5 {
+			if guarded.Regulars.share() < 0.5 || guarded.Newcomers.share() < 0.5 {
 				t.Errorf("behind a buffering front: %+v", guarded)
 			}
 			for _, load := range []Load{bare.Load, guarded.Load} {
@@ -189,7 +189,7 @@ func TestRunEndsEarlyAndLeavesNoProcess(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		var cmd *exec.Cmd
-		plan := Plan{Attack: Attacks()[0].Scaled(0), Regulars: 2, Duration: time.Minute, Progress: func(Result) { interrupt(cmd, cancel) }}
+		plan := Plan{Attack: Attacks()[0].Scaled(0), regulars: 2, Duration: time.Minute, progress: func(Result) { interrupt(cmd, cancel) }}
 		_, err := Run(ctx, func(listen, origin netip.AddrPort) (_ *exec.Cmd, err error) {
 			cmd, err = mockFront(listen, origin)
 			return cmd, err
@@ -211,7 +211,7 @@ func TestRunNamesWhatIsWrong(t *testing.T) {
 	for want, plan := range map[string]Plan{
 		"no such flag": {Duration: time.Second},
 		"must last":    {Duration: 24 * time.Hour},
-		"regulars":     {Duration: time.Second, Regulars: -1},
+		"regulars":     {Duration: time.Second, regulars: -1},
 	} {
 		if _, err := Run(t.Context(), failing, plan); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want %q", err, want)
@@ -254,3 +254,5 @@ func TestDemoPrintsItsTable(t *testing.T) {
 		t.Errorf("want eight rows in plain text:\n%s", &out)
 	}
 }
+
+func (t Tally) share() float64 { return float64(t.Served) / float64(max(1, t.Visits)) }

@@ -70,7 +70,7 @@ func TestTheRunawayTenantFirstBehavesWell(t *testing.T) {
 		}
 		return false
 	})
-	_, err := play(t.Context(), s, Plan{Attack: Attacks()[8].Scaled(0), Regulars: 6, WarmUp: time.Second, Duration: time.Second})
+	_, err := play(t.Context(), s, Plan{Attack: Attacks()[8].Scaled(0), regulars: 6, WarmUp: time.Second, Duration: time.Second})
 	mu.Lock()
 	defer mu.Unlock()
 	if got := strings.Join(paths, ""); err != nil || !strings.HasPrefix(got, "/page/page/search") || strings.Count(got, PagePath) != 2 {
@@ -109,7 +109,7 @@ func TestOnlyNewcomersSolveAChallenge(t *testing.T) {
 		}
 		return true
 	})
-	r, err := play(t.Context(), s, Plan{Attack: Attacks()[6].Scaled(0), Regulars: 1, Newcomers: 4, Duration: time.Second})
+	r, err := play(t.Context(), s, Plan{Attack: Attacks()[6].Scaled(0), regulars: 1, newcomers: 4, Duration: time.Second})
 	if err != nil || r.Challenged == 0 || r.Newcomers.Served == 0 || r.Regulars.Served > 0 || r.Searches.Visits != 1 || len(r.Load.Replies) != 1 || r.Load.Replies[http.StatusForbidden] == 0 {
 		t.Errorf("got %+v, %v", r, err)
 	}

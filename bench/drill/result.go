@@ -10,7 +10,7 @@ import (
 
 // Result is what a drill has seen since the attack's first byte.
 type Result struct {
-	Elapsed             time.Duration
+	elapsed             time.Duration
 	Regulars, Newcomers Tally
 	Searches            Tally // those among the regulars' visits
 	Challenged          int   // newcomers that were set a proof of work
@@ -32,16 +32,13 @@ type Tally struct {
 	MissesByCause  map[string]int  // "late", "closed", "cut short", "wrong reply" or "status 503"
 }
 
-// Share is the part of the visits that were served, from 0 to 1.
-func (t Tally) Share() float64 { return float64(t.Served) / float64(max(1, t.Visits)) }
-
 // Load is what the attackers really did. A connection is open from their side,
 // which includes one that waits in the listener's backlog.
 type Load struct {
-	Opened, Open, PeakOpen int
+	Opened, open, PeakOpen int
 	MeanOpen               float64
 	Replies                map[int]int // by status
-	Wrong                  int         // replies to a flood that were another's, or changed
+	wrong                  int         // replies to a flood that were another's, or changed
 	Unanswered             int         // requests of a flood that were closed or given up
 }
 
@@ -90,14 +87,14 @@ func (s *scoreboard) opened() {
 	defer s.mu.Unlock()
 	load := &s.result.Load
 	load.Opened++
-	load.Open++
-	load.PeakOpen = max(load.PeakOpen, load.Open)
+	load.open++
+	load.PeakOpen = max(load.PeakOpen, load.open)
 }
 
 func (s *scoreboard) closed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.result.Load.Open--
+	s.result.Load.open--
 }
 
 func (s *scoreboard) answered(status int) {
@@ -111,7 +108,7 @@ func (s *scoreboard) unanswered(cause error) {
 	defer s.mu.Unlock()
 	s.result.Load.Unanswered++
 	if errors.Is(cause, errWrongReply) {
-		s.result.Load.Wrong++
+		s.result.Load.wrong++
 	}
 }
 
@@ -121,7 +118,7 @@ func (s *scoreboard) sample() {
 	defer s.mu.Unlock()
 	s.samples++
 	load := &s.result.Load
-	load.MeanOpen += (float64(load.Open) - load.MeanOpen) / float64(s.samples)
+	load.MeanOpen += (float64(load.open) - load.MeanOpen) / float64(s.samples)
 }
 
 // snapshot shares no memory with the scoreboard.
@@ -129,7 +126,7 @@ func (s *scoreboard) snapshot(elapsed time.Duration) Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.result
-	r.Elapsed = elapsed
+	r.elapsed = elapsed
 	r.Load.Replies = maps.Clone(r.Load.Replies)
 	for _, t := range []*Tally{&r.Regulars, &r.Newcomers, &r.Searches} {
 		t.Latencies = slices.Clone(t.Latencies)

@@ -32,16 +32,16 @@ type Front func(listen, origin netip.AddrPort) (*exec.Cmd, error)
 // Plan is one drill.
 type Plan struct {
 	Attack    Attack        // the zero value is no attack
-	Regulars  int           // each makes two requests a second, a tenth of them searches
-	Newcomers int           // each second
+	regulars  int           // each makes two requests a second, a tenth of them searches
+	newcomers int           // each second
 	WarmUp    time.Duration // of visits before the attack, which do not count
 	Duration  time.Duration // of the attack
-	Progress  func(Result)  // if set, is called ten times a second by Run's goroutine
+	progress  func(Result)  // if set, is called ten times a second by Run's goroutine
 }
 
 // NewPlan sets attack against the usual visitors.
 func NewPlan(attack Attack, duration time.Duration) Plan {
-	plan := Plan{Attack: attack, Regulars: 50, Newcomers: 20, WarmUp: time.Second, Duration: duration}
+	plan := Plan{Attack: attack, regulars: 50, newcomers: 20, WarmUp: time.Second, Duration: duration}
 	switch {
 	case attack.Patient:
 		plan.WarmUp = time.Minute
@@ -55,15 +55,15 @@ func (p Plan) check() error {
 	if p.Duration <= 0 || p.WarmUp < 0 || max(p.Duration, p.WarmUp) > longestDrill {
 		return fmt.Errorf("a drill must last more than 0s and at most %v, not %v after a warm-up of %v", longestDrill, p.Duration, p.WarmUp)
 	}
-	if min(p.Regulars, p.Newcomers) < 0 || max(p.Regulars, p.Newcomers) > largestCrowd {
-		return fmt.Errorf("a drill takes 0 to %d regulars and newcomers, not %d and %d", largestCrowd, p.Regulars, p.Newcomers)
+	if min(p.regulars, p.newcomers) < 0 || max(p.regulars, p.newcomers) > largestCrowd {
+		return fmt.Errorf("a drill takes 0 to %d regulars and newcomers, not %d and %d", largestCrowd, p.regulars, p.newcomers)
 	}
 	return nil
 }
 
 // clientSockets is the most that the plan's clients hold at once.
 func (p Plan) clientSockets() int {
-	return p.Attack.connections + p.Regulars*connsPerRegular + p.Newcomers*int(Patience/time.Second) + 1
+	return p.Attack.connections + p.regulars*connsPerRegular + p.newcomers*int(Patience/time.Second) + 1
 }
 
 // descriptors is the open-file limit that the plan needs: without a proxy, both
@@ -188,8 +188,8 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 		if elapsed > 0 && elapsed < plan.Duration {
 			r.score.sample()
 		}
-		if elapsed > 0 && plan.Progress != nil {
-			plan.Progress(r.score.snapshot(min(elapsed, plan.Duration)))
+		if elapsed > 0 && plan.progress != nil {
+			plan.progress(r.score.snapshot(min(elapsed, plan.Duration)))
 		}
 	}
 }

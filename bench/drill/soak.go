@@ -19,9 +19,6 @@ const (
 	soakOriginConns = 2000
 )
 
-// SoakFront prepares a proxy with a plain and a TLS listener.
-type SoakFront func(plain, secure, origin netip.AddrPort) (*exec.Cmd, error)
-
 // Stage is an origin and a proxy that stay up through a soak, and for a look at them afterwards.
 type Stage struct {
 	plain, secure site
@@ -29,8 +26,9 @@ type Stage struct {
 	ends          []func()
 }
 
-// NewStage starts them both. The caller must Close it, even after an error.
-func NewStage(ctx context.Context, front SoakFront) (*Stage, error) {
+// NewStage starts them both; front prepares the proxy, with a plain and a TLS listener.
+// The caller must Close it, even after an error.
+func NewStage(ctx context.Context, front func(plain, secure, origin netip.AddrPort) (*exec.Cmd, error)) (*Stage, error) {
 	s := &Stage{}
 	var ports [3]*loopback.Port
 	for i := range ports {
@@ -124,7 +122,7 @@ func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakR
 	attackers.Wait()
 
 	all := visitors.score.snapshot(d)
-	result := SoakResult{Regulars: all.Regulars, Newcomers: all.Newcomers, Echoes: echoes.snapshot(d).Regulars, Connections: all.Load.Opened, Wrong: all.Load.Wrong, Lag: all.Lag}
+	result := SoakResult{Regulars: all.Regulars, Newcomers: all.Newcomers, Echoes: echoes.snapshot(d).Regulars, Connections: all.Load.Opened, Wrong: all.Load.wrong, Lag: all.Lag}
 	for _, t := range []Tally{result.Regulars, result.Newcomers, result.Echoes} {
 		result.Wrong += t.MissesByCause[errWrongReply.Error()]
 	}

@@ -198,7 +198,7 @@ func numbered(path string, crowd, n int) string {
 
 // regulars come back again and again on kept connections. A challenge is a miss for them.
 func (r *run) regulars(ctx context.Context) {
-	crowd := make([]visitor, r.plan.Regulars)
+	crowd := make([]visitor, r.plan.regulars)
 	for i := range crowd {
 		crowd[i] = r.newVisitor(regularCrowd, i)
 		crowd[i].idle = make(chan net.Conn, connsPerRegular)
@@ -220,7 +220,7 @@ func (r *run) regulars(ctx context.Context) {
 // newcomers each ask for one page, from an address that was never seen before. One that
 // is challenged does the work, and its patience begins again when it has the solution.
 func (r *run) newcomers(ctx context.Context) {
-	r.pace(ctx, r.plan.Newcomers, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
+	r.pace(ctx, r.plan.newcomers, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
 		o := outcome{due: due.Sub(r.start), lag: time.Since(due)}
 		v, target := r.newVisitor(newcomerCrowd, n), numbered(PagePath, newcomerCrowd, n)
 		o.err = v.visit(ctx, target, due.Add(Patience))
