@@ -30,8 +30,12 @@ func (b *builder) settingsInForce() []inForce {
 		"max-conns": c.MaxConns, "spool-dir": b.policy.SpoolDir, "burst": route.Burst,
 		"risk-size": formatSize(route.RiskSize), "risk-rate": route.RiskRate, "client-ip-header": b.policy.ClientIPHeader,
 		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir, "upstream-streams": (c.MaxConns + 1) / 2,
+		"upstream-health": b.policy.Pools[defaultUpstream].Health,
 	}
-	standIns := map[string]string{"listen": "listeners", "upstream": "upstreams"}
+	if route.Rate.Off() {
+		derived["burst"] = "off"
+	}
+	standIns := map[string]string{"listen": "listeners", "upstream": "upstreams", "upstream-health": "upstreams"}
 	var all []inForce
 	for _, s := range new(values).table().all() {
 		var typed []string
@@ -45,7 +49,7 @@ func (b *builder) settingsInForce() []inForce {
 		} else if value, isDerived := derived[s.name]; isDerived {
 			row.shown = cmp.Or(fmt.Sprint(value), "none")
 		}
-		if section, found := b.file.sections[standIns[s.name]]; found && typed == nil {
+		if section, found := b.file.sections[standIns[s.name]]; found && typed == nil && row.shown != "none" {
 			row.source = section.where()
 		}
 		if s.is(secret) {

@@ -140,8 +140,8 @@ func WriteHelp(w io.Writer) {
 				words = append(words, "(default: "+initial+")")
 			}
 			line := fmt.Sprintf("  %-*s", indent-3, s.flag()+" "+s.arg)
-			for _, word := range words {
-				if len(line)+len(word) >= width {
+			for i, word := range words {
+				if len(line)+len(word) >= width || i == 0 && len(line) >= indent {
 					fmt.Fprintln(w, line)
 					line = strings.Repeat(" ", indent-1)
 				}

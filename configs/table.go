@@ -135,7 +135,7 @@ func (v *values) table() table {
 			{name: "conn-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.connRate, orOff(parseRate)),
 				help: "New connections per address."},
 			{name: "header-timeout", arg: "D", initial: "10s", traits: perListener, store: one(&v.headerTimeout, orOff(parseDuration)),
-				help: "Time for a whole request head or PROXY line."},
+				help: "Time for a whole request head, PROXY line or TLS handshake."},
 			{name: "idle-timeout", arg: "D", initial: "60s", traits: perListener, store: one(&v.idleTimeout, orOff(parseDuration)),
 				help: "Time between requests."},
 			{name: "stream-idle-timeout", arg: "D", initial: "1h", traits: perListener, store: one(&v.streamIdleTimeout, orOff(parseDuration)),

@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -128,6 +129,9 @@ func noArguments(c *cobra.Command, args []string) error {
 	word := configs.Redact(args[0])
 	if meant := c.SuggestionsFor(word); len(meant) > 0 {
 		return fmt.Errorf("unknown command %q; did you mean %s?", word, meant[0])
+	}
+	if c.HasSubCommands() && c.Flags().NFlag() == 0 && strings.Trim(word, "abcdefghijklmnopqrstuvwxyz-") == "" {
+		return fmt.Errorf("unknown command %q; seawall --help lists them", word)
 	}
 	return fmt.Errorf("unexpected argument %q: a value follows its flag, as in --upstream 127.0.0.1:3000 or --dry-run=off; see %s --help",
 		word, c.CommandPath())

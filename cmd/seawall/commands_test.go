@@ -32,6 +32,7 @@ func TestWrongInvocationsExitWith2(t *testing.T) {
 		{"", base + "--reddis=redis://:hunter2@127.0.0.1", []string{"did you mean --redis?"}},
 		{"", base + "-redis=redis://:hunter2@127.0.0.1", []string{"did you mean --redis?"}},
 		{"", base + "redis://:hunter2@127.0.0.1", []string{"unexpected argument"}},
+		{"", "bogus", []string{`unknown command "bogus"`}},
 	} {
 		t.Run(c.environ+c.args, func(t *testing.T) {
 			status, out := finish(t, strings.Fields(c.environ), strings.Fields(c.args)...)

@@ -95,7 +95,7 @@ func PrintStatus(out io.Writer, status admin.Status) error {
 	}
 	s.row("bans", status.Bans)
 	s.row("allows", status.Allows)
-	s.row("table", fmt.Sprintf("%d of %d keys", status.Table.Keys, status.Table.Capacity))
+	s.row("table", fmt.Sprintf("about %d of %d keys", status.Table.Keys, status.Table.Capacity))
 	if status.LogLinesDropped > 0 {
 		s.row("access log", fmt.Sprint(status.LogLinesDropped, " lines dropped"))
 	}
