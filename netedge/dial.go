@@ -60,6 +60,9 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 	if family != unix.AF_UNIX {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // slower without it, but correct
 	}
+	if size := c.home.edge.socketQueue; size > 0 {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size) // it only saves memory
+	}
 	s := &Socket{}
 	if err = unix.Connect(fd, name); err == nil || errors.Is(err, unix.EINPROGRESS) {
 		err = c.home.watch(s, fd, true)

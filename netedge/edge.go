@@ -20,6 +20,8 @@ type Options struct {
 	// MaxConns caps the client connections of all listeners. At the cap a newcomer takes the place
 	// of the least useful connection, or is reset if all are useful.
 	MaxConns int
+	// SocketQueue roughly caps the bytes that wait in the kernel for a client to make room, and for us to take from an upstream.
+	SocketQueue int
 	// Loops is the number of event loops; GOMAXPROCS if zero.
 	Loops int
 	// Clock is the table's clock if nil.
@@ -44,6 +46,7 @@ type Edge struct {
 	reported recentRefusals
 	quitters quitters
 
+	socketQueue                   int
 	keepProcessors, withoutRing bool
 
 	mu        sync.Mutex
@@ -55,7 +58,7 @@ type Edge struct {
 // Start runs the event loops until [Edge.Shutdown].
 func Start(options Options) (*Edge, error) {
 	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]weak.Pointer[server]{}}
-	e.keepProcessors, e.withoutRing = options.KeepProcessors, options.withoutRing
+	e.socketQueue, e.keepProcessors, e.withoutRing = options.SocketQueue, options.KeepProcessors, options.withoutRing
 	if e.clock == nil {
 		e.clock = e.table.Now
 	}

@@ -84,6 +84,9 @@ func (ln *Listener) Files() ([]*os.File, error) {
 
 func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 	listener := &Listener{edge: e, fds: fds, addr: sys.LocalAddr(fds[0])}
+	for _, fd := range fds {
+		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, e.socketQueue) // connections inherit it; it only saves memory
+	}
 	listener.tls = listener.serverTLS()
 	listener.SetRules(rules)
 	e.mu.Lock()

@@ -139,3 +139,29 @@ func TestBytesThatFollowADrainedEventAreNotStranded(t *testing.T) {
 		c.expect("127.0.1.1\n127.0.1.1\n")
 	}
 }
+
+// pourer reports how much a client that does not read lets it send.
+type pourer struct {
+	lines
+	sent chan<- int64
+}
+
+func (p pourer) Serve(c *Conn) Next {
+	for c.Writable() {
+		if _, err := c.Send(c.Scratch()); err != nil {
+			break
+		}
+	}
+	p.sent <- sys.Unacknowledged(int(c.fd))
+	return Abort
+}
+
+func TestKernelHoldsLittleForAStalledReader(t *testing.T) {
+	const socketQueue = 64 << 10
+	sent := make(chan int64, 1)
+	newRig(t, Options{SocketQueue: socketQueue}, Rules{Protocol: pourer{sent: sent}}).dial("127.0.1.1", "\n")
+	// A segment's worth more may be queued, and a window's worth in flight.
+	if held := <-sent; held == 0 || held > 5*socketQueue {
+		t.Errorf("the kernel holds %d bytes", held)
+	}
+}

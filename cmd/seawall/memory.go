@@ -7,8 +7,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall/cmd/internal/memcap"
@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	memoryLookEvery = 50 * time.Millisecond
+	// A crowd can take tens of megabytes between two slow looks.
+	slowLook, fastLook, crowd = 50 * time.Millisecond, 10 * time.Millisecond, 32
 	tableCellSize   = 64
 	// outsideRuntime allows for the program's own pages.
 	outsideRuntime = 24 << 20
@@ -32,13 +33,11 @@ func (n *node) memoryBudget() int64 {
 	if os.Getenv("GOMEMLIMIT") == "off" {
 		return 0
 	}
-	limit := memcap.OfCgroup(os.DirFS("/"))
+	limit := n.cgroup.Limit
 	if limit == 0 {
 		return 0
 	}
-	budget := max(limit-limit/8-outsideRuntime-int64(n.table.Stats(n.table.Now()).Capacity)*tableCellSize, smallestBudget)
-	debug.SetMemoryLimit(budget)
-	return budget
+	return max(limit-limit/8-outsideRuntime-int64(n.table.Stats(n.table.Now()).Capacity)*tableCellSize, smallestBudget)
 }
 
 // guardMemory trades slots for memory when that runs short, since the kernel's answer would be to end the process.
@@ -50,28 +49,58 @@ func (n *node) guardMemory(ctx context.Context) {
 	if n.started.Policy.CacheSize > valve.Budget/2 || valve.Budget == smallestBudget {
 		n.log.Lifecycle.Warn("the memory limit leaves little room for connections; raise it, or lower --cache-size or --max-keys", "budget_bytes", valve.Budget)
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	var heap memcap.Runtime
 	// A collection gives the next look a fresh figure, and is seldom due by itself once nothing is being allocated.
-	var collectAt time.Time
-	for ticks := time.Tick(memoryLookEvery); ctx.Err() == nil; {
-		now, wasOpen := <-ticks, valve.Cap == 0
-		metrics.Read(samples)
-		shed := valve.Adjust(int64(samples[0].Value.Uint64()+samples[1].Value.Uint64()), n.edge.Open)
-		if wasOpen && valve.Cap == 0 {
-			continue
+	var collected time.Time
+	var collecting atomic.Bool
+	for ctx.Err() == nil {
+		pause := slowLook
+		if valve.Cap == 0 && n.cgroup.SocketQueue() > 0 && n.edge.Open() >= crowd {
+			pause = fastLook
 		}
-		n.conns.set(&n.conns.guarded, valve.Cap, n.edge)
-		if wasOpen {
-			n.log.Events.Warn("memory is short, so fewer connections are kept; raise the memory limit, or lower --cache-size or --max-keys",
-				"budget_bytes", valve.Budget, "connections", valve.Cap)
-		} else if valve.Cap == 0 {
-			n.log.Events.Info("memory is no longer short")
+		time.Sleep(pause)
+		// Sockets get half of their eighth for nothing. The other half is for growth between two looks.
+		sockets := max(n.cgroup.KernelUse()-n.cgroup.Limit/16, 0)
+		heap.SetLimit(max(valve.Budget-sockets, valve.Budget/4))
+		if valve.Cap > 0 && collecting.Load() {
+			continue // those just evicted would be counted again
 		}
-		if due := now.After(collectAt); (shed > 0 || due) && n.edge.Shed(shed) > 0 || due {
-			n.proxy.Shed()
-			runtime.GC()
-			collectAt = now.Add(time.Second)
+		live, held := heap.Read()
+		evicted := n.turnValve(&valve, live+sockets)
+		crowded, since := sockets > 0 && held+sockets > valve.Budget, time.Since(collected)
+		if due := evicted || crowded && since > 4*slowLook || valve.Cap > 0 && since > time.Second; due && !collecting.Swap(true) {
+			collected = time.Now()
+			go func() {
+				defer collecting.Store(false)
+				n.collect(crowded)
+			}()
 		}
+	}
+}
+
+func (n *node) turnValve(valve *memcap.Valve, used int64) (evicted bool) {
+	wasOpen := valve.Cap == 0
+	shed := valve.Adjust(used, n.edge.Open)
+	if wasOpen && valve.Cap == 0 {
+		return false
+	}
+	n.conns.set(&n.conns.guarded, valve.Cap, n.edge)
+	if wasOpen {
+		n.log.Events.Warn("memory is short, so fewer connections are kept; raise the memory limit, or lower --cache-size or --max-keys",
+			"budget_bytes", valve.Budget, "connections", valve.Cap)
+	} else if valve.Cap == 0 {
+		n.log.Events.Info("memory is no longer short")
+	}
+	return shed > 0 && n.edge.Shed(shed) > 0
+}
+
+// collect, in a hurry, hands the freed pages to the kernel at once. By itself the runtime takes seconds.
+func (n *node) collect(hurry bool) {
+	n.edge.Shed(0)
+	if n.proxy.Shed(); hurry {
+		debug.FreeOSMemory()
+	} else {
+		runtime.GC()
 	}
 }
 

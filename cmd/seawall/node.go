@@ -10,6 +10,7 @@ import (
 
 	"seawall/cmd/internal/eventlog"
 	"seawall/cmd/internal/handover"
+	"seawall/cmd/internal/memcap"
 	"seawall/cmd/internal/systemd"
 	"seawall/configs"
 	"seawall/counters"
@@ -28,6 +29,7 @@ type node struct {
 	// started is the first configuration.
 	started *configs.Config
 
+	cgroup        memcap.Cgroup
 	table         *counters.Table
 	tableIsShared bool
 	edge          *netedge.Edge
@@ -62,7 +64,7 @@ type node struct {
 
 func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 	return &node{
-		log: log, inherited: inherited, reloads: make(chan chan error),
+		log: log, inherited: inherited, reloads: make(chan chan error), cgroup: memcap.OwnCgroup(os.DirFS("/")),
 		systemd: systemd.Notifier{Socket: os.Getenv("NOTIFY_SOCKET"), Log: log.Lifecycle},
 	}
 }
@@ -89,7 +91,9 @@ func (n *node) start(config *configs.Config) (err error) {
 		return failed(fmt.Errorf("reading the live changes (--state-dir): %w", err))
 	}
 	loops := runtime.GOMAXPROCS(0)
-	n.edge, err = netedge.Start(netedge.Options{Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, Loops: loops, KeepProcessors: true})
+	n.edge, err = netedge.Start(netedge.Options{
+		Table: n.table, Log: n.log.Events, MaxConns: config.MaxConns, SocketQueue: n.cgroup.SocketQueue(), Loops: loops, KeepProcessors: true,
+	})
 	if err != nil {
 		return failed(err)
 	}

@@ -24,17 +24,33 @@ func TestTheLowestLimitCounts(t *testing.T) {
 		400: system(own, "4:cpu,memory:/\n", top+"cpu,memory/memory.limit_in_bytes", "400\n"),
 		500: system(own, "0::/\n", top+"memory.max", "900\n", top+"memory.high", "500\n"),
 	} {
-		if got := OfCgroup(root); got != want {
+		if got := OwnCgroup(root).Limit; got != want {
 			t.Errorf("got %d, want %d", got, want)
 		}
 	}
 }
 
+func TestSocketsCountInTheOwnGroup(t *testing.T) {
+	const top = "sys/fs/cgroup/"
+	c := OwnCgroup(system("proc/self/cgroup", "0::/a/b\n", top+"a/memory.max", "268435456\n", top+"a/memory.current", "1", top+"a/memory.stat", "sock 9\n",
+		top+"a/b/memory.current", "1", top+"a/b/memory.stat", "anon 1\nsock 20\nslab_reclaimable 4\nslab_unreclaimable 300\n"))
+	if c.KernelUse() != 320 || c.SocketQueue() != 64<<10 {
+		t.Errorf("%d for the kernel, and %d unsent", c.KernelUse(), c.SocketQueue())
+	}
+	for _, roomy := range []Cgroup{{}, {Limit: 64 << 30}} {
+		if roomy.SocketQueue() != 0 || roomy.KernelUse() != 0 {
+			t.Errorf("%+v holds sockets back", roomy)
+		}
+	}
+}
+
 func FuzzCgroup(f *testing.F) {
-	f.Add("0::/../a", "12")
-	f.Fuzz(func(t *testing.T, membership, limit string) {
-		if got := OfCgroup(system("proc/self/cgroup", membership, "sys/fs/cgroup/memory.max", limit)); got < 0 || got >= unlimited {
-			t.Errorf("got %d", got)
+	f.Add("0::/../a", "12", "sock 1\n")
+	f.Fuzz(func(t *testing.T, membership, limit, stat string) {
+		const top = "sys/fs/cgroup/memory."
+		c := OwnCgroup(system("proc/self/cgroup", membership, top+"max", limit, top+"current", "1", top+"stat", stat))
+		if c.Limit < 0 || c.Limit >= unlimited || c.KernelUse() < 0 {
+			t.Errorf("a limit of %d, with %d for the kernel", c.Limit, c.KernelUse())
 		}
 	})
 }

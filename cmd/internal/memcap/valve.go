@@ -11,13 +11,14 @@ type Valve struct {
 	Cap int
 }
 
-// Adjust takes the bytes in use and the open connections, and returns how many of those should go.
+// Adjust takes the bytes in use and the open connections, and returns how many of those should go if they are stalled.
 func (v *Valve) Adjust(used int64, conns func() int) (shed int) {
 	switch short, easy := v.Budget/4*3, v.Budget/8*5; {
 	case used > short:
 		open := conns()
-		v.Cap = max(int(float64(open)*float64(easy)/float64(used)), fewestConns)
-		return max(open-v.Cap, 0)
+		fit := int(float64(open) * float64(easy) / float64(used))
+		v.Cap = max(fit, fewestConns)
+		return open - fit
 	case v.Cap == 0 || used > easy:
 	case conns() < v.Cap/2:
 		v.Cap = 0
