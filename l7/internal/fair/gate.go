@@ -58,6 +58,7 @@ type Ticket struct {
 	// surge is the client's demand over its habit; inLane is one more than the index in the lane of the steady.
 	surge  float64
 	inLane int
+	byLane bool
 	// The links are in the leaf's line while queued, and in the list of seated tickets afterwards.
 	older, newer *Ticket
 }
@@ -89,6 +90,7 @@ type Gate struct {
 	queueSince counters.Instant
 	// An overload began at overloadSince and lasts until overloadUntil.
 	overloadSince, overloadUntil counters.Instant
+	earlierOverloads             time.Duration
 	// turnedAwayUntil is when the seats would have finished the requests that Overloaded was asked about.
 	turnedAwayUntil counters.Instant
 }
@@ -149,7 +151,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 
 func (g *Gate) weigh(t *Ticket, now counters.Instant) {
 	if t.good {
-		t.surge = g.habits.surge(t, now, g.standingTime(now))
+		t.surge = g.habits.surge(t, now, g.calmTime(now))
 	}
 }
 
@@ -201,7 +203,7 @@ func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
 	g.costs.learn(t.Kind, held, congested)
 	if t.calm && !congested {
 		g.regulars.served(t.Address, now)
-		g.habits.learn(t, g.standingTime(now))
+		g.habits.learn(t, g.calmTime(now))
 	}
 }
 
@@ -230,6 +232,7 @@ func (g *Gate) noteQueue(now counters.Instant) {
 		return
 	}
 	if now >= g.overloadUntil {
+		g.earlierOverloads += g.overloadUntil.Sub(g.overloadSince)
 		g.overloadSince = g.queueSince
 	}
 	g.overloadUntil = now.Add(calmAfter)
@@ -245,6 +248,11 @@ func (g *Gate) standingTime(now counters.Instant) counters.Instant {
 		return g.overloadSince
 	}
 	return now
+}
+
+// calmTime leaves all overloads out, so that habits outlast one wave of an attack and serve in the next.
+func (g *Gate) calmTime(now counters.Instant) counters.Instant {
+	return now.Add(-g.earlierOverloads - min(now, g.overloadUntil).Sub(g.overloadSince))
 }
 
 // HasStanding reports whether a request would queue among those in good standing.

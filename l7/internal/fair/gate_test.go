@@ -86,6 +86,42 @@ func TestHeavyHabitLeavesRoomForThoseWithNone(t *testing.T) {
 	}
 }
 
+func TestLaneSpendsNoTurnsOfOthersWhoAskForTheSame(t *testing.T) {
+	w := newWorld(8, 8)
+	w.arrivals(1000, time.Minute, func() { w.ask(from(0), page, &tally{}, nil) })
+	w.run(30 * time.Second)
+	vouched := func(first int, cost time.Duration, count *tally) func() {
+		return func() {
+			r := from(first + w.random.IntN(5000))
+			r.Vouched = true
+			w.ask(r, cost, count, nil)
+		}
+	}
+	light := &tally{}
+	w.arrivals(400, 30*time.Second, vouched(10000, search, &tally{}))
+	w.arrivals(100, 30*time.Second, vouched(1, page, light))
+	if w.run(time.Minute); light.share() < 0.99 {
+		t.Errorf("%.3f of the light clients were served", light.share())
+	}
+}
+
+func TestHabitsOutlastAnOverload(t *testing.T) {
+	w := newWorld(8, 8)
+	w.visit(time.Minute)
+	w.run(time.Minute)
+	habit := func() float64 {
+		w.gate.habits.calm.advance(w.gate.calmTime(w.now), habitHalfLife)
+		return w.gate.habits.calm.rate(from(0).Client.Hash(), habitHalfLife)
+	}
+	before := habit()
+	for wave := range 2 {
+		w.loop(100, from(100), search, time.Minute)
+		if w.run(time.Minute + calmAfter + 3*time.Second); w.gate.Load(w.now).Overloaded || habit() < before/2 || habit() > before {
+			t.Errorf("after wave %d, a habit of %f has become %f", wave, before, habit())
+		}
+	}
+}
+
 // loop keeps n requests going, each asked as soon as the last has ended.
 func (w *world) loop(n int, r Request, cost, lasting time.Duration) *tally {
 	count, end := &tally{}, w.now.Add(lasting)

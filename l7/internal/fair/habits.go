@@ -60,7 +60,7 @@ func (l *lane) choose(candidate *Ticket) *Ticket {
 		l.lead -= candidate.cost
 	} else if len(l.tickets) > 0 {
 		candidate = l.tickets[0]
-		l.lead += candidate.cost
+		candidate.byLane, l.lead = true, l.lead+candidate.cost
 	}
 	return candidate
 }

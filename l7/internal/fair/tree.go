@@ -176,6 +176,8 @@ func (tr *tree) charge(t *Ticket, cost time.Duration, now counters.Instant) {
 		switch {
 		case n.level >= tenantLevel:
 			n.rank = tr.use.of(accounts[n.level])
+		case n.level == kindLevel && t.byLane:
+			// Or else the lane would use up the turns of others who ask for the same.
 		case n.level == standingLevel && n.good:
 			n.rank += cost.Seconds() / goodWeight
 		default:
