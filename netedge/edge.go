@@ -46,7 +46,7 @@ type Edge struct {
 	reported recentRefusals
 	quitters quitters
 
-	socketQueue                   int
+	socketQueue                 int
 	keepProcessors, withoutRing bool
 
 	mu        sync.Mutex

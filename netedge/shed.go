@@ -5,12 +5,14 @@ func (e *Edge) Open() int { return int(e.open.Load()) }
 
 // Shed frees memory. It evicts up to n stalled connections, and gives back the spare buffers and stacks.
 func (e *Edge) Shed(n int) (evicted int) {
-	e.onEachLoop(func(l *loop) {
-		// What one loop cannot give passes to the next.
-		for goal := n * (l.index + 1) / len(e.loops); evicted < goal && l.evictStalled(); {
-			evicted++
-		}
-	})
+	// Each loop gives an even share, and then makes up for those that could not.
+	for _, share := range []int{n / len(e.loops), n} {
+		e.onEachLoop(func(l *loop) {
+			for goal := min(evicted+share, n); evicted < goal && l.evictStalled(); {
+				evicted++
+			}
+		})
+	}
 	// By now the requests of those connections have ended.
 	e.onEachLoop(func(l *loop) {
 		l.freeConns.empty(func(*Conn) {})

@@ -13,9 +13,9 @@ import (
 // sealSize is the most plain text sealed at once, and so bounds the cipher text that waits in memory.
 const sealSize = 64 << 10
 
-// socketQueue caps the cipher text that waits. Only a peer that keeps asking for new keys, and reads
+// maxUnsent caps the cipher text that waits. Only a peer that keeps asking for new keys, and reads
 // none of the answers, gets there; its connection then fails.
-const socketQueue = 4 * sealSize
+const maxUnsent = 4 * sealSize
 
 var errUnreadRecords = errors.New("the peer does not read the TLS records that it asks for")
 
@@ -156,7 +156,7 @@ func (t *tlsLayer) Read(p []byte) (int, error) {
 
 // Write takes cipher text from crypto/tls.
 func (t *tlsLayer) Write(p []byte) (int, error) {
-	if len(t.unsent) > socketQueue {
+	if len(t.unsent) > maxUnsent {
 		t.overflowed, t.socket.broken = true, true
 		return 0, errUnreadRecords
 	}

@@ -16,88 +16,106 @@ import (
 )
 
 const (
-	// A crowd can take tens of megabytes between two slow looks.
-	slowLook, fastLook, crowd = 50 * time.Millisecond, 10 * time.Millisecond, 32
-	tableCellSize   = 64
-	// outsideRuntime allows for the program's own pages.
-	outsideRuntime = 24 << 20
+	// A crowd of stalled readers can take tens of megabytes between two slow looks.
+	slowLook, fastLook = 50 * time.Millisecond, 10 * time.Millisecond
+	crowd              = 32
+	// collectPause is the least time between two collections that no eviction has called for.
+	collectPause = 200 * time.Millisecond
+
+	tableCellSize = 64
+	// programSize allows for the program's own pages.
+	programSize    = 24 << 20
 	smallestBudget = 24 << 20
 )
 
-// memoryBudget is what the Go runtime may use: GOMEMLIMIT, or else what a cgroup's limit leaves
-// beside the table and an eighth for the kernel's sockets. It is 0 if there is neither.
-func (n *node) memoryBudget() int64 {
-	if set := debug.SetMemoryLimit(-1); set != math.MaxInt64 {
-		return set
-	}
+func ownCgroup() memcap.Cgroup {
 	if os.Getenv("GOMEMLIMIT") == "off" {
-		return 0
+		return memcap.Cgroup{}
 	}
-	limit := n.cgroup.Limit
-	if limit == 0 {
-		return 0
-	}
-	return max(limit-limit/8-outsideRuntime-int64(n.table.Stats(n.table.Now()).Capacity)*tableCellSize, smallestBudget)
+	return memcap.OwnCgroup(os.DirFS("/"))
 }
 
-// guardMemory trades slots for memory when that runs short, since the kernel's answer would be to end the process.
+// memoryBudget divides what a cgroup's limit leaves beside the table. A sixteenth is kept for growth between two
+// looks. The Go runtime gets GOMEMLIMIT, or else all but another sixteenth, and 0 if there is no limit at all.
+func (n *node) memoryBudget() (forRuntime, forSockets int64) {
+	limit := n.cgroup.Limit
+	room := limit - limit/16 - programSize - int64(n.table.Stats(n.table.Now()).Capacity)*tableCellSize
+	if set := debug.SetMemoryLimit(-1); set != math.MaxInt64 {
+		forRuntime = set
+	} else if limit > 0 {
+		forRuntime = max(room-limit/16, smallestBudget)
+	}
+	return forRuntime, max(room-forRuntime, limit/16)
+}
+
+// memoryGuard trades slots for memory when that runs short, since the kernel's answer would be to end the process.
+type memoryGuard struct {
+	*node
+	valve      memcap.Valve
+	heap       memcap.Runtime
+	forSockets int64
+	// wasShort is set from a look that found memory short until a collection gives a fresh figure.
+	wasShort   bool
+	collecting atomic.Bool
+	collected  time.Time
+}
+
 func (n *node) guardMemory(ctx context.Context) {
-	valve := memcap.Valve{Budget: n.memoryBudget()}
-	if valve.Budget == 0 {
+	g := &memoryGuard{node: n}
+	if g.valve.Budget, g.forSockets = n.memoryBudget(); g.valve.Budget == 0 {
 		return
 	}
-	if n.started.Policy.CacheSize > valve.Budget/2 || valve.Budget == smallestBudget {
-		n.log.Lifecycle.Warn("the memory limit leaves little room for connections; raise it, or lower --cache-size or --max-keys", "budget_bytes", valve.Budget)
+	if n.started.Policy.CacheSize > g.valve.Budget/2 || g.valve.Budget == smallestBudget {
+		n.log.Lifecycle.Warn("the memory limit leaves little room for connections; raise it, or lower --cache-size or --max-keys", "budget_bytes", g.valve.Budget)
 	}
-	var heap memcap.Runtime
-	// A collection gives the next look a fresh figure, and is seldom due by itself once nothing is being allocated.
-	var collected time.Time
-	var collecting atomic.Bool
 	for ctx.Err() == nil {
-		pause := slowLook
-		if valve.Cap == 0 && n.cgroup.SocketQueue() > 0 && n.edge.Open() >= crowd {
-			pause = fastLook
-		}
-		time.Sleep(pause)
-		// Sockets get half of their eighth for nothing. The other half is for growth between two looks.
-		sockets := max(n.cgroup.KernelUse()-n.cgroup.Limit/16, 0)
-		heap.SetLimit(max(valve.Budget-sockets, valve.Budget/4))
-		if valve.Cap > 0 && collecting.Load() {
-			continue // those just evicted would be counted again
-		}
-		live, held := heap.Read()
-		evicted := n.turnValve(&valve, live+sockets)
-		crowded, since := sockets > 0 && held+sockets > valve.Budget, time.Since(collected)
-		if due := evicted || crowded && since > 4*slowLook || valve.Cap > 0 && since > time.Second; due && !collecting.Swap(true) {
-			collected = time.Now()
-			go func() {
-				defer collecting.Store(false)
-				n.collect(crowded)
-			}()
+		g.look()
+		if g.valve.Cap == 0 && n.cgroup.SocketQueue() > 0 && n.edge.Open() >= crowd {
+			time.Sleep(fastLook)
+		} else {
+			time.Sleep(slowLook)
 		}
 	}
 }
 
-func (n *node) turnValve(valve *memcap.Valve, used int64) (evicted bool) {
-	wasOpen := valve.Cap == 0
-	shed := valve.Adjust(used, n.edge.Open)
-	if wasOpen && valve.Cap == 0 {
+func (g *memoryGuard) look() {
+	budget, sockets := g.valve.Budget, max(g.cgroup.KernelUse()-g.forSockets, 0)
+	g.heap.SetLimit(max(budget-sockets, budget/4))
+	live, held := g.heap.Read()
+	evicted := false
+	if g.valve.Cap == 0 || !g.wasShort && !g.collecting.Load() {
+		evicted = g.turnValve(live, sockets)
+	}
+	// A collection is seldom due by itself once nothing is being allocated.
+	crowded, since := sockets > 0 && held+sockets > budget, time.Since(g.collected)
+	due := evicted || (crowded || g.wasShort) && since > collectPause || g.valve.Cap > 0 && since > time.Second
+	if due && !g.collecting.Swap(true) {
+		g.collected, g.wasShort = time.Now(), false
+		go g.collect(crowded)
+	}
+}
+
+func (g *memoryGuard) turnValve(live, sockets int64) (evicted bool) {
+	wasOpen := g.valve.Cap == 0
+	shed := g.valve.Adjust(live, sockets, g.edge.Open)
+	if g.wasShort = g.valve.Short(live + sockets); wasOpen && g.valve.Cap == 0 {
 		return false
 	}
-	n.conns.set(&n.conns.guarded, valve.Cap, n.edge)
+	g.conns.set(&g.conns.guarded, g.valve.Cap, g.edge)
 	if wasOpen {
-		n.log.Events.Warn("memory is short, so fewer connections are kept; raise the memory limit, or lower --cache-size or --max-keys",
-			"budget_bytes", valve.Budget, "connections", valve.Cap)
-	} else if valve.Cap == 0 {
-		n.log.Events.Info("memory is no longer short")
+		g.log.Events.Warn("memory is short, so fewer connections are kept; raise the memory limit, or lower --cache-size or --max-keys",
+			"budget_bytes", g.valve.Budget, "connections", g.valve.Cap)
+	} else if g.valve.Cap == 0 {
+		g.log.Events.Info("memory is no longer short")
 	}
-	return shed > 0 && n.edge.Shed(shed) > 0
+	return shed > 0 && g.edge.Shed(shed) > 0
 }
 
 // collect, in a hurry, hands the freed pages to the kernel at once. By itself the runtime takes seconds.
-func (n *node) collect(hurry bool) {
-	n.edge.Shed(0)
-	if n.proxy.Shed(); hurry {
+func (g *memoryGuard) collect(hurry bool) {
+	defer g.collecting.Store(false)
+	g.edge.Shed(0)
+	if g.proxy.Shed(); hurry {
 		debug.FreeOSMemory()
 	} else {
 		runtime.GC()

@@ -64,7 +64,7 @@ type node struct {
 
 func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 	return &node{
-		log: log, inherited: inherited, reloads: make(chan chan error), cgroup: memcap.OwnCgroup(os.DirFS("/")),
+		log: log, inherited: inherited, reloads: make(chan chan error), cgroup: ownCgroup(),
 		systemd: systemd.Notifier{Socket: os.Getenv("NOTIFY_SOCKET"), Log: log.Lifecycle},
 	}
 }

@@ -55,12 +55,19 @@ func FuzzCgroup(f *testing.F) {
 	})
 }
 
+func TestAFewConnectionsAreShedOnlyForTheirSockets(t *testing.T) {
+	v, few := Valve{Budget: 80}, func() int { return 100 }
+	if forCache, forSockets := v.Adjust(100, 0, few), v.Adjust(20, 80, few); forCache != 0 || forSockets != 50 || v.Cap != fewestConns {
+		t.Errorf("%d go for a full heap and %d for full sockets, under a cap of %d", forCache, forSockets, v.Cap)
+	}
+}
+
 // The model is a crowd that takes every slot it can, at a fixed cost each, and then leaves.
 func TestTheValveHoldsACrowdWithinTheBudgetAndOpensAgain(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
 		v, each, open := Valve{Budget: 200 << 20}, int64(8+random.IntN(150))<<10, 0
-		adjust := func() { open -= v.Adjust(10<<20+int64(open)*each, func() int { return open }) }
+		adjust := func() { open -= v.Adjust(10<<20+int64(open)*each, 0, func() int { return open }) }
 		for step := range 1000 {
 			if open += random.IntN(200); v.Cap > 0 {
 				open = min(open, v.Cap)

@@ -11,14 +11,18 @@ type Valve struct {
 	Cap int
 }
 
+// Short reports whether so many bytes in use are too many.
+func (v *Valve) Short(used int64) bool { return used > v.Budget/4*3 }
+
 // Adjust takes the bytes in use and the open connections, and returns how many of those should go if they are stalled.
-func (v *Valve) Adjust(used int64, conns func() int) (shed int) {
-	switch short, easy := v.Budget/4*3, v.Budget/8*5; {
-	case used > short:
+func (v *Valve) Adjust(heap, sockets int64, conns func() int) (shed int) {
+	switch used, easy := heap+sockets, v.Budget/8*5; {
+	case v.Short(used):
 		open := conns()
-		fit := int(float64(open) * float64(easy) / float64(used))
-		v.Cap = max(fit, fewestConns)
-		return open - fit
+		holding := func(bytes int64) int { return int(float64(open) * float64(bytes) / float64(used)) }
+		v.Cap = max(holding(easy), fewestConns)
+		// Even a few connections can hold much in their sockets.
+		return max(open-v.Cap, holding(min(used-easy, sockets)))
 	case v.Cap == 0 || used > easy:
 	case conns() < v.Cap/2:
 		v.Cap = 0
