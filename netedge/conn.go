@@ -51,9 +51,6 @@ type Conn struct {
 	flushing             bool
 	scheduled            bool
 	secured, multiplexed bool
-	// refused is set once the current request has been.
-	refused       bool
-	refusedInARow uint8
 }
 
 // client is who is at the other end, and what admitting them took.
@@ -156,7 +153,7 @@ func (l *loop) takeConn() *Conn {
 }
 
 func (l *loop) recycle(c *Conn) {
-	c.tls, c.channel, c.secured, c.multiplexed, c.refusedInARow = nil, nil, false, false, 0
+	c.tls, c.channel, c.secured, c.multiplexed = nil, nil, false, false
 	c.state, c.listener, c.destination, c.pending, c.flushing = unused, nil, nil, nil, false
 	c.sender, c.reader, c.standing = senderCredit{}, readerCredit{}, standing{}
 	l.freeConns.put(c)

@@ -22,19 +22,17 @@ const (
 	busyWaitMillis = 2
 
 	// Sockets count their generations from firstGeneration; the ones below mark other descriptors.
-	inboxGeneration    = 0
-	gateGeneration     = 1
-	sidelineGeneration = 2
-	firstGeneration    = 3
+	inboxGeneration = 0
+	gateGeneration  = 1
+	firstGeneration = 2
 )
 
 // loop is one epoll instance and everything it owns.
 type loop struct {
-	edge     *Edge
-	index    int
-	epoll    int
-	inbox    inbox
-	sideline sideline
+	edge  *Edge
+	index int
+	epoll int
+	inbox inbox
 	// now is read once for each round of the loop.
 	now counters.Instant
 
@@ -79,7 +77,7 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	l := &loop{
 		edge: e, index: index, now: e.clock(), scratch: make([]byte, scratchSize), reopenGates: Never,
 		refusals: map[string]*refusalCount{}, drained: make(chan struct{}), generation: firstGeneration,
-		branches: map[*Conn]struct{}{}, sideline: sideline{epoll: -1},
+		branches: map[*Conn]struct{}{},
 	}
 	l.outbox.text = make([]byte, 0, outboxSize)
 	var err error
@@ -88,12 +86,6 @@ func newLoop(e *Edge, index int) (*loop, error) {
 	}
 	if l.inbox.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err == nil {
 		err = l.control(unix.EPOLL_CTL_ADD, l.inbox.fd, unix.EPOLLIN|unix.EPOLLET, inboxGeneration)
-	}
-	if err == nil {
-		l.sideline.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	}
-	if err == nil {
-		err = l.watchSideline(unix.EPOLL_CTL_ADD)
 	}
 	if err != nil {
 		l.release()
@@ -119,9 +111,6 @@ func (l *loop) run() {
 		}
 		l.now = l.edge.clock()
 		hasMail := l.dispatch(buffer[:max(n, 0)])
-		if l.now >= l.sideline.nextLook || n == 0 && l.sideline.nextLook != Never {
-			l.lookAtSideline(buffer)
-		}
 		l.fireTimers()
 		l.beginHandshake()
 		// Twice, so that streams and the connection that carries them can answer each other within a round.
@@ -151,7 +140,7 @@ func (l *loop) sleepMillis() int {
 	if len(l.ready) > 0 || l.handshakes.anyWaiting() {
 		return 0
 	}
-	wait := min(l.timers.earliest(), l.reopenGates, l.nextTidy, l.sideline.nextLook).Sub(l.now)
+	wait := min(l.timers.earliest(), l.reopenGates, l.nextTidy).Sub(l.now)
 	return int((max(wait, 0) + time.Millisecond - 1) / time.Millisecond)
 }
 
@@ -184,8 +173,6 @@ func (l *loop) act(events []unix.EpollEvent, accepts int) (hasMail bool) {
 			l.accept(int(event.Fd), accepts)
 		case event.Pad == inboxGeneration:
 			hasMail = true
-		case event.Pad == sidelineGeneration:
-			l.sideline.nextLook = l.now
 		}
 	}
 	return hasMail
@@ -323,6 +310,5 @@ func (l *loop) release() {
 	l.freeTasks.empty(endTask)
 	l.pipes.free.empty(pipe.close)
 	l.batch.Close()
-	sys.Close(l.sideline.epoll)
 	sys.Close(l.epoll)
 }

@@ -51,10 +51,7 @@ var (
 type refusalCount struct{ refused, dryRun uint64 }
 
 // Report counts a refusal, and logs it if it is the first of a run.
-func (c *Conn) Report(r *Refusal) {
-	c.refused = c.refused || !r.DryRun
-	c.loop.report(r)
-}
+func (c *Conn) Report(r *Refusal) { c.loop.report(r) }
 
 func (l *loop) refuse(client netip.Addr, why cause) {
 	l.report(&Refusal{Client: client, Reason: why.reason, Setting: why.setting})

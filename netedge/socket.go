@@ -42,7 +42,7 @@ type Socket struct {
 	generation    uint32
 
 	open, readable, writable bool
-	watchesWrites, sidelined bool
+	watchesWrites            bool
 	// single marks an upstream socket that must not serve a second client.
 	single bool
 	// readToEnd is set when a short read may leave something behind: the end, or urgent data.
@@ -60,24 +60,19 @@ func (l *loop) watch(s *Socket, fd int, connecting bool) error {
 	if l.generation++; l.generation == math.MaxUint32 {
 		l.generation = firstGeneration
 	}
-	*s = Socket{loop: l, fd: int32(fd), generation: l.generation, watchesWrites: connecting}
-	if err := s.control(unix.EPOLL_CTL_ADD); err != nil {
+	events := uint32(readEvents)
+	if connecting {
+		events |= unix.EPOLLOUT
+	}
+	if err := l.control(unix.EPOLL_CTL_ADD, fd, events, l.generation); err != nil {
 		return err
 	}
-	s.open, s.writable = true, !connecting
+	*s = Socket{loop: l, fd: int32(fd), generation: l.generation, open: true, writable: !connecting, watchesWrites: connecting}
 	if missing := fd + 1 - len(l.sockets); missing > 0 {
 		l.sockets = append(l.sockets, make([]*Socket, missing)...)
 	}
 	l.sockets[fd] = s
 	return nil
-}
-
-func (s *Socket) control(operation int) error {
-	event := unix.EpollEvent{Events: readEvents, Fd: s.fd, Pad: int32(s.generation)}
-	if s.watchesWrites {
-		event.Events |= unix.EPOLLOUT
-	}
-	return unix.EpollCtl(s.epoll(), operation, int(s.fd), &event)
 }
 
 func (s *Socket) note(events uint32) {
@@ -216,7 +211,7 @@ func (s *Socket) gave(n, wanted int, errno unix.Errno) (int, error) {
 		return n, nil
 	}
 	s.watchesWrites = true
-	return n, s.control(unix.EPOLL_CTL_MOD)
+	return n, s.loop.control(unix.EPOLL_CTL_MOD, int(s.fd), readEvents|unix.EPOLLOUT, s.generation)
 }
 
 // Writable reports whether a Send is worth trying.

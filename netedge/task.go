@@ -91,10 +91,9 @@ func (l *loop) takeTask(c *Conn, input []byte) *task {
 
 // start serves a connection whose input begins with a whole head.
 func (l *loop) start(c *Conn, input []byte) {
-	c.task, c.state, c.pending, c.refused = l.takeTask(c, input), serving, nil, false
+	c.task, c.state, c.pending = l.takeTask(c, input), serving, nil
 	l.victims.remove(c)
 	l.resume(c)
-	l.place(c)
 }
 
 func (l *loop) resume(c *Conn) {
