@@ -168,6 +168,7 @@ func (p *Proxy) serve(c *netedge.Conn, options *policy.Listener) netedge.Next {
 		return h2.Serve(c, p.current.Load().maxHead)
 	}
 	x := p.workers[c.Loop()].begin(p, c)
+	netedge.KeepWarm(c, x)
 	defer x.end()
 	return x.serve(options)
 }

@@ -164,6 +164,7 @@ func (l *loop) dispatch(events []unix.EpollEvent) (hasMail bool) {
 func (l *loop) act(events []unix.EpollEvent, accepts int) (hasMail bool) {
 	for i := range events {
 		event := &events[i]
+		l.warm(events[i+1:])
 		switch s := l.socketOf(event); {
 		case s != nil && s.owner != nil:
 			l.attend(s.owner)

@@ -27,6 +27,9 @@ type task struct {
 	// work, if set, runs in place of the protocol.
 	work func(*Conn) Next
 
+	// stack and state are what the coroutine will touch when it next runs.
+	stack, state region
+
 	// run continues the coroutine until it suspends; it yields true when a connection is done.
 	run     func() (done, alive bool)
 	suspend func(done bool) bool
@@ -38,6 +41,7 @@ func newTask() *task {
 	t.run, t.stop = iter.Pull(func(yield func(bool) bool) {
 		t.suspend = yield
 		for {
+			t.noteStack()
 			t.serve()
 			if !yield(true) {
 				return
