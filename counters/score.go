@@ -124,6 +124,9 @@ func (s *Score) add(k Key, e Evidence, points float64, now Instant) (r ref, befo
 			continue
 		}
 		before = scoreOf(state, now)
+		if e == Flood && before > maxScore-points {
+			return r, before, before, true // a flood spends most of its time here, so it must be cheap
+		}
 		gain := points
 		if e == Joint {
 			word, _ := r.load(&r.extra)
