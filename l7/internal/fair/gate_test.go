@@ -70,6 +70,33 @@ func TestRegularsAreServedBesideBotsThatHaveStanding(t *testing.T) {
 	}
 }
 
+func TestBotsWithOneKindOfStandingLeaveRoomForTheOther(t *testing.T) {
+	const lasting, crowd = 20 * time.Second, 2000
+	for _, botsAreVouched := range []bool{false, true} {
+		for seats, want := range map[int]float64{8: 0.99, Auto: 0.85} {
+			w := newWorld(seats, 8)
+			for n := range 2 * crowd {
+				w.gate.Served(from(n).Address, w.now)
+			}
+			w.visit(10 * time.Second)
+			w.run(time.Minute)
+			ask := func(first int, vouched bool, count *tally) func() {
+				return func() {
+					r := from(first + w.random.IntN(crowd))
+					r.Vouched = vouched
+					w.ask(r, w.visitorsMix(), count, nil)
+				}
+			}
+			honest := &tally{}
+			w.arrivals(2750, lasting, ask(0, botsAreVouched, &tally{}))
+			w.arrivals(20, lasting, ask(crowd, !botsAreVouched, honest))
+			if w.run(time.Minute); honest.share() < want {
+				t.Errorf("vouched bots %t, seats %d: %.3f of the others were served", botsAreVouched, seats, honest.share())
+			}
+		}
+	}
+}
+
 func TestHeavyHabitLeavesRoomForThoseWithNone(t *testing.T) {
 	w := newWorld(8, 8)
 	w.arrivals(1000, 2*time.Minute, func() { w.ask(from(0), page, &tally{}, nil) })

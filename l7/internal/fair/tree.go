@@ -62,16 +62,21 @@ func mix(a, b uint64) uint64 {
 }
 
 // accounts names the ticket's parties in the table of recent use. A client's use is one account
-// whatever it asks for; a stranger's use never counts against its neighbours in good standing.
+// whatever it asks for. Strangers, known addresses and the vouched have tenants and subnets apart, so
+// that bots which have gained one kind of standing cannot crowd out those with another.
 func (t *Ticket) accounts() (names [levels]uint64) {
 	standing := uint64(1)
 	if t.good {
 		standing = 2
 	}
+	grounds := standing
+	if t.Vouched {
+		grounds++
+	}
 	costClass := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
 	return [levels]uint64{
-		standing, uint64(t.Route)<<8 | costClass, mix(standing, t.Tenant.Hash()+tenantLevel),
-		mix(standing, t.Subnet.Hash()+subnetLevel), t.Client.Hash(),
+		standing, uint64(t.Route)<<8 | costClass, mix(grounds, t.Tenant.Hash()+tenantLevel),
+		mix(grounds, t.Subnet.Hash()+subnetLevel), t.Client.Hash(),
 	}
 }
 
