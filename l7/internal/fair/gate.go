@@ -55,7 +55,7 @@ type Ticket struct {
 	// charged is set once cost is on the accounts; leaf is the client's node if the request queued.
 	charged bool
 	leaf    *node
-	// surge is the client's demand over its habit; inLane is one more than the index in the lane of the steady.
+	// surge is demand over habit; inLane is one more than the index in the lane of the steady.
 	surge  float64
 	inLane int
 	byLane bool
@@ -131,7 +131,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	if g.hasRoom() {
 		t.calm = now >= g.overloadUntil
 		if t.good = t.calm || g.hasStanding(&t.Request, now); !t.calm {
-			g.weigh(t, now)
+			t.surge = g.habits.surge(t, now, g.calmTime(now))
 			g.tree.charge(t, t.cost, now)
 		}
 		g.seat(t, now)
@@ -144,15 +144,9 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	g.waitingWork += t.cost
 	g.noteQueue(now)
 	t.state, t.calm, t.good = queued, false, g.hasStanding(&t.Request, now)
-	g.weigh(t, now)
+	t.surge = g.habits.surge(t, now, g.calmTime(now))
 	g.tree.add(t, now)
 	return false
-}
-
-func (g *Gate) weigh(t *Ticket, now counters.Instant) {
-	if t.good {
-		t.surge = g.habits.surge(t, now, g.calmTime(now))
-	}
 }
 
 // Seated reports whether a queued request has got its seat.

@@ -97,6 +97,24 @@ func TestBotsWithOneKindOfStandingLeaveRoomForTheOther(t *testing.T) {
 	}
 }
 
+func TestStrangersAreServedBesideAFloodOfOtherPagesOfTheSameCost(t *testing.T) {
+	const lasting = 20 * time.Second
+	for name, kinds := range map[string]int{"one page": 1, "many pages": 200} {
+		w := newWorld(8, 8)
+		w.visit(10 * time.Second)
+		w.run(10 * time.Second)
+		regulars, newcomers := w.visit(lasting)
+		bots := 100
+		w.arrivals(8000, lasting, func() {
+			bots++
+			w.ask(from(bots), page+time.Duration(1+w.random.IntN(kinds)), &tally{}, nil)
+		})
+		if w.run(time.Minute); regulars.share() < 0.99 || newcomers.share() < 0.95 {
+			t.Errorf("%s: %.3f of the regulars and %.3f of the newcomers were served", name, regulars.share(), newcomers.share())
+		}
+	}
+}
+
 func TestHeavyHabitLeavesRoomForThoseWithNone(t *testing.T) {
 	w := newWorld(8, 8)
 	w.arrivals(1000, 2*time.Minute, func() { w.ask(from(0), page, &tally{}, nil) })

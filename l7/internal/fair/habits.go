@@ -15,7 +15,8 @@ const (
 
 // habits compares what a client asks for with what it used in calm times. Least use alone would put a
 // busy regular behind thousands of bots that have standing. But to overload an upstream that coped
-// before, the bots must leave their habits, and the regular need not.
+// before, the bots must leave their habits, and the regular need not. A stranger has no habit, and is
+// judged by that of the kind of request that it makes.
 type habits struct {
 	calm, demand recentUse
 }
@@ -23,16 +24,22 @@ type habits struct {
 func (h *habits) learn(t *Ticket, calmTime counters.Instant) {
 	h.calm.advance(calmTime, habitHalfLife)
 	h.calm.add(t.Client.Hash(), t.cost)
+	h.calm.add(t.Kind, t.cost)
 }
 
-// surge counts a request, and returns the client's demand as a multiple of its habit.
+// surge counts a request, and returns the demand as a multiple of the habit.
 func (h *habits) surge(t *Ticket, now, calmTime counters.Instant) float64 {
 	h.calm.advance(calmTime, habitHalfLife)
 	h.demand.advance(now, demandHalfLife)
-	client := t.Client.Hash()
-	h.demand.add(client, t.cost)
-	return h.demand.rate(client, demandHalfLife) / h.calm.rate(client, habitHalfLife)
+	account := t.Kind
+	if t.good {
+		account = t.Client.Hash()
+	}
+	h.demand.add(account, t.cost)
+	return h.demand.rate(account, demandHalfLife) / h.calm.rate(account, habitHalfLife)
 }
+
+func (t *Ticket) steady() bool { return t.surge <= steadyUpTo }
 
 // lane is a second way out of the tree for steady clients, the steadiest first. It gets at most half
 // of the time of those in good standing, so a heavy habit cannot shut out a light client that has none.
@@ -43,7 +50,7 @@ type lane struct {
 }
 
 func (l *lane) offer(t *Ticket) {
-	if t.good && t.surge <= steadyUpTo {
+	if t.good && t.steady() {
 		heap.Push(l, t)
 	}
 }

@@ -25,6 +25,8 @@ const (
 	// cheapCost is the top of the cheapest class of request; each further class is four times as dear.
 	cheapCost   = 20 * time.Millisecond
 	useHalfLife = 10 * time.Second
+	// surgingClass parts strangers' requests of a kind that is flooded from others of the same cost.
+	surgingClass = 1 << 7
 )
 
 // node is one party to a share. It lives while a request below it is queued, or seated from the queue.
@@ -73,9 +75,12 @@ func (t *Ticket) accounts() (names [levels]uint64) {
 	if t.Vouched {
 		grounds++
 	}
-	costClass := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
+	class := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
+	if !t.good && !t.steady() {
+		class |= surgingClass
+	}
 	return [levels]uint64{
-		standing, uint64(t.Route)<<8 | costClass, mix(grounds, t.Tenant.Hash()+tenantLevel),
+		standing, uint64(t.Route)<<8 | class, mix(grounds, t.Tenant.Hash()+tenantLevel),
 		mix(grounds, t.Subnet.Hash()+subnetLevel), t.Client.Hash(),
 	}
 }
