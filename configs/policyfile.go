@@ -14,6 +14,9 @@ import (
 // largestPolicy is room for tens of thousands of routes.
 const largestPolicy = 8 << 20
 
+// policyVersion is that of the format. A file that names none is of version 1 for ever.
+const policyVersion = "1"
+
 // policyFile is a parsed file. The zero value stands for none.
 type policyFile struct {
 	root entry
@@ -43,7 +46,13 @@ func parsePolicyFile(name, content string) (policyFile, error) {
 		return policyFile{}, fmt.Errorf("%s:%w", name, err)
 	}
 	file := policyFile{root: entry{node: root, file: name, line: root.line}, settings: given{}, sections: map[string]entry{}}
-	keys := fields{}
+	keys := fields{"version": checkVersion}
+	// Ahead of the other keys, which in a later format may be unknown.
+	if file.root.has("version") {
+		if err := checkVersion(file.root.follow([]string{"version"})); err != nil {
+			return policyFile{}, err
+		}
+	}
 	for _, s := range new(values).table().all() {
 		if s.is(outsideFile) {
 			continue
@@ -59,6 +68,14 @@ func parsePolicyFile(name, content string) (policyFile, error) {
 		keys[section.key] = func(e entry) error { file.sections[section.key] = e; return nil }
 	}
 	return file, keys.decode(file.root)
+}
+
+func checkVersion(e entry) error {
+	t, err := e.text()
+	if err == nil && t.value != policyVersion {
+		return e.errorf("this Seawall reads version %s of the format, not %q; a file for a later one needs a newer Seawall", policyVersion, excerpt(t.value))
+	}
+	return err
 }
 
 type section struct {

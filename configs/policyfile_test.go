@@ -107,6 +107,7 @@ route-6 false 5/s 20 2MiB off off
 }
 
 const everything = `# Every section.
+version: 1
 jwt: {secret_file: secret, algorithms: HS256, issuer: me, audience: [a, b], cookie: t, forward: {sub: X-User}, verified_header: X-Ok}
 strip_headers: ["X-Internal-*"]
 response_headers:
@@ -213,6 +214,8 @@ func TestWrongFiles(t *testing.T) {
 	for content, want := range map[string]string{
 		" \n":                                                "policy.yaml is empty",
 		"\nmax_bdy: 1k":                                      "policy.yaml:2: max_bdy: unknown key; did you mean max_body?",
+		"novelty: on\nVersion: 2":                            `:2: Version: this Seawall reads version 1 of the format, not "2"`,
+		"version: [1]":                                       ":1: version: want a single value",
 		"config: other.yaml":                                 ":1: config: unknown key",
 		"rate: fast":                                         `:1: rate: "fast": want a rate`,
 		"upstream: https://a/b":                              "only a host and port",
