@@ -2,6 +2,8 @@
 ARGS ?=
 # What make package builds for.
 ARCHS ?= amd64 arm64
+# The proxies that the benchmark measures beside Seawall. Its tests start them too.
+PEERS = nginx haproxy /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
 
 .PHONY: build test test-tools typecheck fuzz bench soak package
 
@@ -19,7 +21,7 @@ test:
 	go test -race -vet=off ./bench/drill # alone, since its visitors keep to a schedule
 
 test-tools:
-	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm
+	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm $(PEERS)
 	.ci/install-linter
 	.ci/install-promtool
 
@@ -31,7 +33,7 @@ fuzz:
 	.ci/fuzz
 
 bench: build
-	.ci/install-packages nginx haproxy redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
+	.ci/install-packages $(PEERS) redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux
 	go run ./bench $(ARGS)
 
 soak: build
