@@ -70,47 +70,67 @@ func TestRegularsAreServedBesideBotsThatHaveStanding(t *testing.T) {
 	}
 }
 
-func TestBotsWithOneKindOfStandingLeaveRoomForTheOther(t *testing.T) {
-	const lasting, crowd = 20 * time.Second, 2000
-	for _, botsAreVouched := range []bool{false, true} {
-		for seats, want := range map[int]float64{8: 0.99, Auto: 0.85} {
-			w := newWorld(seats, 8)
-			for n := range 2 * crowd {
-				w.gate.Served(from(n).Address, w.now)
-			}
-			w.visit(10 * time.Second)
-			w.run(time.Minute)
-			ask := func(first int, vouched bool, count *tally) func() {
-				return func() {
-					r := from(first + w.random.IntN(crowd))
-					r.Vouched = vouched
-					w.ask(r, w.visitorsMix(), count, nil)
-				}
-			}
-			honest := &tally{}
-			w.arrivals(2750, lasting, ask(0, botsAreVouched, &tally{}))
-			w.arrivals(20, lasting, ask(crowd, !botsAreVouched, honest))
-			if w.run(time.Minute); honest.share() < want {
-				t.Errorf("vouched bots %t, seats %d: %.3f of the others were served", botsAreVouched, seats, honest.share())
-			}
+// inSubnetOf returns a request of the nth address, moved into the subnet of another.
+func inSubnetOf(neighbour, n int) Request {
+	r := from(n)
+	r.Subnet = from(neighbour).Subnet
+	return r
+}
+
+func TestTheVouchedPassBotsWithStandingInTheirSubnets(t *testing.T) {
+	const lasting, bots = 20 * time.Second, 2000
+	for seats, want := range map[int]float64{8: 0.99, Auto: 0.85} {
+		w := newWorld(seats, 8)
+		for n := range bots {
+			w.gate.Served(from(n).Address, w.now)
+		}
+		w.visit(10 * time.Second)
+		w.run(time.Minute)
+		newcomers := &tally{}
+		w.arrivals(2750, lasting, func() { w.ask(from(w.random.IntN(bots)), w.visitorsMix(), &tally{}, nil) })
+		w.arrivals(20, lasting, func() {
+			r := inSubnetOf(w.random.IntN(bots), bots+newcomers.asked)
+			r.Vouched = true
+			w.ask(r, w.visitorsMix(), newcomers, nil)
+		})
+		if w.run(time.Minute); newcomers.share() < want {
+			t.Errorf("seats %d: %.3f of the newcomers were served", seats, newcomers.share())
 		}
 	}
 }
 
-func TestStrangersAreServedBesideAFloodOfOtherPagesOfTheSameCost(t *testing.T) {
-	const lasting = 20 * time.Second
+func TestStrangersPassAFloodOfOtherPagesInTheirSubnets(t *testing.T) {
+	const lasting, subnets = 20 * time.Second, 4000
 	for name, kinds := range map[string]int{"one page": 1, "many pages": 200} {
 		w := newWorld(8, 8)
 		w.visit(10 * time.Second)
 		w.run(10 * time.Second)
-		regulars, newcomers := w.visit(lasting)
-		bots := 100
-		w.arrivals(8000, lasting, func() {
-			bots++
-			w.ask(from(bots), page+time.Duration(1+w.random.IntN(kinds)), &tally{}, nil)
-		})
-		if w.run(time.Minute); regulars.share() < 0.99 || newcomers.share() < 0.95 {
-			t.Errorf("%s: %.3f of the regulars and %.3f of the newcomers were served", name, regulars.share(), newcomers.share())
+		stranger := func() Request { return inSubnetOf(w.random.IntN(subnets), subnets+w.random.IntN(1<<22)) }
+		newcomers := &tally{}
+		w.arrivals(20, lasting, func() { w.ask(stranger(), page, newcomers, nil) })
+		w.arrivals(8000, lasting, func() { w.ask(stranger(), page+time.Duration(1+w.random.IntN(kinds)), &tally{}, nil) })
+		if w.run(time.Minute); newcomers.share() < 0.95 {
+			t.Errorf("%s: %.3f of the newcomers were served", name, newcomers.share())
+		}
+	}
+}
+
+func TestOneFavouredFlooderLeavesACrowdItsTime(t *testing.T) {
+	const lasting = 20 * time.Second
+	for _, vouched := range []bool{false, true} {
+		w := newWorld(8, 8)
+		regular := func(count *tally) func() { return func() { w.ask(from(w.random.IntN(500)), page, count, nil) } }
+		w.arrivals(1200, lasting, regular(&tally{}))
+		w.run(lasting)
+		crowd, flooder := &tally{}, from(999)
+		if flooder.Vouched = vouched; vouched {
+			w.arrivals(1200, lasting, regular(crowd))
+		} else {
+			w.arrivals(1200, lasting, func() { w.ask(from(1000+crowd.asked), page+1, crowd, nil) })
+		}
+		w.loop(100, flooder, page, lasting)
+		if w.run(time.Minute); crowd.share() < 0.99 {
+			t.Errorf("vouched %t: %.3f of the crowd were served", vouched, crowd.share())
 		}
 	}
 }

@@ -25,8 +25,6 @@ const (
 	// cheapCost is the top of the cheapest class of request; each further class is four times as dear.
 	cheapCost   = 20 * time.Millisecond
 	useHalfLife = 10 * time.Second
-	// surgingClass parts strangers' requests of a kind that is flooded from others of the same cost.
-	surgingClass = 1 << 7
 )
 
 // node is one party to a share. It lives while a request below it is queued, or seated from the queue.
@@ -35,7 +33,9 @@ type node struct {
 	id     uint64
 	level  int
 	good   bool
-	users  int
+	// favoured is set for the part of a subnet whose requests are.
+	favoured bool
+	users    int
 
 	// rank orders the node among its siblings, lowest first; joined breaks ties.
 	rank   float64
@@ -63,25 +63,26 @@ func mix(a, b uint64) uint64 {
 	return high ^ low
 }
 
+// favoured marks requests that a flood from the same subnet should not hold up: the vouched among those
+// in good standing, and kinds in steady use among strangers. They get an account of their own and win
+// ties. A share of their own, higher in the tree, would all go to one heavy client.
+func (t *Ticket) favoured() bool { return t.Vouched || !t.good && t.steady() }
+
 // accounts names the ticket's parties in the table of recent use. A client's use is one account
-// whatever it asks for. Strangers, known addresses and the vouched have tenants and subnets apart, so
-// that bots which have gained one kind of standing cannot crowd out those with another.
+// whatever it asks for; a stranger's use never counts against its neighbours in good standing.
 func (t *Ticket) accounts() (names [levels]uint64) {
 	standing := uint64(1)
 	if t.good {
 		standing = 2
 	}
-	grounds := standing
-	if t.Vouched {
-		grounds++
+	part := standing
+	if t.favoured() {
+		part += 2
 	}
-	class := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
-	if !t.good && !t.steady() {
-		class |= surgingClass
-	}
+	costClass := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
 	return [levels]uint64{
-		standing, uint64(t.Route)<<8 | class, mix(grounds, t.Tenant.Hash()+tenantLevel),
-		mix(grounds, t.Subnet.Hash()+subnetLevel), t.Client.Hash(),
+		standing, uint64(t.Route)<<8 | costClass, mix(standing, t.Tenant.Hash()+tenantLevel),
+		mix(part, t.Subnet.Hash()+subnetLevel), t.Client.Hash(),
 	}
 }
 
@@ -100,7 +101,7 @@ func (tr *tree) add(t *Ticket, now counters.Instant) {
 			} else {
 				n.rank = max(n.rank, parent.clock)
 			}
-			n.joined = tr.joins
+			n.joined, n.favoured = tr.joins, level == subnetLevel && t.favoured()
 			heap.Push(&parent.waiting, n)
 		}
 		parent = n
@@ -217,8 +218,8 @@ type siblings []*node
 
 func (s *siblings) Len() int { return len(*s) }
 
-// Less breaks a tie for those in good standing, then for the one that came first; among strangers,
-// for the one that came last and so is most likely still waiting.
+// Less breaks a tie for those in good standing, then for the favoured, then for the one that came first;
+// among strangers, for the one that came last and so is most likely still waiting.
 func (s *siblings) Less(i, j int) bool {
 	a, b := (*s)[i], (*s)[j]
 	switch {
@@ -226,6 +227,8 @@ func (s *siblings) Less(i, j int) bool {
 		return a.rank < b.rank
 	case a.good != b.good:
 		return a.good
+	case a.favoured != b.favoured:
+		return a.favoured
 	}
 	return (a.joined < b.joined) == (a.good || a.level <= kindLevel)
 }
