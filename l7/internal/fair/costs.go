@@ -49,6 +49,8 @@ type kindCost struct {
 	// mean is the recent cost; floor follows the quickest answers of an upstream that is not congested.
 	mean, floor time.Duration
 	trust       int
+	// padded is set while the kind has been seen only in congestion. Its floor would hide the upstream's queue.
+	padded bool
 }
 
 func (c *costTable) find(kind uint64) *kindCost {
@@ -74,7 +76,7 @@ func (c *costTable) unknown() time.Duration {
 
 // fastest returns 0 for a kind that is not known, or whose times vary too much to say anything of the upstream.
 func (c *costTable) fastest(kind uint64) time.Duration {
-	if entry := c.find(kind); entry != nil && entry.floor < erraticAbove && entry.mean < 2*entry.floor+2*tolerance {
+	if entry := c.find(kind); entry != nil && !entry.padded && entry.floor < erraticAbove && entry.mean < 2*entry.floor+2*tolerance {
 		return entry.floor
 	}
 	return 0
@@ -86,7 +88,7 @@ func (c *costTable) learn(kind uint64, cost time.Duration, congested bool) {
 	if entry.kind != kind || entry.trust == 0 {
 		c.other = c.unknown() + (cost-c.unknown())/8
 		if entry.trust--; entry.trust <= 0 {
-			*entry = kindCost{kind: kind, mean: cost, floor: cost, trust: 1}
+			*entry = kindCost{kind: kind, mean: cost, floor: cost, trust: 1, padded: congested}
 		}
 		return
 	}
@@ -94,7 +96,9 @@ func (c *costTable) learn(kind uint64, cost time.Duration, congested bool) {
 	if !congested || cost < entry.mean {
 		entry.mean += (cost - entry.mean) / 8
 	}
-	if cost < entry.floor {
+	if entry.padded && !congested {
+		entry.floor, entry.padded = min(entry.floor, cost), false
+	} else if cost < entry.floor {
 		entry.floor += (cost - entry.floor) / 2
 	} else if !congested {
 		entry.floor += (cost - entry.floor) / 256

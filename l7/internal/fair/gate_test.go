@@ -339,6 +339,38 @@ func TestAutoKeepsTheRateOfAClosedLoop(t *testing.T) {
 	}
 }
 
+func TestAutoSeesThroughAFloodOfNewPaths(t *testing.T) {
+	const lasting = 20 * time.Second
+	for cost, perSecond := range map[time.Duration]float64{page: 1700, search: 800} {
+		for _, kinds := range []int{500, 100000} {
+			w := newWorld(Auto, 8)
+			w.visit(lasting)
+			w.run(lasting)
+			regulars, _ := w.visit(lasting)
+			w.arrivals(perSecond, lasting, func() {
+				w.ask(from(100+w.random.IntN(2000)), cost+time.Duration(1+w.random.IntN(kinds)), &tally{}, nil)
+			})
+			if w.run(time.Minute); regulars.share() < 0.99 {
+				t.Errorf("%d paths of %v: %.3f of the regulars were served", kinds, cost, regulars.share())
+			}
+		}
+	}
+}
+
+func TestKindFirstSeenInCongestionIsTimedInTheNextCalm(t *testing.T) {
+	var costs costTable
+	costs.learn(1, 300*time.Millisecond, true)
+	if got := costs.fastest(1); got != 0 {
+		t.Errorf("in congestion: %v", got)
+	}
+	for range 20 {
+		costs.learn(1, page, false)
+	}
+	if got := costs.fastest(1); got != page {
+		t.Errorf("afterwards: %v", got)
+	}
+}
+
 func TestAutoLeavesRoomBesideLongPolls(t *testing.T) {
 	w := newWorld(Auto, 8)
 	w.arrivals(5, time.Minute, func() { w.ask(from(w.random.IntN(50)), -30*time.Second, &tally{}, nil) })
