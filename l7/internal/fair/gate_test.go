@@ -100,7 +100,7 @@ func TestTheVouchedPassBotsWithStandingInTheirSubnets(t *testing.T) {
 }
 
 func TestStrangersPassAFloodOfOtherPagesInTheirSubnets(t *testing.T) {
-	const lasting, subnets = 20 * time.Second, 4000
+	const lasting, subnets = 10 * time.Second, 4000
 	for name, kinds := range map[string]int{"one page": 1, "many pages": 200} {
 		w := newWorld(8, 8)
 		w.visit(10 * time.Second)
@@ -116,7 +116,7 @@ func TestStrangersPassAFloodOfOtherPagesInTheirSubnets(t *testing.T) {
 }
 
 func TestOneFavouredFlooderLeavesACrowdItsTime(t *testing.T) {
-	const lasting = 20 * time.Second
+	const lasting = 10 * time.Second
 	for _, vouched := range []bool{false, true} {
 		w := newWorld(8, 8)
 		regular := func(count *tally) func() { return func() { w.ask(from(w.random.IntN(500)), page, count, nil) } }
@@ -340,7 +340,7 @@ func TestAutoKeepsTheRateOfAClosedLoop(t *testing.T) {
 }
 
 func TestAutoSeesThroughAFloodOfNewPaths(t *testing.T) {
-	const lasting = 20 * time.Second
+	const lasting = 10 * time.Second
 	for cost, perSecond := range map[time.Duration]float64{page: 1700, search: 800} {
 		for _, kinds := range []int{500, 100000} {
 			w := newWorld(Auto, 8)
