@@ -4,7 +4,7 @@ package netedge
 const candidates = 16
 
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
-// the longest queued; else the longest idle; else one of the young. It reports false if all are at work.
+// the longest queued; else the longest idle, unless spared; else one of the young. It reports false if all are at work.
 func (l *loop) evict() bool {
 	if l.evictStalled() {
 		return true
@@ -13,7 +13,7 @@ func (l *loop) evict() bool {
 		l.expel(l.victims.queued.oldest.owner, causeEvicted)
 		return true
 	}
-	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
+	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates && !l.sparesIdle(); s, n = s.link.newer, n+1 {
 		if !s.readable {
 			l.drop(s.owner, (*Socket).Close)
 			return true
@@ -26,7 +26,7 @@ func (l *loop) evict() bool {
 	for tier := tiers - 1; tier >= 0; tier-- {
 		for s, n := l.victims.stalled[tier][0].oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
 			if c := s.owner; (c.task == nil || c.state == shakingHands) && !c.flushing && !s.readable {
-				l.expel(c, causeEvicted)
+				l.expelStalled(c)
 				return true
 			}
 		}
@@ -65,7 +65,7 @@ func (l *loop) evictStalled() bool {
 		} else if l.readsOn(c) {
 			continue
 		}
-		l.expel(c, causeEvicted)
+		l.expelStalled(c)
 		return true
 	}
 	return false

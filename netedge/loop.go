@@ -57,6 +57,7 @@ type loop struct {
 	nextPeer    int
 	conns       atomic.Int32
 	victims     victims
+	turnover    turnover
 	refusals    map[string]*refusalCount
 	handshakes  handshakes
 	// dialled are the servers to which the loop may hold idle connections.

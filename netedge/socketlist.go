@@ -12,6 +12,7 @@ type link struct {
 // socketList keeps sockets in the order in which they joined. Unlike container/list it allocates nothing.
 type socketList struct {
 	oldest, newest *Socket
+	size           int32
 }
 
 func (list *socketList) add(s *Socket, now counters.Instant) {
@@ -22,6 +23,7 @@ func (list *socketList) add(s *Socket, now counters.Instant) {
 		list.oldest = s
 	}
 	list.newest = s
+	list.size++
 }
 
 func (s *Socket) unlink() {
@@ -39,5 +41,6 @@ func (s *Socket) unlink() {
 	} else {
 		list.newest = older
 	}
+	list.size--
 	s.link = link{}
 }
