@@ -114,11 +114,26 @@ func (g *memoryGuard) turnValve(live, sockets int64) (evicted bool) {
 // collect, in a hurry, hands the freed pages to the kernel at once. By itself the runtime takes seconds.
 func (g *memoryGuard) collect(hurry bool) {
 	defer g.collecting.Store(false)
-	g.edge.Shed(0)
-	if g.proxy.Shed(); hurry {
+	if g.dropSpares(); hurry {
 		debug.FreeOSMemory()
 	} else {
 		runtime.GC()
+	}
+}
+
+func (n *node) dropSpares() {
+	n.edge.Shed(0)
+	n.proxy.Shed()
+}
+
+// returnMemory hands back what a crowd has left behind. The runtime would keep twice the live heap for ever.
+func (n *node) returnMemory(ctx context.Context) {
+	for ebb := new(memcap.Ebb); ctx.Err() == nil; time.Sleep(time.Second) {
+		if ebb.Look(n.edge.Open()) {
+			n.dropSpares()
+			runtime.GC() // what a sync.Pool holds outlives one collection
+			debug.FreeOSMemory()
+		}
 	}
 }
 

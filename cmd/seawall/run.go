@@ -50,6 +50,7 @@ func run(loader *configs.Loader) error {
 	guarding, stopGuarding := context.WithCancel(context.Background())
 	defer stopGuarding()
 	go n.guardMemory(guarding)
+	go n.returnMemory(guarding)
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	saving := time.NewTicker(saveStandingEvery)

@@ -83,3 +83,23 @@ func TestTheValveHoldsACrowdWithinTheBudgetAndOpensAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEbbIsReportedOnceAndOnlyIfItLasts(t *testing.T) {
+	var e Ebb
+	for i, spell := range []struct{ open, looks, ebbs int }{
+		{smallestCrowd - 1, 1, 0}, {0, 3 * ebbLooks, 0},
+		{2000, 1, 0}, {500, 3 * ebbLooks, 0},
+		{0, ebbLooks - 1, 0}, {2000, 1, 0}, {499, ebbLooks - 1, 0}, {499, 1, 1}, {499, 3 * ebbLooks, 0},
+		{0, 3 * ebbLooks, 1},
+	} {
+		ebbs := 0
+		for range spell.looks {
+			if e.Look(spell.open) {
+				ebbs++
+			}
+		}
+		if ebbs != spell.ebbs {
+			t.Errorf("spell %d, %+v: %d ebbs", i, spell, ebbs)
+		}
+	}
+}

@@ -1,0 +1,24 @@
+package memcap
+
+const (
+	// smallestCrowd leaves too little behind to be worth a collection.
+	smallestCrowd = 256
+	// ebbLooks keeps a pause between two waves from counting as the end.
+	ebbLooks = 30
+)
+
+// Ebb notices that a crowd of connections has left.
+type Ebb struct{ peak, lowLooks int }
+
+// Look reports true once for each crowd, when under a quarter of it has been open for ebbLooks looks in a row.
+func (e *Ebb) Look(open int) bool {
+	if e.peak = max(e.peak, open); e.peak < smallestCrowd || open >= e.peak/4 {
+		e.lowLooks = 0
+		return false
+	}
+	if e.lowLooks++; e.lowLooks < ebbLooks {
+		return false
+	}
+	*e = Ebb{}
+	return true
+}
