@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -64,14 +65,21 @@ func TestNameIsFollowedToItsNewAddress(t *testing.T) {
 	var current atomic.Pointer[netip.AddrPort]
 	current.Store(&blue)
 	r := newRig(t, Options{Loops: 1}, Rules{})
-	r.lookUp = func(string) ([]netip.AddrPort, error) { return []netip.AddrPort{*current.Load()}, nil }
+	var nameServer sync.Mutex
+	r.lookUp = func(string) ([]netip.AddrPort, error) {
+		nameServer.Lock()
+		defer nameServer.Unlock()
+		return []netip.AddrPort{*current.Load()}, nil
+	}
 	client, upstream := r.connectTo("app.example:80")
 	client.reaches("any", blue)
 
-	// Under steady traffic, which never needs a new connection.
+	// Under steady traffic, which never needs a new connection, and does not wait for the look-up.
 	current.Store(&green)
 	r.advance(resolveEvery + time.Second)
+	nameServer.Lock()
 	client.reaches("any", blue)
+	nameServer.Unlock()
 	for deadline := time.Now().Add(patience); upstream.servers[0].resolved.Load().addrs[0] != green; r.Census() {
 		if time.Now().After(deadline) {
 			t.Fatal("the name was not looked up again")
