@@ -64,7 +64,7 @@ type paddedList struct {
 	socketList
 	// dialled is set once the loop lists the server among those it has dialled.
 	dialled bool
-	_       [47]byte
+	_       [39]byte
 }
 
 func isGone(s weak.Pointer[server]) bool { return s.Value() == nil }
