@@ -23,8 +23,8 @@ func TestEveryKeyExpires(t *testing.T) {
 		if keys := redis.keys("*:count:*"); i%20 == 10 && len(keys) > 2 {
 			redis.do("DEL", keys[0])
 			redis.do("PERSIST", keys[1])
-			redis.do("DEL", keys[2])
-			redis.do("LPUSH", keys[2], "something else's")
+			// In one step, or a sync could write the key anew in between.
+			redis.do("EVAL", `redis.call("DEL", KEYS[1]) return redis.call("LPUSH", KEYS[1], "something else's")`, 1, keys[2])
 		}
 	}
 	all.flush()
