@@ -73,7 +73,7 @@ func parsePolicyFile(name, content string) (policyFile, error) {
 func checkVersion(e entry) error {
 	t, err := e.text()
 	if err == nil && t.value != policyVersion {
-		return e.errorf("this Seawall reads version %s of the format, not %q; a file for a later one needs a newer Seawall", policyVersion, excerpt(t.value))
+		return e.errorf("this Seawall reads version %s of the format, not %q; write 1, or use a newer Seawall for a later format", policyVersion, excerpt(t.value))
 	}
 	return err
 }
