@@ -87,6 +87,9 @@ func (c *costTable) learn(kind uint64, cost time.Duration, congested bool) {
 	entry := &c.kinds[kind%costKinds]
 	if entry.kind != kind || entry.trust == 0 {
 		c.other = c.unknown() + (cost-c.unknown())/8
+		if congested && entry.trust > 0 && !entry.padded {
+			return // or a long flood of new paths would push out every kind that shows the queue
+		}
 		if entry.trust--; entry.trust <= 0 {
 			*entry = kindCost{kind: kind, mean: cost, floor: cost, trust: 1, padded: congested}
 		}

@@ -59,6 +59,10 @@ type Ticket struct {
 	surge  float64
 	inLane int
 	byLane bool
+	// favoured marks requests that a flood from the same subnet should not hold up: the vouched among those
+	// in good standing, and strangers whose kind is no part of a flood. They get an account of their own and
+	// win ties. A share of their own, higher in the tree, would all go to one heavy client.
+	favoured bool
 	// The links are in the leaf's line while queued, and in the list of seated tickets afterwards.
 	older, newer *Ticket
 }
@@ -131,7 +135,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	if g.hasRoom() {
 		t.calm = now >= g.overloadUntil
 		if t.good = t.calm || g.hasStanding(&t.Request, now); !t.calm {
-			t.surge = g.habits.surge(t, now, g.calmTime(now))
+			g.habits.judge(t, now, g.calmTime(now))
 			g.tree.charge(t, t.cost, now)
 		}
 		g.seat(t, now)
@@ -144,7 +148,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 	g.waitingWork += t.cost
 	g.noteQueue(now)
 	t.state, t.calm, t.good = queued, false, g.hasStanding(&t.Request, now)
-	t.surge = g.habits.surge(t, now, g.calmTime(now))
+	g.habits.judge(t, now, g.calmTime(now))
 	g.tree.add(t, now)
 	return false
 }

@@ -115,6 +115,42 @@ func TestStrangersPassAFloodOfOtherPagesInTheirSubnets(t *testing.T) {
 	}
 }
 
+func TestFavourOutlastsABotnetOfEndlessSubnets(t *testing.T) {
+	const lasting = 5 * time.Second
+	w := newWorld(8, 8)
+	w.visit(10 * time.Second)
+	w.run(10 * time.Second)
+	// This is the use that a minute of such a flood leaves behind.
+	w.gate.tree.advance(w.now)
+	for range 1 << 18 {
+		w.gate.tree.use.add(w.random.Uint64(), page/8)
+	}
+	stranger := func() Request { return from(100 + w.random.IntN(1<<22)) }
+	newcomers := &tally{}
+	w.arrivals(20, lasting, func() { w.ask(stranger(), page, newcomers, nil) })
+	w.arrivals(8000, lasting, func() { w.ask(stranger(), page+1, &tally{}, nil) })
+	if w.run(time.Minute); newcomers.share() < 0.95 {
+		t.Errorf("%.3f of the newcomers were served", newcomers.share())
+	}
+}
+
+func TestRarePagesFareLikeOthersInAnHonestRush(t *testing.T) {
+	const lasting = 10 * time.Second
+	w := newWorld(8, 8)
+	var usual, rare tally
+	for _, perSecond := range []float64{1000, 2000} {
+		usual, rare = tally{}, tally{}
+		w.arrivals(perSecond*0.95, lasting, func() { w.ask(from(w.random.IntN(1<<23)), page, &usual, nil) })
+		w.arrivals(perSecond*0.05, lasting, func() {
+			w.ask(from(w.random.IntN(1<<23)), page+time.Duration(1+w.random.IntN(5000)), &rare, nil)
+		})
+		w.run(lasting)
+	}
+	if w.run(time.Minute); rare.share() < usual.share()-0.05 || usual.share() < 0.75 {
+		t.Errorf("%.3f of the rare pages were served, and %.3f of the usual", rare.share(), usual.share())
+	}
+}
+
 func TestOneFavouredFlooderLeavesACrowdItsTime(t *testing.T) {
 	const lasting = 10 * time.Second
 	for _, vouched := range []bool{false, true} {
@@ -368,6 +404,17 @@ func TestKindFirstSeenInCongestionIsTimedInTheNextCalm(t *testing.T) {
 	}
 	if got := costs.fastest(1); got != page {
 		t.Errorf("afterwards: %v", got)
+	}
+}
+
+func TestKindTimedInCalmOutlastsAnyCongestion(t *testing.T) {
+	var costs costTable
+	costs.learn(1, page, false)
+	for rival := range uint64(10 * maxKindTrust) {
+		costs.learn(1+(rival+1)*costKinds, search, true)
+	}
+	if got := costs.fastest(1); got != page {
+		t.Errorf("its fastest time is %v", got)
 	}
 }
 

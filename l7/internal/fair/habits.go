@@ -11,6 +11,8 @@ const (
 	habitHalfLife, demandHalfLife = 10 * time.Second, 2 * time.Second
 	// steadyUpTo is the most that a steady client asks for, as a multiple of its habit. It allows for a dear request now and then.
 	steadyUpTo = 5
+	// These two accounts sum the demand of strangers.
+	allSteady, allSurging = 1, 2<<32 | 2
 )
 
 // habits compares what a client asks for with what it used in calm times. Least use alone would put a
@@ -27,8 +29,8 @@ func (h *habits) learn(t *Ticket, calmTime counters.Instant) {
 	h.calm.add(t.Kind, t.cost)
 }
 
-// surge counts a request, and returns the demand as a multiple of the habit.
-func (h *habits) surge(t *Ticket, now, calmTime counters.Instant) float64 {
+// judge counts a request, and sets its surge and its favour.
+func (h *habits) judge(t *Ticket, now, calmTime counters.Instant) {
 	h.calm.advance(calmTime, habitHalfLife)
 	h.demand.advance(now, demandHalfLife)
 	account := t.Kind
@@ -36,7 +38,18 @@ func (h *habits) surge(t *Ticket, now, calmTime counters.Instant) float64 {
 		account = t.Client.Hash()
 	}
 	h.demand.add(account, t.cost)
-	return h.demand.rate(account, demandHalfLife) / h.calm.rate(account, habitHalfLife)
+	t.surge = h.demand.rate(account, demandHalfLife) / h.calm.rate(account, habitHalfLife)
+	switch {
+	case t.good:
+		t.favoured = t.Vouched
+	case t.steady():
+		h.demand.add(allSteady, t.cost)
+		t.favoured = true
+	default:
+		// Rare pages have no habit either, and must not pay for a rush on the usual ones.
+		h.demand.add(allSurging, t.cost)
+		t.favoured = h.demand.of(allSurging) < h.demand.of(allSteady)
+	}
 }
 
 func (t *Ticket) steady() bool { return t.surge <= steadyUpTo }

@@ -25,6 +25,9 @@ const (
 	// cheapCost is the top of the cheapest class of request; each further class is four times as dear.
 	cheapCost   = 20 * time.Millisecond
 	useHalfLife = 10 * time.Second
+	// headStart is use that favoured strangers are let off. A wide botnet soon leaves a little in every
+	// cell of the table, and then there are no ties to win.
+	headStart = 20 * time.Millisecond
 )
 
 // node is one party to a share. It lives while a request below it is queued, or seated from the queue.
@@ -63,11 +66,6 @@ func mix(a, b uint64) uint64 {
 	return high ^ low
 }
 
-// favoured marks requests that a flood from the same subnet should not hold up: the vouched among those
-// in good standing, and kinds in steady use among strangers. They get an account of their own and win
-// ties. A share of their own, higher in the tree, would all go to one heavy client.
-func (t *Ticket) favoured() bool { return t.Vouched || !t.good && t.steady() }
-
 // accounts names the ticket's parties in the table of recent use. A client's use is one account
 // whatever it asks for; a stranger's use never counts against its neighbours in good standing.
 func (t *Ticket) accounts() (names [levels]uint64) {
@@ -76,7 +74,7 @@ func (t *Ticket) accounts() (names [levels]uint64) {
 		standing = 2
 	}
 	part := standing
-	if t.favoured() {
+	if t.favoured {
 		part += 2
 	}
 	costClass := uint64(bits.Len64(uint64(t.cost/cheapCost))+1) / 2
@@ -97,11 +95,11 @@ func (tr *tree) add(t *Ticket, now counters.Instant) {
 		n := tr.child(parent, level, account, t.good)
 		if n.users++; n.position == 0 {
 			if level >= tenantLevel {
-				n.rank = tr.use.of(account)
+				n.rank = tr.rankByUse(t, level, account)
 			} else {
 				n.rank = max(n.rank, parent.clock)
 			}
-			n.joined, n.favoured = tr.joins, level == subnetLevel && t.favoured()
+			n.joined, n.favoured = tr.joins, level == subnetLevel && t.favoured
 			heap.Push(&parent.waiting, n)
 		}
 		parent = n
@@ -109,6 +107,13 @@ func (tr *tree) add(t *Ticket, now counters.Instant) {
 	t.leaf = parent
 	parent.line.add(t)
 	tr.steady.offer(t)
+}
+
+func (tr *tree) rankByUse(t *Ticket, level int, account uint64) float64 {
+	if level == subnetLevel && t.favoured && !t.good {
+		return tr.use.of(account) - headStart.Seconds()*tr.use.weight
+	}
+	return tr.use.of(account)
 }
 
 func (tr *tree) child(parent *node, level int, account uint64, good bool) *node {
@@ -186,7 +191,7 @@ func (tr *tree) charge(t *Ticket, cost time.Duration, now counters.Instant) {
 	for n := t.leaf; n != nil && n != &tr.root; n = n.parent {
 		switch {
 		case n.level >= tenantLevel:
-			n.rank = tr.use.of(accounts[n.level])
+			n.rank = tr.rankByUse(t, n.level, accounts[n.level])
 		case n.level == kindLevel && t.byLane:
 			// Or else the lane would use up the turns of others who ask for the same.
 		case n.level == standingLevel && n.good:
