@@ -153,7 +153,7 @@ func (l *loop) chooseHost(full bool) *loop {
 
 // seat gives an arrival its place in the waiting room.
 func (l *loop) seat(a *arrival) {
-	if l.stopped || l.edge.overfull(l.edge.open.Load()) && !l.evict() {
+	if l.stopped || l.edge.overfull(l.edge.open.Load()) && !l.makeRoomFor(a) {
 		l.turnAway(a)
 		return
 	}

@@ -4,16 +4,12 @@ package netedge
 const candidates = 16
 
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
-// the longest queued; else the longest idle, unless spared; else one of the young. It reports false if all are at work.
+// the longest queued; else the longest idle; else one of the young. It reports false if all are at work.
 func (l *loop) evict() bool {
-	if l.evictStalled() {
+	if l.evictOverdue() {
 		return true
 	}
-	if l.victims.queuedLong(l.now) {
-		l.expel(l.victims.queued.oldest.owner, causeEvicted)
-		return true
-	}
-	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates && !l.sparesIdle(); s, n = s.link.newer, n+1 {
+	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
 		if !s.readable {
 			l.drop(s.owner, (*Socket).Close)
 			return true
@@ -32,6 +28,18 @@ func (l *loop) evict() bool {
 		}
 	}
 	return false
+}
+
+// evictOverdue is evict without the idle and the young.
+func (l *loop) evictOverdue() bool {
+	if l.evictStalled() {
+		return true
+	}
+	if !l.victims.queuedLong(l.now) {
+		return false
+	}
+	l.expel(l.victims.queued.oldest.owner, causeEvicted)
+	return true
 }
 
 // freeDescriptor is evict for a process that is out of descriptors, which idle upstream connections hold too.

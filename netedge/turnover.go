@@ -25,9 +25,22 @@ func (t *turnover) count(slots int32, now counters.Instant) {
 	}
 }
 
+// makeRoomFor admits a thick flood only as fast as its members stall. Evicting the young instead would
+// let nobody finish a request, and an honest crowd would then keep the turnover up by itself.
+func (l *loop) makeRoomFor(a *arrival) bool {
+	if l.sparesIdle() && !a.allowed {
+		return l.evictOverdue()
+	}
+	return l.evict()
+}
+
 // sparesIdle leaves half of the slots to newcomers, or else bots could lock them out with idle connections.
 func (l *loop) sparesIdle() bool {
-	return l.now < l.turnover.till && l.victims.idle.size <= l.conns.Load()/2
+	if l.now >= l.turnover.till || l.victims.idle.size > l.conns.Load()/2 {
+		return false
+	}
+	stalling, _ := l.victims.stalest(l.now)
+	return stalling != nil
 }
 
 func (l *loop) expelStalled(c *Conn) {
