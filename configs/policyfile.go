@@ -73,7 +73,7 @@ func parsePolicyFile(name, content string) (policyFile, error) {
 func checkVersion(e entry) error {
 	t, err := e.text()
 	if err == nil && t.value != policyVersion {
-		return e.errorf("this Seawall reads version %s of the format, not %q; write 1, or use a newer Seawall for a later format", policyVersion, excerpt(t.value))
+		return e.errorf("this Seawall reads version %[1]s of the format, not %[2]q; write %[1]s, or use a newer Seawall for a later format", policyVersion, excerpt(t.value))
 	}
 	return err
 }
