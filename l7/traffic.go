@@ -22,6 +22,22 @@ type Traffic struct {
 	SpoolUsed                         int64
 	// LinesDropped counts what the access log has lost.
 	LinesDropped uint64
+	// Ranks counts the requests that met the shield or a queue, in the order of [RankNames].
+	// DryRanks counts what the shield would have done to those of a dry run.
+	Ranks, DryRanks [4]Outcomes
+}
+
+// RankNames returns the names of the ranks, from the lowest.
+func RankNames() [4]string { return [4]string{"stranger", "crawler", "returning", "member"} }
+
+// Outcomes is what became of the requests of one rank. One that waited is also counted by its end.
+type Outcomes struct{ Served, Waited, Challenged, Refused uint64 }
+
+func (o *Outcomes) add(other Outcomes) {
+	o.Served += other.Served
+	o.Waited += other.Waited
+	o.Challenged += other.Challenged
+	o.Refused += other.Refused
 }
 
 // Histogram counts values by their size: Counts[i] are those above 2^(i-1), up to 2^i. The last holds all larger ones too.
@@ -53,6 +69,10 @@ func (p *Proxy) Traffic() Traffic {
 		p.options.Edge.Visit(loop, func() { part = p.workers[loop].traffic })
 		for class, n := range part.Passed {
 			total.Passed[class] += n
+		}
+		for rank := range part.Ranks {
+			total.Ranks[rank].add(part.Ranks[rank])
+			total.DryRanks[rank].add(part.DryRanks[rank])
 		}
 		total.CacheHits += part.CacheHits
 		total.GoodRefused += part.GoodRefused

@@ -17,7 +17,7 @@ type Challenge uint8
 
 // The times for a challenge.
 const (
-	// ChallengeUnset is off in a policy, and in a route whatever its policy says.
+	// ChallengeUnset is off in a policy, or auto under its shield, and in a route whatever its policy says.
 	ChallengeUnset Challenge = iota
 	ChallengeOff
 	// ChallengeAuto asks strangers during an overload, and tightened clients.
@@ -35,6 +35,9 @@ const (
 func (p *Policy) ChallengeOn(route *Route) Challenge {
 	if route.Challenge != ChallengeUnset {
 		return route.Challenge
+	}
+	if p.Shield && p.Challenge == ChallengeUnset {
+		return ChallengeAuto
 	}
 	return max(p.Challenge, ChallengeOff)
 }

@@ -33,6 +33,14 @@ type Policy struct {
 	// ChallengeBits is from 1 to MaxChallengeBits, each doubling the work; zero is UsualChallengeBits.
 	ChallengeBits int
 
+	// Shield gives every upstream seats, ranks requests, and makes an unset Challenge the ladder.
+	Shield bool
+	// NoShieldCookie keeps the shield from setting its cookie, other than on a challenge.
+	NoShieldCookie bool
+	Members        *Members
+	// Crawlers add to those that are built in, and replace one of the same name.
+	Crawlers map[string]Crawler
+
 	// ReadyPath is answered by the proxy itself, for a balancer's check.
 	ReadyPath string
 
