@@ -145,6 +145,9 @@ func (b *builder) startPolicy() (err error) {
 		BanPrivate: b.banPrivate,
 		DryRun:     b.dryRun,
 
+		Shield:         b.shield,
+		NoShieldCookie: !b.shieldCookie,
+
 		QueueTimeout:  b.queueTimeout,
 		CacheSize:     b.cacheSize,
 		Challenge:     b.challenge,

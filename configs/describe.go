@@ -32,6 +32,10 @@ func (b *builder) settingsInForce() []inForce {
 		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir, "upstream-streams": (c.MaxConns + 1) / 2,
 		"upstream-health": b.policy.Pools[defaultUpstream].Health,
 	}
+	derived["upstream-concurrency"], derived["challenge"] = "off", "off"
+	if b.shield {
+		derived["upstream-concurrency"], derived["challenge"] = "auto", "auto"
+	}
 	if route.Rate.Off() {
 		derived["burst"] = "off"
 	}
@@ -100,7 +104,7 @@ func (c *Config) String() string {
 	row("\nUPSTREAM", "SEATS", "HEALTH", "SERVERS")
 	for _, name := range slices.Sorted(maps.Keys(c.Policy.Upstreams)) {
 		pool := c.Policy.Pools[name]
-		row(name, formatSeats(pool.Seats), cmp.Or(pool.Health, "none"), strings.Join(c.Policy.Upstreams[name].Servers, ", "))
+		row(name, formatSeats(pool.Seats, c.Policy.Shield), cmp.Or(pool.Health, "none"), strings.Join(c.Policy.Upstreams[name].Servers, ", "))
 	}
 	if len(c.Policy.Limits) > 0 {
 		row("\nLIMIT", "ADMITS", "BY")

@@ -22,6 +22,8 @@ type values struct {
 	upstreamCAFile     text
 	upstreamServerName string
 
+	shield, shieldCookie bool
+
 	upstreamConcurrency int
 	upstreamStreams     optional[int]
 	queueTimeout        time.Duration
@@ -127,6 +129,12 @@ func (v *values) table() table {
 			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.upstreamTimeout, orOff(parseDuration)),
 				help: "Longest wait for a reply's head, and between its bytes (streams aside)."},
 		}},
+		{"The shield", []*setting{
+			{name: "shield", initial: "off", store: one(&v.shield, parseSwitch),
+				help: "Keep the site up under scraper fleets: seats at each upstream, shared by rank and cohort, and a challenge for a crowd that is made to wait."},
+			{name: "shield-cookie", arg: "on|off", initial: "on", store: one(&v.shieldCookie, parseSwitch),
+				help: "The cookie by which the shield knows returning visitors. off sets none in calm times."},
+		}},
 		{"Connections and slow clients", []*setting{
 			{name: "max-conns", arg: "N", derived: "from the open-file limit", store: maybe(&v.maxConns, orOff(parseCount)),
 				help: "Client connections in all. At the cap, a newcomer replaces the least useful one."},
@@ -185,10 +193,10 @@ func (v *values) table() table {
 			{name: "nftables", initial: "off", traits: needsRestart, store: one(&v.nftables, parseSwitch),
 				help: "Also drop banned addresses in the kernel, on Seawall's ports only. Needs CAP_NET_ADMIN."},
 			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
-				help: "Count and log what limits, risk and bans would refuse, and let it pass."},
+				help: "Count and log what limits, risk, bans and the shield would refuse, and let it pass."},
 		}},
 		{"Overload", []*setting{
-			{name: "upstream-concurrency", arg: "N|auto", initial: "off", store: one(&v.upstreamConcurrency, orOff(parseSeats)),
+			{name: "upstream-concurrency", arg: "N|auto", derived: "off; auto under the shield", store: one(&v.upstreamConcurrency, orOff(parseSeats)),
 				help: "Requests at each upstream at once; the rest queue fairly. auto finds the number from its latency."},
 			{name: "queue-timeout", arg: "D", initial: "2s", store: one(&v.queueTimeout, orOff(parseDuration)),
 				help: "Longest wait in that queue, then 503."},
@@ -196,7 +204,7 @@ func (v *values) table() table {
 				help: "Long polls, streams and streamed uploads at each upstream that has a queue."},
 			{name: "cache-size", arg: "SIZE", initial: "off", store: one(&v.cacheSize, orOff(parseSize)),
 				help: "Memory for the replies that the upstream marks fresh."},
-			{name: "challenge", arg: "off|auto|always", initial: "off", store: one(&v.challenge, parseChallenge),
+			{name: "challenge", arg: "off|auto|always", derived: "off; auto under the shield", store: one(&v.challenge, parseChallenge),
 				help: "Proof of work for browsers; auto asks only strangers in an overload, and tightened clients."},
 			{name: "challenge-bits", arg: "N", initial: strconv.Itoa(policy.UsualChallengeBits), store: one(&v.challengeBits, parseChallengeBits),
 				help: "How hard that work is. Each bit doubles it."},
@@ -247,7 +255,7 @@ func (v *values) table() table {
 			{name: "state-dir", arg: "DIR", derived: "systemd's, else under the user's state folder", traits: needsRestart, store: path(&v.stateDir),
 				help: "Where the admin token, the signing secret, live changes and credits are kept."},
 			{name: "secret-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.secretFile),
-				help: "Signs the visitor cookie and challenge passes. Give all nodes the same one."},
+				help: "Signs Seawall's cookies and challenge passes. Give all nodes the same one."},
 			{name: "ready-path", arg: "PATH", store: one(&v.readyPath, orOff(parseBarePath)),
 				help: "A path on the public ports for a balancer's check: 200, and 503 after SIGTERM."},
 			{name: "drain-delay", arg: "D", initial: "0s", store: one(&v.drainDelay, parseDelay),

@@ -117,12 +117,12 @@ func parseSeats(s string) (int, error) {
 	return seats, nil
 }
 
-func formatSeats(seats int) string {
-	switch seats {
-	case 0:
-		return "off"
-	case policy.AutoSeats:
+func formatSeats(seats int, hasShield bool) string {
+	switch {
+	case seats == policy.AutoSeats, seats == 0 && hasShield:
 		return "auto"
+	case seats == 0:
+		return "off"
 	}
 	return fmt.Sprint(seats)
 }
