@@ -76,12 +76,15 @@ func (n *node) follow(changes cluster.InForce) {
 
 func (n *node) applyPolicy(config *configs.Config) error {
 	rules, warnings := live.Policy(config.Policy, n.live)
-	rules.Secret = n.secretFor(config)
+	rules.Secret = n.secretFor(rules)
 	if err := n.openLedger(rules); err != nil {
 		return failed(fmt.Errorf("opening the credits (--state-dir): %w", err))
 	}
 	if err := n.proxy.Apply(rules); err != nil {
 		return err
+	}
+	if n.cluster != nil {
+		n.cluster.SetFingerprint(fingerprint(rules.Secret))
 	}
 	for _, warning := range warnings {
 		if !slices.Contains(n.liveWarnings, warning) {

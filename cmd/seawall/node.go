@@ -81,7 +81,7 @@ func (n *node) start(config *configs.Config) (err error) {
 	}
 	if redis := config.Redis; redis.URL != "" {
 		n.cluster, err = cluster.Start(n.table, cluster.Options{
-			URL: redis.URL, Prefix: redis.Prefix, Interval: redis.SyncInterval, Fingerprint: fingerprint(n.secretFor(config)), Log: n.log.Events,
+			URL: redis.URL, Prefix: redis.Prefix, Interval: redis.SyncInterval, Fingerprint: fingerprint(n.secretFor(config.Policy)), Log: n.log.Events,
 		})
 		if err != nil {
 			return failed(fmt.Errorf("--redis: %w", err))

@@ -83,7 +83,10 @@ func operatorCommands() []*cobra.Command {
 			lasts: true, undoPath: "/api/limits/", undoArgs: 1, plan: planOverride,
 		}, {
 			use: "dry-run on|off", short: "Let pass what limits would refuse, or enforce them", example: "seawall dry-run on --for 10m",
-			lasts: true, undoPath: "/api/dry-run", plan: planDryRun,
+			lasts: true, undoPath: "/api/dry-run", plan: planSwitch("/api/dry-run"),
+		}, {
+			use: "shield on|off", short: "Raise or lower the shield against scraper fleets, on every node", example: "seawall shield on --for 6h",
+			lasts: true, undoPath: "/api/shield", plan: planSwitch("/api/shield"),
 		}, {
 			use: "reload", short: "Have a running proxy read its policy file again, and say how it went", example: "seawall reload",
 			plan: func([]string, string) (adminCall, error) { return change(http.MethodPost, "/api/reload", nil), nil },
@@ -110,12 +113,14 @@ func planOverride(args []string, duration string) (adminCall, error) {
 	return change(http.MethodPut, "/api/limits/"+url.PathEscape(args[0]), admin.RateChange{Rate: args[1], Duration: duration}), err
 }
 
-func planDryRun(args []string, duration string) (adminCall, error) {
-	on := strings.EqualFold(args[0], "on")
-	if !on && !strings.EqualFold(args[0], "off") {
-		return adminCall{}, fmt.Errorf("%q: want on or off", args[0])
+func planSwitch(path string) func([]string, string) (adminCall, error) {
+	return func(args []string, duration string) (adminCall, error) {
+		on := strings.EqualFold(args[0], "on")
+		if !on && !strings.EqualFold(args[0], "off") {
+			return adminCall{}, fmt.Errorf("%q: want on or off", args[0])
+		}
+		return change(http.MethodPut, path, admin.SwitchChange{On: &on, Duration: duration}), nil
 	}
-	return change(http.MethodPut, "/api/dry-run", admin.SwitchChange{On: &on, Duration: duration}), nil
 }
 
 // operationFlags are those beside the settings.

@@ -32,8 +32,9 @@ const (
 var errNoHome = errors.New("this user has no home folder")
 
 // secretFor returns nil if nothing is signed.
-func (n *node) secretFor(config *configs.Config) []byte {
-	if p := config.Policy; len(p.Secret) > 0 || !l7.NeedsSecret(p) && !p.Challenges() {
+func (n *node) secretFor(p *policy.Policy) []byte {
+	signs := p.Shield || p.Challenges() || l7.NeedsSecret(p)
+	if len(p.Secret) > 0 || !signs {
 		return p.Secret
 	}
 	if n.secret == nil {

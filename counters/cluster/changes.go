@@ -25,6 +25,7 @@ const (
 	allowID  = "allow:"
 	limitID  = "limit:"
 	dryRunID = "dry-run:"
+	shieldID = "shield:"
 	removed  = "removed"
 )
 
@@ -39,8 +40,8 @@ type ChangesOptions struct {
 	Log      *slog.Logger
 }
 
-// Changes holds manual bans, allows, limit overrides and the dry-run switch. A change is in force on this node,
-// and in its state folder, when the call returns, and reaches the other nodes as soon as Redis can be asked.
+// Changes holds manual bans, allows, limit overrides and the switches of dry-run and the shield. A change is in force on this
+// node, and in its state folder, when the call returns, and reaches the other nodes as soon as Redis can be asked.
 // Each takes a duration, of which zero means for ever. None of it is for the request path.
 type Changes struct {
 	options ChangesOptions
@@ -135,15 +136,23 @@ func (c *Changes) Override(name string, rate counters.Rate, d time.Duration) err
 func (c *Changes) RemoveOverride(name string) (bool, error) { return c.remove(limitID + name) }
 
 // SetDryRun overrides the dry-run setting.
-func (c *Changes) SetDryRun(on bool, d time.Duration) error {
-	if on {
-		return c.set(dryRunID, "on", d)
-	}
-	return c.set(dryRunID, "off", d)
-}
+func (c *Changes) SetDryRun(on bool, d time.Duration) error { return c.setSwitch(dryRunID, on, d) }
 
 // RemoveDryRun leaves dry-run to the settings again, and reports whether it was overridden.
 func (c *Changes) RemoveDryRun() (bool, error) { return c.remove(dryRunID) }
+
+// SetShield overrides the shield setting.
+func (c *Changes) SetShield(on bool, d time.Duration) error { return c.setSwitch(shieldID, on, d) }
+
+// RemoveShield leaves the shield to the settings again, and reports whether it was overridden.
+func (c *Changes) RemoveShield() (bool, error) { return c.remove(shieldID) }
+
+func (c *Changes) setSwitch(id string, on bool, d time.Duration) error {
+	if on {
+		return c.set(id, "on", d)
+	}
+	return c.set(id, "off", d)
+}
 
 func canonical(p netip.Prefix) (netip.Prefix, error) {
 	if !p.IsValid() {

@@ -116,7 +116,7 @@ func (s *Sync) askResend() {
 func (s *Sync) heartbeat(c *client) error {
 	beat := &call{
 		keys: []string{s.keys.control("nodes"), s.keys.control("changes"), s.keys.control("bans")},
-		args: []any{s.nodeID, s.options.Fingerprint, nodeLease.Milliseconds()},
+		args: []any{s.nodeID, *s.fingerprint.Load(), nodeLease.Milliseconds()},
 	}
 	sent := s.now()
 	if err := c.run(s.scripts.heartbeat, beat); err != nil {

@@ -16,7 +16,8 @@ import (
 type InForce struct {
 	Bans, Allows []Range
 	Overrides    []Override
-	DryRun       *Switch // nil leaves it to the settings
+	// A nil switch is left to the settings.
+	DryRun, Shield *Switch
 }
 
 // Range is a banned or allowed range of addresses. Here and below, a zero Until means for ever.
@@ -70,6 +71,8 @@ func (f *InForce) add(id, value string, until time.Time) {
 		f.Allows = append(f.Allows, Range{clients, until})
 	case kind == dryRunID:
 		f.DryRun = &Switch{value == "on", until}
+	case kind == shieldID:
+		f.Shield = &Switch{value == "on", until}
 	case kind == limitID:
 		if rate, err := counters.ParseRate(value); err == nil {
 			f.Overrides = append(f.Overrides, Override{subject, rate, until})

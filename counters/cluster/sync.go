@@ -45,6 +45,8 @@ type Sync struct {
 	lastRound atomic.Int64 // the Instant at which the last whole round began
 	resend    chan struct{}
 
+	fingerprint atomic.Pointer[string]
+
 	keysSynced, errors atomic.Uint64
 
 	mu    sync.Mutex // orders changes of health with their events
@@ -89,6 +91,7 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 	s.scripts.changes, s.scripts.credits = newScript(changesSource), newScript(creditsSource)
 	s.nodeID = string(binary.BigEndian.AppendUint64(nil, s.link.NodeID()))
 	s.bans.sync = s
+	s.SetFingerprint(o.Fingerprint)
 	s.members.Store(&members{nodes: 1})
 	s.close = sync.OnceValue(s.shutDown)
 	s.reconnect()
@@ -97,6 +100,9 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 	s.running.Go(s.syncUrgent)
 	return s, nil
 }
+
+// SetFingerprint replaces that of the options, from the next heartbeat on.
+func (s *Sync) SetFingerprint(fingerprint string) { s.fingerprint.Store(&fingerprint) }
 
 func orDiscard(log *slog.Logger) *slog.Logger {
 	if log == nil {

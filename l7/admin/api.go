@@ -14,7 +14,7 @@ type (
 		Rate     string `json:"rate"`
 		Duration string `json:"duration,omitempty"`
 	}
-	// SwitchChange overrides --dry-run.
+	// SwitchChange overrides --dry-run or --shield.
 	SwitchChange struct {
 		On       *bool  `json:"on"`
 		Duration string `json:"duration,omitempty"`
@@ -62,6 +62,21 @@ type Status struct {
 	Upstreams      map[string]Upstream `json:"upstreams"`
 	Table          Table               `json:"table"`
 	Warnings       []string            `json:"warnings"`
+
+	Shield bool `json:"shield"`
+	// ShieldOverride is nil while the settings decide.
+	ShieldOverride *Switch `json:"shield_override"`
+	// Ranks goes by the rank's name. DryRunRanks counts what the shield would have done under dry-run.
+	Ranks       map[string]Outcomes `json:"ranks"`
+	DryRunRanks map[string]Outcomes `json:"dry_run_ranks"`
+}
+
+// Outcomes is what became of the requests of one rank. One that waited is also counted by its end.
+type Outcomes struct {
+	Served     uint64 `json:"served"`
+	Waited     uint64 `json:"waited"`
+	Challenged uint64 `json:"challenged"`
+	Refused    uint64 `json:"refused"`
 }
 
 // Connections counts the clients' connections by state.

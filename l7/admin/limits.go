@@ -107,38 +107,6 @@ func (s *Server) removeOverride(c call) (any, error) {
 	return s.done(name+" follows the settings", 0), nil
 }
 
-func (s *Server) setDryRun(c call) (any, error) {
-	const example = `{"on":true,"duration":"30m"}`
-	var change SwitchChange
-	if err := decode(c.body, &change, example); err != nil {
-		return nil, err
-	} else if change.On == nil {
-		return nil, problemf(http.StatusBadRequest, "on is missing; want JSON such as %s", example)
-	}
-	d, err := decodeDuration(change.Duration)
-	if err == nil {
-		err = s.options.Changes.SetDryRun(*change.On, d)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.done("dry-run is "+onOrOff(*change.On), d), nil
-}
-
-func (s *Server) removeDryRun(c call) (any, error) {
-	if _, err := s.options.Changes.RemoveDryRun(); err != nil {
-		return nil, err
-	}
-	return s.done("dry-run follows the settings, and is "+onOrOff(c.Configured.DryRun), 0), nil
-}
-
-func onOrOff(on bool) string {
-	if on {
-		return "on"
-	}
-	return "off"
-}
-
 func (s *Server) reload(call) (any, error) {
 	if err := s.options.Reload(); errors.Is(err, ErrBusy) {
 		return nil, problemf(http.StatusServiceUnavailable, "%v", err)

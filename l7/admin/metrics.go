@@ -99,6 +99,7 @@ func (r *reading) traffic(t l7.Traffic) {
 	for class, n := range passedByClass(&t) {
 		r.add("passed_total", "Requests that the upstream or the cache answered, by the class of the status.", float64(n), "class", class)
 	}
+	r.ranks(&t)
 	r.add("cache_hits_total", "Requests that the cache answered.", float64(t.CacheHits))
 	r.add("good_refused_total", "Refusals of clients in good standing, which are probably mistakes.", float64(t.GoodRefused))
 	r.add("spool_bytes", "Disk in use for bodies and slowly read replies.", float64(t.SpoolUsed))
@@ -106,6 +107,21 @@ func (r *reading) traffic(t l7.Traffic) {
 	r.addHistogram("upstream_duration_seconds", "Time from asking the upstream to the head of its reply.", &t.UpstreamTime, 8, 26, 1e6)
 	r.addHistogram("queue_duration_seconds", "Time spent in the queue, by the requests that had to wait.", &t.QueueTime, 8, 24, 1e6)
 	r.addHistogram("request_body_bytes", "Sizes of request bodies, refused ones included.", &t.BodySize, 6, 32, 1)
+}
+
+func (r *reading) ranks(t *l7.Traffic) {
+	for i, rank := range l7.RankNames() {
+		add := func(name, help string, n uint64) { r.add(name, help, float64(n), "rank", rank) }
+		done, dry := t.Ranks[i], t.DryRanks[i]
+		add("rank_served_total", "Requests that the shield or a queue let through to the upstream.", done.Served)
+		add("rank_waited_total", "Requests that were made to wait, however they ended.", done.Waited)
+		add("rank_challenged_total", "Requests that got a challenge.", done.Challenged)
+		add("rank_refused_total", "Requests that the shield or a queue refused.", done.Refused)
+		add("rank_would_serve_total", "Requests that the shield would have let through, under dry-run.", dry.Served)
+		add("rank_would_wait_total", "Requests that the shield would have made wait, but for dry-run.", dry.Waited)
+		add("rank_would_challenge_total", "Requests that the shield would have challenged, but for dry-run.", dry.Challenged)
+		add("rank_would_refuse_total", "Requests that the shield would have refused, but for dry-run.", dry.Refused)
+	}
 }
 
 func (r *reading) policy(s *Server, state *State) {
@@ -128,6 +144,7 @@ func (r *reading) policy(s *Server, state *State) {
 	r.add("heap_live_bytes", "Memory that the last garbage collection found in use.", float64(heap[0].Value.Uint64()))
 	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.options.Version)
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
+	r.add("shield", "1 while the shield is on.", oneIf(state.InForce.Shield))
 	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(state.Warnings)+len(proxy.Warnings)))
 }
 

@@ -49,6 +49,8 @@ func (s *Server) routeTable() []route {
 		{http.MethodPost, "/api/credits/", s.addCredits},
 		{http.MethodPut, "/api/dry-run", s.setDryRun},
 		{http.MethodDelete, "/api/dry-run", s.removeDryRun},
+		{http.MethodPut, "/api/shield", s.setShield},
+		{http.MethodDelete, "/api/shield", s.removeShield},
 		{http.MethodPost, "/api/reload", s.reload},
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7"
 	"seawall/netedge"
 )
 
@@ -43,9 +44,9 @@ func (s *Server) status(c call) (any, error) {
 	for _, o := range changes.Overrides {
 		status.Overrides[o.Name] = Override{Rate: o.Rate.String(), Until: wholeSeconds(o.Until)}
 	}
-	if dryRun := changes.DryRun; dryRun != nil {
-		status.DryRunOverride = &Switch{On: dryRun.On, Until: wholeSeconds(dryRun.Until)}
-	}
+	status.DryRunOverride = switchOf(changes.DryRun)
+	status.Shield, status.ShieldOverride = c.InForce.Shield, switchOf(changes.Shield)
+	status.Ranks, status.DryRunRanks = byRank(traffic.Ranks), byRank(traffic.DryRanks)
 	for name, load := range proxy.Upstreams {
 		status.Upstreams[name] = Upstream{
 			Seats: load.Seats, Auto: load.Auto, Taken: load.Taken, Queued: load.Queued, Streams: load.Streams, Overloaded: load.Overloaded,
@@ -68,6 +69,15 @@ func (s *Server) addCluster(status *Status) {
 		status.Warnings = append(status.Warnings,
 			fmt.Sprintf("%d of the other nodes sign with another secret; give all the same --secret-file", redis.OtherSecret))
 	}
+}
+
+func byRank(counts [4]l7.Outcomes) map[string]Outcomes {
+	ranks := map[string]Outcomes{}
+	for i, name := range l7.RankNames() {
+		o := counts[i]
+		ranks[name] = Outcomes{Served: o.Served, Waited: o.Waited, Challenged: o.Challenged, Refused: o.Refused}
+	}
+	return ranks
 }
 
 func withoutZeros(counts map[string]uint64) map[string]uint64 {

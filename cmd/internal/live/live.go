@@ -26,6 +26,9 @@ func Policy(configured *policy.Policy, changes cluster.InForce) (_ *policy.Polic
 	if changes.DryRun != nil {
 		p.DryRun = changes.DryRun.On
 	}
+	if changes.Shield != nil {
+		p.Shield = changes.Shield.On
+	}
 	for _, o := range changes.Overrides {
 		if !overrideAddressLimit(&p, o) && !overrideNamedLimit(&p, o) {
 			warnings = append(warnings, fmt.Sprintf("the override of %q does nothing here: the policy has no rate of that name", o.Name))
@@ -127,10 +130,12 @@ func describe(changes cluster.InForce) map[string]terms {
 	for _, o := range changes.Overrides {
 		all["limit "+o.Name] = terms{o.Rate.String(), o.Until}
 	}
-	if dryRun := changes.DryRun; dryRun != nil && dryRun.On {
-		all["dry-run"] = terms{"on", dryRun.Until}
-	} else if dryRun != nil {
-		all["dry-run"] = terms{"off", dryRun.Until}
+	for name, s := range map[string]*cluster.Switch{"dry-run": changes.DryRun, "shield": changes.Shield} {
+		if s != nil && s.On {
+			all[name] = terms{"on", s.Until}
+		} else if s != nil {
+			all[name] = terms{"off", s.Until}
+		}
 	}
 	return all
 }

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"seawall/l7"
 	"seawall/l7/admin"
 )
 
@@ -71,13 +72,8 @@ func PrintStatus(out io.Writer, status admin.Status) error {
 	if status.Draining {
 		s.row("state", "draining")
 	}
-	if o := status.DryRunOverride; o != nil && !o.On {
-		s.row("dry-run", "off "+term(o.Until))
-	} else if o != nil {
-		s.row("dry-run", "on "+term(o.Until))
-	} else if status.DryRun {
-		s.row("dry-run", "on")
-	}
+	s.switchRow("dry-run", status.DryRun, status.DryRunOverride)
+	s.switchRow("shield", status.Shield, status.ShieldOverride)
 	switch {
 	case status.RedisHealthy == nil:
 		s.row("redis", "none")
@@ -101,11 +97,36 @@ func PrintStatus(out io.Writer, status admin.Status) error {
 	}
 	s.limits(status.Limits)
 	s.upstreams(status.Upstreams)
+	s.ranks(status.Ranks, "RANK", "SERVED", "WAITED", "CHALLENGED", "REFUSED")
+	s.ranks(status.DryRunRanks, "RANK (DRY RUN)", "WOULD SERVE", "WOULD WAIT", "WOULD CHALLENGE", "WOULD REFUSE")
 	s.section(len(status.Warnings), "WARNINGS")
 	for _, warning := range status.Warnings {
 		s.row(warning)
 	}
 	return s.Flush()
+}
+
+// switchRow leaves out a switch that is off by the settings.
+func (s sheet) switchRow(name string, isOn bool, override *admin.Switch) {
+	switch {
+	case override != nil && override.On:
+		s.row(name, "on "+term(override.Until))
+	case override != nil:
+		s.row(name, "off "+term(override.Until))
+	case isOn:
+		s.row(name, "on")
+	}
+}
+
+// ranks lists those that had requests, from the highest.
+func (s sheet) ranks(ranks map[string]admin.Outcomes, titles ...any) {
+	all := l7.RankNames()
+	names := slices.DeleteFunc(all[:], func(name string) bool { return ranks[name] == admin.Outcomes{} })
+	s.section(len(names), titles...)
+	for _, name := range slices.Backward(names) {
+		o := ranks[name]
+		s.row(name, o.Served, o.Waited, o.Challenged, o.Refused)
+	}
 }
 
 func (s sheet) limits(limits map[string]admin.Limit) {

@@ -7,7 +7,7 @@ const ofUpstreams = (status, name) => sum(Object.values(status.upstreams).map(up
 export function showNode({ samples }) {
   const { status, traffic } = samples.last, minute = samples.over(60), full = share(status.table.keys, status.table.capacity);
   const redis = { null: chip('one node, no Redis', ''), true: chip(`Redis healthy, ${plural(status.nodes, 'node')}`, 'good'), false: chip('Redis down', 'bad') };
-  fill('node', redis[status.redis_healthy], status.dry_run && chip('dry-run: limits refuse nobody', 'warn'), status.draining && chip('draining', 'warn'));
+  fill('node', redis[status.redis_healthy], status.shield && chip('shield on', 'good'), status.dry_run && chip('dry-run: limits refuse nobody', 'warn'), status.draining && chip('draining', 'warn'));
   fill('warnings', [
     ...status.warnings,
     full >= 0.85 && `The counter table is ${percent(full)} full; raise --max-keys.`,
