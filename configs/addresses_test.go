@@ -12,6 +12,8 @@ import (
 	"unicode/utf16"
 
 	"pgregory.net/rapid"
+
+	"seawall/netedge/addrlist"
 )
 
 func toUTF16(s string, order binary.AppendByteOrder) string {
@@ -76,7 +78,7 @@ func TestASpanCoversExactlyItsAddresses(t *testing.T) {
 		address := func(n int) netip.Addr { return netip.AddrFrom4([4]byte{255, 255, byte(n >> 8), byte(n)}) }
 		first := rapid.IntRange(0xfc00, 0xffff).Draw(t, "first")
 		last := rapid.IntRange(first, 0xffff).Draw(t, "last")
-		ranges, _ := appendRange(nil, fmt.Sprintf("%v-%v", address(first), address(last)))
+		ranges, _ := addrlist.ParseEntry(fmt.Sprintf("%v-%v", address(first), address(last)))
 		for n := 0xfb00; n <= 0xffff; n++ {
 			if slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(address(n)) }) != (first <= n && n <= last) {
 				t.Fatalf("%v is wrong about %v", ranges, address(n))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -75,7 +76,8 @@ func (c *Config) NeedsRestart(started *Config) (keys []string) {
 	return keys
 }
 
-// String lists the settings in force and where each comes from, then the listeners, upstreams, limits and routes. It holds no secret.
+// String lists the settings in force and where each comes from, then the listeners, upstreams, limits, routes,
+// members and crawlers. It holds no secret.
 func (c *Config) String() string {
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
@@ -119,8 +121,35 @@ func (c *Config) String() string {
 	for _, route := range c.Policy.Routes {
 		row(route.Name, describeBodyCaps(&route), describeLimits(&route), route.Upstream, describeMatch(&route.Match))
 	}
+	if m := c.Policy.Members; m != nil {
+		row("\nMEMBERS' COOKIES", "CHECK", "HEADER")
+		row(strings.Join(m.Cookies, ", "), cmp.Or(m.Check, "none"), cmp.Or(m.Header, "none"))
+	}
+	if len(c.Policy.Crawlers) > 0 {
+		row("\nCRAWLER", "AGENT", "VERIFIED BY")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Policy.Crawlers)) {
+		crawler := c.Policy.Crawlers[name]
+		row(name, cmp.Or(strings.Join(crawler.Agents, ", "), "off"), describeProof(&crawler))
+	}
 	_ = columns.Flush() // into memory
 	return out.String()
+}
+
+func describeProof(c *policy.Crawler) string {
+	var ways []string
+	if count := c.Addresses.Len(); count == 1 {
+		ways = append(ways, "1 range")
+	} else if count > 1 {
+		ways = append(ways, fmt.Sprint(count, " ranges"))
+	}
+	if published, err := url.Parse(c.AddressesURL); err == nil && published.Host != "" {
+		ways = append(ways, "the ranges at https://"+published.Host+published.EscapedPath()) // the rest may hold a secret
+	}
+	if len(c.Domains) > 0 {
+		ways = append(ways, "DNS under "+strings.Join(c.Domains, ", "))
+	}
+	return cmp.Or(strings.Join(ways, ", or "), "nothing")
 }
 
 func describeLimit(l *policy.Limit) string {

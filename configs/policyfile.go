@@ -93,6 +93,8 @@ func (b *builder) sections() []section {
 		{"keys", byName(&p.Keys, b.key)},
 		{"limits", byName(&p.Limits, b.limit)},
 		{"routes", func(e entry) error { return e.eachItem(b.decodeRoute) }},
+		{"members", b.decodeMembers},
+		{"crawlers", byName(&p.Crawlers, b.crawler)},
 		{"strip_headers", several(list(&p.StripHeaders, parseText))},
 		{"response_headers", byName(&p.ResponseHeaders, headerValue)},
 		{"cors_origins", several(list(&p.CORSOrigins, parseText))},

@@ -34,6 +34,14 @@ func (s *AddrSet) Contains(addr netip.Addr) bool {
 	return s != nil && (s.table.Contains(addr) || s.under.Contains(addr))
 }
 
+// Len returns the number of ranges.
+func (s *AddrSet) Len() int {
+	if s == nil {
+		return 0
+	}
+	return s.table.Size() + s.under.Len()
+}
+
 // With returns the set with more ranges. It shares the rest, however large, with s.
 func (s *AddrSet) With(ranges []netip.Prefix) *AddrSet {
 	more := NewAddrSet(ranges)

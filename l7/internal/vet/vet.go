@@ -34,6 +34,8 @@ func Check(p *policy.Policy) error {
 	}
 	c.routes(place{"routes"})
 	c.fields()
+	c.members(place{"members"})
+	c.crawlers(place{"crawlers"})
 	if c.fault != nil {
 		return c.fault
 	}
