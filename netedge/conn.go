@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"seawall/counters"
+	"seawall/netedge/internal/hello"
 	"seawall/netedge/internal/sys"
 )
 
@@ -38,6 +39,8 @@ type Conn struct {
 	task    *task
 	// handshake is its place in a list of the loop's handshakes.
 	handshake *list.Element
+	// fingerprints are nil without TLS. Streams share their connection's.
+	fingerprints *hello.Fingerprints
 
 	sender   senderCredit
 	reader   readerCredit
@@ -153,7 +156,7 @@ func (l *loop) takeConn() *Conn {
 }
 
 func (l *loop) recycle(c *Conn) {
-	c.tls, c.channel, c.secured, c.multiplexed = nil, nil, false, false
+	c.tls, c.channel, c.fingerprints, c.secured, c.multiplexed = nil, nil, nil, false, false
 	c.state, c.listener, c.destination, c.pending, c.flushing = unused, nil, nil, nil, false
 	c.sender, c.reader, c.standing = senderCredit{}, readerCredit{}, standing{}
 	l.freeConns.put(c)

@@ -107,6 +107,9 @@ func (c *Conn) shakeHands() Next {
 	open := func(wire net.Conn) *tls.Conn { return tls.Server(wire, c.listener.tls) }
 	early := c.pending
 	c.pending = nil
+	if fingerprints, ok := hello.Fingerprint(early); ok {
+		c.fingerprints = &fingerprints
+	}
 	err := c.secure(&c.Socket, early, open, expendable, c.timer.deadline)
 	c.home.handshakes.forget(c)
 	c.home.edge.quitters.note(c.key, err != nil, c.Now())
@@ -127,6 +130,23 @@ func (c *Conn) shakeHands() Next {
 
 // Secure reports whether the client came over TLS.
 func (c *Conn) Secure() bool { return c.secured }
+
+// JA4 returns the fingerprint of the client's TLS, which must not be changed, or nil without TLS.
+func (c *Conn) JA4() []byte {
+	if c.fingerprints == nil {
+		return nil
+	}
+	return c.fingerprints.Exact[:]
+}
+
+// SteadyJA4 is [Conn.JA4] without the extensions for padding and for resuming a session, so that it
+// is the same on a client's first connection and its later ones.
+func (c *Conn) SteadyJA4() []byte {
+	if c.fingerprints == nil {
+		return nil
+	}
+	return c.fingerprints.Steady[:]
+}
 
 // Multiplexed reports whether the client chose HTTP/2 in its handshake.
 func (c *Conn) Multiplexed() bool { return c.multiplexed }

@@ -83,6 +83,7 @@ func (c *Conn) branch(channel Channel, input []byte) *Conn {
 	}
 	child := l.takeConn()
 	child.listener, child.destination, child.secured, child.state = c.listener, c.destination, c.secured, serving
+	child.fingerprints = c.fingerprints
 	child.client = client{peer: c.peer, key: c.key, trusted: c.trusted, allowed: c.allowed}
 	child.Socket = Socket{loop: l, owner: child, channel: channel, fd: -1, open: true, readable: true, writable: true}
 	child.task = l.takeTask(child, input)

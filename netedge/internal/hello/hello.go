@@ -1,4 +1,4 @@
-// Package hello finds the end of a TLS ClientHello, without reading it.
+// Package hello finds the end of a TLS ClientHello, and takes its fingerprint.
 package hello
 
 import "errors"
