@@ -47,6 +47,7 @@ func TestWrongMembersAndCrawlers(t *testing.T) {
 		"members: {cookies: a, check: '/a b'}":                          "is not a path",
 		"members: {cookies: a, header: 'X-A: 1'}":                       "is not the name of a header field",
 		"members: {cookies: a, header: Set-Cookie}":                     "would be removed",
+		"crawlers: {bingbt: off}":                                       "did you mean bingbot?",
 		"crawlers: [a]":                                                 "want keys and values",
 		"crawlers:\n  a:":                                               ":2: crawlers.a: agent is missing",
 		"crawlers:\n  a: {agent: '*a*'}":                                ":2: crawlers.a: anyone can send",

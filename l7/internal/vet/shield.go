@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"seawall/l7/internal/crawler"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
@@ -60,7 +61,8 @@ func (c *checker) crawlers(at place) {
 func (c *checker) crawler(at place, entry policy.Crawler) {
 	hasProof := entry.Addresses != nil || entry.AddressesURL != "" || len(entry.Domains) > 0
 	if !hasProof && len(entry.Agents) == 0 {
-		return // it switches a built-in one off
+		c.oneOf(at, "built-in crawler", strings.ToLower(at[len(at)-1]), crawler.BuiltIn()) // which this switches off
+		return
 	}
 	c.require(len(entry.Agents) > 0, at, `it needs an agent, as in "*examplebot*"`)
 	for i, agent := range entry.Agents {
