@@ -162,8 +162,10 @@ func replies(load drill.Load) string {
 }
 
 // share rounds down, so that a target is never met by rounding.
-func share(t drill.Tally) string {
-	return fmt.Sprintf("%.1f%%", math.Floor(float64(1000*t.Served)/float64(max(1, t.Visits)))/10)
+func share(t drill.Tally) string { return percent(t.Served, t.Visits) }
+
+func percent(part, whole int) string {
+	return fmt.Sprintf("%.1f%%", math.Floor(float64(1000*part)/float64(max(1, whole)))/10)
 }
 
 func merged[K comparable](tallies []map[K]int) map[K]int {

@@ -77,6 +77,18 @@ func (l *lab) shareCores() (int, error) {
 	return len(l.cores), pinThreads(l.cores)
 }
 
+// onAllCores runs work that one core could not carry.
+func (l *lab) onAllCores(work func() error) error {
+	if len(l.cores) == 0 { // the machine was not claimed
+		return work()
+	}
+	if _, err := l.shareCores(); err != nil {
+		return err
+	}
+	err := work()
+	return errors.Join(err, l.partCores())
+}
+
 // pinThreads goes round twice, to catch a thread that was born during the first pass.
 func pinThreads(cores []int) error {
 	runtime.GOMAXPROCS(len(cores))

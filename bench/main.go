@@ -24,6 +24,7 @@ func sections() []section {
 		{"keys", (*lab).keys},
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
+		{"fleets", (*lab).fleets},
 		{"calm", (*lab).calm},
 		{"cluster", (*lab).cluster},
 		{"kernel", (*lab).kernel},

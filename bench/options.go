@@ -36,6 +36,8 @@ type options struct {
 	overloadDuration, patientWarmUp time.Duration
 	soakDuration                    time.Duration
 	scale                           float64
+
+	matrix matrix
 }
 
 type numberedAttack struct {
@@ -75,8 +77,12 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
 	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
 	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream, drills and calm run")
+	o.matrix.define(flags)
 
 	err := flags.Parse(args)
+	if err == nil {
+		err = o.matrix.settle(flags)
+	}
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		flags.SetOutput(usage)

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"seawall/bench/internal/puzzle"
 )
 
 func TestFloodsOfferTheirMultipleOfCapacityUnderTheRate(t *testing.T) {
@@ -94,7 +96,7 @@ func solves(solution string) bool {
 func TestOnlyNewcomersSolveAChallenge(t *testing.T) {
 	t.Parallel()
 	s := handledSite(t, func(w http.ResponseWriter, r *http.Request) bool {
-		solution, hasPass := r.Header.Get(solutionField), r.Header.Get("Cookie") == "pass=earned"
+		solution, hasPass := r.Header.Get(puzzle.SolutionField), r.Header.Get("Cookie") == "pass=earned"
 		switch {
 		case solves(solution):
 			w.Header().Set("Set-Cookie", "pass=earned; Path=/")
@@ -104,7 +106,7 @@ func TestOnlyNewcomersSolveAChallenge(t *testing.T) {
 		case hasPass:
 			return false
 		default:
-			w.Header().Set(puzzleField, "1.8.stamp")
+			w.Header().Set(puzzle.Field, "1.8.stamp")
 			http.Error(w, "a page", http.StatusForbidden)
 		}
 		return true
@@ -116,14 +118,14 @@ func TestOnlyNewcomersSolveAChallenge(t *testing.T) {
 }
 
 func FuzzSolve(f *testing.F) {
-	for _, puzzle := range []string{"1.24.stamp", "2.8.stamp", "1.99.stamp", "1.-1.", ""} {
-		f.Add(puzzle)
+	for _, riddle := range []string{"1.24.stamp", "2.8.stamp", "1.99.stamp", "1.-1.", ""} {
+		f.Add(riddle)
 	}
-	f.Fuzz(func(t *testing.T, puzzle string) {
+	f.Fuzz(func(t *testing.T, riddle string) {
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		if _, err := solve(ended, puzzle); !errors.Is(err, errOddPuzzle) && !errors.Is(err, errUnsolved) {
-			t.Errorf("%q: got %v, want no work once the time is up", puzzle, err)
+		if _, err := puzzle.Solve(ended, riddle); !errors.Is(err, puzzle.ErrUnknown) && !errors.Is(err, puzzle.ErrUnsolved) {
+			t.Errorf("%q: got %v, want no work once the time is up", riddle, err)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/puzzle"
 )
 
 // TenantField is where clients name their tenant, in the drills that have tenants.
@@ -75,7 +76,7 @@ func (v *visitor) visit(ctx context.Context, target string, deadline time.Time) 
 	case err != nil:
 		return err
 	case reply.StatusCode != http.StatusOK:
-		return refusal{reply.StatusCode, reply.Header.Get(puzzleField)}
+		return refusal{reply.StatusCode, reply.Header.Get(puzzle.Field)}
 	case string(body) != v.site.origin.page(target):
 		return errWrongReply
 	}

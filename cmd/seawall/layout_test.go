@@ -17,7 +17,7 @@ const repository = "../.."
 var rooms = []string{"shm", "counters", "netedge", "l7", "configs", "cmd", "bench"}
 
 // drills also serve the demo, so cmd imports them, and they import none of the product.
-var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/loopback"}
+var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/loopback", "bench/internal/puzzle"}
 
 func mayImport(from, to string) bool {
 	fromRoom, _, _ := strings.Cut(from, "/")

@@ -43,6 +43,8 @@ type Settings struct {
 	Cache bool
 	// Queue, if set, guards an origin that has few workers.
 	Queue *Queue
+	// Site, if set, tunes the peers against a fleet, and leaves Seawall's limits at their defaults. Only MaxConns, for the peers, still applies.
+	Site *Site
 	// TLS, if set, is served with a new certificate, and with HTTP/2.
 	TLS Key
 	// Forwarded takes the client's address from X-Forwarded-For.
@@ -156,8 +158,7 @@ func (c Contender) Version() string {
 func seawallArgs(at Place, s Settings) ([]string, error) {
 	args := []string{
 		"--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
-		"--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP),
-		"--conn-rate", fmt.Sprintf("%d/s", s.ConnRate), "--state-dir", filepath.Join(at.Dir, "state"),
+		"--state-dir", filepath.Join(at.Dir, "state"),
 		// With an admin port, metrics and top lists are kept.
 		"--admin", cmp.Or(at.Admin, netip.MustParseAddrPort("127.0.0.1:0")).String(),
 	}
@@ -180,6 +181,10 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 		}
 		args = append(args, "--config", filepath.Join(at.Dir, policyFile))
 	}
+	if s.Site != nil {
+		return append(args, s.Flags...), nil
+	}
+	args = append(args, "--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP), "--conn-rate", fmt.Sprintf("%d/s", s.ConnRate))
 	if s.TCP {
 		return append(append(args, "--mode", "tcp"), s.Flags...), nil
 	}
@@ -226,6 +231,9 @@ func writeConfig(name string, at Place, s Settings) (string, error) {
 	}).ParseFS(configs, "*.conf")
 	if err != nil {
 		return "", err
+	}
+	if s.Site != nil {
+		name = "fleet-" + name
 	}
 	s.Cores = max(1, s.Cores)
 	values := struct {
