@@ -35,7 +35,8 @@ func (x *exchange) replay(entry *cache.Entry, how string) error {
 		head = append(append(append(head, "fwd="...), u.forwarded...), how...)
 	}
 	x.status, x.keepAlive, x.fromCache, x.replySize = answer.Status, x.mayKeepAlive(), true, len(answer.Body)
-	head = x.endHead(x.snapshot.screen.AppendReplyFields(append(head, "\r\n"...), &x.passage, false))
+	head = x.snapshot.screen.AppendReplyFields(append(head, "\r\n"...), &x.passage, false)
+	head = x.endHead(x.appendBrowserFields(head, answer.Status))
 	if x.account(); borrows {
 		return x.sendBorrowed(head, answer.Body)
 	}

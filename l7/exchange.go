@@ -34,6 +34,7 @@ type exchange struct {
 	passage      screen.Passage
 	ticket       fair.Ticket
 	cache        cacheUse
+	browser      browser
 	inlineReader bytes.Reader
 	// requestBody and replyBody track the framing of what is being read from each side.
 	requestBody, replyBody wire.Body
@@ -70,6 +71,9 @@ func (x *exchange) serve(options *policy.Listener) netedge.Next {
 	err := x.parse()
 	if err == nil {
 		err = x.answerLocally(options)
+	}
+	if err == nil {
+		err = x.readBrowser()
 	}
 	if err == nil {
 		err = x.screen((*screen.Screen).Check)
@@ -147,5 +151,6 @@ func (x *exchange) end() {
 	if cap(x.upstreamHead) > keptBuffer || cap(x.replyHead) > keptBuffer {
 		x.upstreamHead, x.replyHead = nil, nil
 	}
+	x.browser.end()
 	x.worker.keep(x)
 }

@@ -148,6 +148,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	}
 	head = x.snapshot.screen.AppendReplyFields(x.appendCacheStatus(head), &x.passage, false)
 	status := reply.Status
+	head = x.appendBrowserFields(head, status)
 	err := x.relayBody(x.endHead(head), rest)
 	if !errors.Is(err, errBadReply) {
 		x.status = status

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/internal/seal"
 )
 
 const (
@@ -34,6 +35,7 @@ const (
 	stampTextSize = stampSize / 3 * 4
 	forPuzzle     = 'p'
 	forPass       = 'c'
+	forID         = 'i'
 )
 
 // Gate sets puzzles and checks passes. Nodes with the same secret accept each other's.
@@ -42,14 +44,18 @@ type Gate struct {
 	bits int
 	// prefix begins every puzzle.
 	prefix []byte
-	page   page
+
+	workPuzzleKey, workPassKey seal.Key
 }
 
 // New returns a gate whose puzzles take 32 × 2^bits hashes on average; bits is from 1 to 24.
 func New(secret []byte, bits int) *Gate {
 	mac := hmac.New(sha256.New, secret)
 	mac.Write([]byte(cookieName + version))
-	return &Gate{key: [24]byte(mac.Sum(nil)), bits: bits, prefix: []byte(version + strconv.Itoa(bits) + "."), page: newPage()}
+	return &Gate{
+		key: [24]byte(mac.Sum(nil)), bits: bits, prefix: []byte(version + strconv.Itoa(bits) + "."),
+		workPuzzleKey: seal.NewKey(secret, WorkCookieName+version+"puzzle"), workPassKey: seal.NewKey(secret, WorkCookieName+version),
+	}
 }
 
 // stamp needs one block of SHA-256 where HMAC needs more. The input has a fixed length and the digest
@@ -97,7 +103,7 @@ func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now 
 		return dst, false
 	}
 	set, ok := g.readStamp(stamp, forPuzzle, client)
-	if age := seconds(now) - set; !ok || age >= seconds(puzzleTime) || age < -seconds(clockSkew) || !g.solves(puzzle, nonces) {
+	if !ok || !isCurrent(set, now) || !g.solves(puzzle, nonces) {
 		return dst, false
 	}
 	expires := set + seconds(passTime)
@@ -107,6 +113,12 @@ func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now 
 		dst = append(dst, "; Secure"...)
 	}
 	return append(dst, "\r\n"...), true
+}
+
+// isCurrent reports whether a puzzle that was set in that second may still be handed in.
+func isCurrent(set int64, now counters.Instant) bool {
+	age := seconds(now) - set
+	return age < seconds(puzzleTime) && age >= -seconds(clockSkew)
 }
 
 // solves stops at the first wrong part, so a guess costs the gate one hash.
@@ -151,4 +163,10 @@ func (g *Gate) Admits(cookies []byte, client netip.Addr, now counters.Instant) b
 		}
 	}
 	return false
+}
+
+// NetworkID stands for the holders of a network's passes, who are one client as they can share them.
+func (g *Gate) NetworkID(client netip.Addr) uint64 {
+	stamp := g.stamp(forID, client, 0)
+	return max(binary.BigEndian.Uint64(stamp[8:]), 1)
 }

@@ -1,9 +1,11 @@
-(function () {
-  "use strict";
+// options.shield: the page is a rung of the shield's. queues: a reader who fails may still wait for a
+// turn. manual: the page must not ask again by itself.
+function solve(options) {
   var status = document.getElementById("status"), work = document.getElementById("work");
   var puzzle = work.getAttribute("data-puzzle"), shift = 32 - puzzle.split(".")[1];
   var needsCookies = "This site needs cookies for a short check. Allow them, then reload the page.";
   var failed = "The check did not succeed. Reload the page to try again.";
+  var began = Date.now(), over = false;
 
   // Plain HTTP has no crypto.subtle. SHA-256's constants are the fractions of the primes' roots.
   var K = new Int32Array(64), H = new Int32Array(8), W = new Int32Array(64), n, p, d;
@@ -33,23 +35,50 @@
     return a + H[0] | 0;
   }
 
-  // The work goes in slices, by messages, since timers crawl in a tab that is not shown.
-  var nonces = [], turns = new MessageChannel();
-  turns.port1.onmessage = function () {
-    for (var tries = 0; tries < 50000; tries++, W[1]++) {
-      if (firstWord() >>> shift) continue;
-      work.value = W[0] = nonces.push(W[1] >>> 0);
-      if (nonces.length === 32) return redeem();
-    }
-    turns.port2.postMessage(0);
+  // Of several tabs the oldest works, and the others wait for as long as they hear from it.
+  var tabs = window.BroadcastChannel && new BroadcastChannel("seawall"), age = began + Math.random(), waitUntil = 0;
+  var pulse = setInterval(announce, 500);
+  function announce() {
+    if (tabs && !over && Date.now() >= waitUntil) tabs.postMessage(age);
+  }
+  if (tabs) tabs.onmessage = function (message) {
+    if (message.data === "passed") check(goOn, function () {});
+    else if (message.data < age) waitUntil = Date.now() + 2500;
+    else announce();
   };
 
-  function stop(why) {
-    work.hidden = true;
-    status.textContent = why;
+  // The work goes in slices, by messages, since timers crawl in a tab that is not shown.
+  var nonces = [], turns = new MessageChannel();
+  function turn() {
+    if (over) return;
+    if (Date.now() < waitUntil) return setTimeout(turn, 250);
+    if (nonces.length === 32) return redeem();
+    for (var tries = 0; tries < 50000 && nonces.length < 32; tries++, W[1]++) {
+      if (!(firstWord() >>> shift)) work.value = W[0] = nonces.push(W[1] >>> 0);
+    }
+    turns.port2.postMessage(0);
+  }
+  turns.port1.onmessage = turn;
+
+  function stop(words) {
+    over = work.hidden = true;
+    clearInterval(pulse);
+    status.textContent = words;
   }
 
-  // A 429 is the address's rate limit, which passes.
+  // The record of where the visit came from lasts ten minutes. Without it only the reader may ask again.
+  function mayRepeat() {
+    return !options.manual && (!options.shield || Date.now() - began < 540000);
+  }
+
+  function giveUp(why) {
+    if (over) return;
+    if (!options.queues || !mayRepeat()) return stop(why);
+    stop("This site is busy, and the check did not work in your browser. This page tries again every {{pause}} seconds, until it is your turn.");
+    setTimeout(repeat, {{pause}} * 1000);
+  }
+
+  // A 429 is the address's rate limit, which passes. Any answer of the upstream's means that the challenge is off.
   function ask(solution, tries, then, otherwise) {
     var request = new XMLHttpRequest();
     request.open("HEAD", location.origin + location.pathname + location.search);
@@ -57,39 +86,53 @@
     request.timeout = 20000;
     request.onloadend = function () {
       var wait = Math.min(request.getResponseHeader("Retry-After") || 1, 60) * 1000;
-      if (request.status === 204) then();
-      else if (request.status === 403) stop(otherwise);
+      if (request.status === 403) otherwise();
+      else if (request.status && request.status !== 429 && request.status < 500) then();
       else if (tries > 1) setTimeout(ask, wait, solution, tries - 1, then, otherwise);
-      else stop(failed);
+      else giveUp(failed);
     };
     request.send();
+  }
+
+  function check(then, otherwise) {
+    if (!over) ask("check", 3, then, otherwise);
   }
 
   // The page is loaded again only once the pass is known to come back.
   function redeem() {
     ask(puzzle + ":" + nonces.join(), 3, function () {
-      ask("check", 3, function () {
-        if (looping()) stop(failed);
-        else location.reload();
-      }, needsCookies);
-    }, failed);
+      if (tabs) tabs.postMessage("passed");
+      check(goOn, function () { giveUp(needsCookies); });
+    }, function () { giveUp(failed); });
   }
 
-  // An address that keeps changing its network could still go round for ever.
+  function goOn() {
+    if (over) return;
+    if (!mayRepeat()) return stop("The check is done. Reload the page to go on.");
+    if (looping()) return giveUp(failed);
+    stop("{{onItsWay}}");
+    document.getElementById("title").textContent = document.title = "The check is done";
+    repeat();
+  }
+
+  // A pass that reaches the check but not the page could go round for ever. Only rounds in a row count.
   function looping() {
     try {
-      var now = Date.now(), recent = JSON.parse(sessionStorage.seawall || "[]").filter(function (then) {
-        return now - then < 120000;
-      });
-      sessionStorage.seawall = JSON.stringify(recent.length < 3 ? recent.concat(now) : []);
-      return recent.length >= 3;
+      var here = location.href.split("#")[0], last = JSON.parse(sessionStorage.seawall || "{}");
+      var again = last.url === here && began - last.at < 30000 && (!document.referrer || document.referrer.indexOf(here) === 0);
+      var rounds = again ? last.rounds + 1 : 0;
+      sessionStorage.seawall = JSON.stringify(rounds < 3 ? {url: here, at: Date.now(), rounds: rounds} : {});
+      return rounds >= 3;
     } catch (noStorage) {
       return false;
     }
   }
 
-  if (!navigator.cookieEnabled) return stop(needsCookies);
+  if (!navigator.cookieEnabled) return giveUp(needsCookies);
   status.textContent = "Your browser is doing a short check. The page follows by itself.";
   work.hidden = false;
+  announce();
+  // Another tab may have earned the pass while this page was on its way.
+  if (options.shield) check(goOn, function () {});
   turns.port2.postMessage(0);
-})();
+}

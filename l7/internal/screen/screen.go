@@ -31,6 +31,9 @@ type Screen struct {
 	effort *counters.Limit
 	// stalls rations the evidence of slow bodies, since one outage ends all the uploads of an HTTP/2 connection.
 	stalls *counters.Limit
+	// checkSteps rations refunds; see RefundCheckStep.
+	checkSteps *counters.Limit
+
 	keys   map[string]*key
 	limits map[string]*limit
 	// claimKeys are the keys whose values are kept with a remembered token.
@@ -94,6 +97,7 @@ func bind(p *policy.Policy, table *counters.Table, log *slog.Logger, m *memory) 
 		keys:  map[string]*key{}, limits: map[string]*limit{},
 	}
 	s.stalls = table.Limit(counters.LimitSpec{Name: "stalls:ip", Rate: counters.Rate{Count: 6, Per: 10 * time.Second}, Sync: counters.Local})
+	s.checkSteps = table.Limit(checkSteps)
 	s.buffers.New = func() any { return new([params.BufferSize]byte) }
 	if s.visitors = visitor.NewSigner(m.secret); len(p.Secret) > 0 {
 		s.visitors = visitor.NewSigner(p.Secret)
