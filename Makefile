@@ -5,7 +5,7 @@ ARCHS ?= amd64 arm64
 # The proxies that the benchmark measures beside Seawall. Its tests start them too.
 PEERS = nginx haproxy /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
 
-.PHONY: build test test-tools typecheck fuzz bench soak package
+.PHONY: build test test-tools typecheck check-api fuzz bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
@@ -15,6 +15,8 @@ build:
 test: export GOFLAGS += -gcflags=all=-dwarf=false '-gcflags=github.com/redis/...=-dwarf=false -N -l'
 test:
 	$(MAKE) -j2 test-tools typecheck
+	$(MAKE) check-api
+	.ci/build-release
 	CGO_ENABLED=0 bin/golangci-lint run ./...
 	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
 	go test -race -vet=off -p 3 $$(go list ./... | grep -vx seawall/bench/drill)
@@ -28,6 +30,9 @@ test-tools:
 typecheck:
 	CGO_ENABLED=0 go build ./...
 	CGO_ENABLED=0 go vet ./...
+
+check-api:
+	.ci/check-api
 
 fuzz:
 	.ci/fuzz

@@ -109,9 +109,14 @@ func command(ctx context.Context, program string, args ...string) *exec.Cmd {
 // finish runs seawall to its end, and returns its exit status and all its output.
 func finish(t *testing.T, environ []string, args ...string) (int, string) {
 	t.Helper()
+	return finishProgram(t, binary, environ, args...)
+}
+
+func finishProgram(t *testing.T, program string, environ []string, args ...string) (int, string) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	defer cancel()
-	cmd := command(ctx, binary, args...)
+	cmd := command(ctx, program, args...)
 	cmd.Env = append(cmd.Env, environ...)
 	out, err := cmd.CombinedOutput()
 	if exit := new(exec.ExitError); err != nil && !errors.As(err, &exit) {

@@ -26,9 +26,14 @@ type lineage struct {
 
 func startLineage(t *testing.T, policy string, environ ...string) *lineage {
 	t.Helper()
+	return startLineageFrom(t, binary, policy, environ...)
+}
+
+func startLineageFrom(t *testing.T, program, policy string, environ ...string) *lineage {
+	t.Helper()
 	dir := t.TempDir()
 	l := &lineage{link: filepath.Join(dir, "current"), policy: writeFile(t, filepath.Join(dir, "policy.yaml"), policy+"\nmax_keys: 10000\nstate_dir: state\n")}
-	l.install(binary)
+	l.install(program)
 	l.process = &process{t: t, cmd: command(t.Context(), l.link, "--config", l.policy), exited: make(chan struct{})}
 	l.cmd.Env = append(l.cmd.Env, environ...)
 	// So that Wait returns only once the last successor has closed the log.
@@ -120,10 +125,20 @@ func (load *traffic) awaitMore(t *testing.T) {
 
 func TestUpgradesLoseNothingAndCountNothingTwice(t *testing.T) {
 	t.Parallel()
+	upgradeUnderLoad(t, binary, 5)
+}
+
+func TestUpgradingFromTheReleaseLosesNothing(t *testing.T) {
+	t.Parallel()
+	upgradeUnderLoad(t, releasedBinary(t), 1)
+}
+
+// upgradeUnderLoad begins with the first program, and upgrades to the present one in each round.
+func upgradeUnderLoad(t *testing.T, first string, rounds int) {
 	for _, store := range []string{"the state folder", "Redis"} {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
-			const rounds, plenty = 5, 1_000_000
+			const plenty = 1_000_000
 			policy := fmt.Sprintf(`
 listen: 127.0.0.1:0
 upstream: %s
@@ -139,7 +154,8 @@ routes: [{path: /scarce, limits: scarce}, {path: /paid, limits: [counted, paid]}
 			if store == "Redis" {
 				policy += "redis: redis://" + startRedis(t).addr
 			}
-			l := startLineage(t, policy)
+			l := startLineageFrom(t, first, policy)
+			l.install(binary)
 			o := l.operator()
 			admits(t, 1, alice.at(l.process, "/scarce")).want(t, 429)
 			o.call("POST", "/api/bans", `{"ip":"127.0.2.1"}`).want(t, 200)
@@ -155,6 +171,10 @@ routes: [{path: /scarce, limits: scarce}, {path: /paid, limits: [counted, paid]}
 					t.Fatalf("process %d has the admin port, want %d", pid, l.pid)
 				}
 			}
+			if running := must(os.Readlink(fmt.Sprintf("/proc/%d/exe", l.pid))); running != must(filepath.EvalSymlinks(binary)) {
+				t.Fatalf("%s serves, want the present binary", running)
+			}
+			load.awaitMore(t)
 			load.stop()
 			answered := int(load.answered.Load())
 			eventually(t, "one debit for each answer", func() bool { return o.balance("all") == plenty-answered })

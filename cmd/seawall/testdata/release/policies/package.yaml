@@ -1,0 +1,26 @@
+# Seawall's policy. After a change: systemctl reload seawall
+# Every key is described under /usr/share/doc/seawall/docs, and ../configs beside it has fuller samples.
+
+listen: ":80"
+
+# The site to protect. Bind it to loopback or a private network, or attackers go round Seawall.
+upstream: 127.0.0.1:3000
+
+# Requests at the upstream at once; the rest queue fairly. If you know its number of workers, write that.
+upstream_concurrency: auto
+
+# Requests per address, and the largest request body.
+rate: 100/s
+max_body: 10MiB
+
+# Log what the limits would refuse, and let it pass.
+#dry_run: on
+
+# Behind a CDN or balancer, name it. Otherwise all visitors share the limits of its address.
+#trusted_proxy: [10.0.0.0/8]
+
+# A price for one route.
+#limits:
+#  login: {rate: 10/m}
+#routes:
+#  - {name: login, path: /login, methods: POST, limits: login, max_body: 16KiB}
