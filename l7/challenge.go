@@ -154,9 +154,9 @@ func (x *exchange) reportChallenge() bool {
 func (x *exchange) sendChallengePage(head []byte, page *challenge.Page) error {
 	w := x.worker
 	puzzle := w.text
-	w.text = page.Append(w.text, puzzle)
+	w.text = page.Append(w.text, puzzle, x.request.Target)
 	body := w.text[len(puzzle):]
-	return x.sendCheckStep(appendLength(page.AppendFields(head, puzzle), int64(len(body))), body)
+	return x.sendCheckStep(appendLength(page.AppendFields(head, puzzle, x.request.Target), int64(len(body))), body)
 }
 
 // sendCheckStep answers one of a check's requests. Only the last, which gets the page that was asked

@@ -8,7 +8,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"seawall/l7/internal/screen"
-	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -26,7 +25,10 @@ func (x *exchange) sendRefusal() netedge.Next {
 	}
 	x.leaveGate()
 	w := x.worker
-	reply := refusalReply{Refusal: *refusal, canned: x.passage.Reply, html: x.parsed && prefersHTML(x.request.First(wire.Accept))}
+	reply := refusalReply{Refusal: *refusal, canned: x.passage.Reply, html: x.wantsPage()}
+	if reply.html && x.parsed {
+		reply.form, reply.forwarded, reply.maxBody = isForm(&x.request), x.passage.Forwarded, x.passage.BodyCap()
+	}
 	w.text = reply.appendBody(w.text[:0])
 	x.keepAlive = x.mayKeepAlive() && refusal.Reason != screen.Size && refusal.Reason != screen.Malformed &&
 		(refusal.Reason != screen.Banned || x.conn.Trusted())
@@ -60,6 +62,9 @@ func prefersHTML(accept []byte) bool {
 type refusalReply struct {
 	screen.Refusal
 	html bool
+	// form, forwarded and maxBody are for the page's advice.
+	form, forwarded bool
+	maxBody         int64
 	// canned is the operator's reply in place of ours.
 	canned *policy.Reply
 }
@@ -126,16 +131,6 @@ func (r *refusalReply) appendBody(body []byte) []byte {
 		body = strconv.AppendInt(append(body, `,"retry_after":`...), seconds, 10)
 	}
 	return append(body, "}\n"...)
-}
-
-func (r *refusalReply) appendPage(page []byte) []byte {
-	page = append(page, `<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>`...)
-	page = append(appendStatus(page, r.Reason.Status()), "</title><h1>"...)
-	page = append(append(page, fasthttp.StatusMessage(r.Reason.Status())...), "</h1>"...)
-	if seconds := r.retrySeconds(); seconds > 0 {
-		page = append(strconv.AppendInt(append(page, "<p>Please try again in "...), seconds, 10), " s.</p>"...)
-	}
-	return append(append(append(page, "<p>Reason: "...), r.Reason.String()...), "</p></html>\n"...)
 }
 
 func appendJSONString(dst []byte, text string) []byte {

@@ -67,7 +67,7 @@ func TestRefusalSaysWhenToComeBack(t *testing.T) {
 			t.Errorf("%s is %q", name, got.Header.Get(name))
 		}
 	}
-	client.ask("GET /<script> HTTP/1.1\r\nHost: a\r\nAccept: text/html,*/*\r\n\r\n").is(t, 429, "<h1>Too Many Requests</h1>")
+	client.ask("GET /<script> HTTP/1.1\r\nHost: a\r\nAccept: text/html,*/*\r\n\r\n").is(t, 429, "<h1>Too many requests</h1>")
 	client.send("HEAD / HTTP/1.1\r\nHost: a\r\n\r\n")
 	client.head()
 	client.ask(post("a body that came with its head")).is(t, 429)

@@ -14,8 +14,8 @@ import (
 // lifetime bounds all the calls to one browser.
 const lifetime = 3 * time.Minute
 
-// Browser can reach only app.example, which is loopback. It is driven through a pair of pipes, with
-// DevTools messages that end in a NUL.
+// Browser can reach only app.example, its subdomains and other.example, which are loopback. It is
+// driven through a pair of pipes, with DevTools messages that end in a NUL.
 type Browser struct {
 	// Events holds the messages that have come unasked, in JSON.
 	Events []string
@@ -42,8 +42,9 @@ func Start(t *testing.T) *Browser {
 	profile, err := os.MkdirTemp("", "seawall-browser")
 	must(err)
 	command := exec.Command(path, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--user-data-dir="+profile, "--remote-debugging-pipe",
-		"--host-resolver-rules=MAP app.example 127.0.0.1, MAP * ~NOTFOUND")
+		"--disable-component-update", "--disable-sync", "--no-proxy-server", "--ignore-certificate-errors",
+		"--user-data-dir="+profile, "--remote-debugging-pipe",
+		"--host-resolver-rules=MAP app.example 127.0.0.1, MAP *.app.example 127.0.0.1, MAP other.example 127.0.0.1, MAP * ~NOTFOUND")
 	if os.Geteuid() == 0 {
 		command.Args = append(command.Args, "--no-sandbox")
 	}

@@ -129,7 +129,7 @@ func TestNothingAllocates(t *testing.T) {
 	pass, solution, room := sent(passFor(t, g, home, false, start)), []byte(solutionFor(g, home)), make([]byte, 0, 8<<10)
 	if n := testing.AllocsPerRun(100, func() {
 		puzzle := g.AppendPuzzle(room, home, start)
-		NetworkPage.Append(NetworkPage.AppendFields(puzzle, puzzle), puzzle)
+		NetworkPage.Append(NetworkPage.AppendFields(puzzle, puzzle, nil), puzzle, nil)
 		g.Redeem(room, solution, home, true, start)
 		g.Admits(pass, home, start)
 	}); n != 0 {

@@ -20,8 +20,13 @@ var (
 	solveScript string
 )
 
-// Page is one of the challenge's pages. Only its puzzle varies.
-type Page struct{ before, after, fields string }
+// Page is one of the challenge's pages. Only its puzzle and the URL of its refresh vary.
+type Page struct {
+	before, after, fields string
+	// refresh is the delay in seconds, if the page has one. noScript hides it from browsers that run scripts.
+	refresh  string
+	noScript bool
+}
 
 const (
 	// The Referer of the repeated request is how it is recognised, whatever policy a proxy in front adds.
@@ -32,10 +37,9 @@ const (
 )
 
 var (
-	pause      = strconv.Itoa(PauseSeconds)
-	retrySoon  = "Retry-After: " + pause + "\r\n"
-	refreshTag = `<meta http-equiv="refresh" content="` + pause + `">`
-	solver     = repeatScript + solveScript
+	pause     = strconv.Itoa(PauseSeconds)
+	retrySoon = "Retry-After: " + pause + "\r\n"
+	solver    = repeatScript + solveScript
 )
 
 // The pages. Those that are Manual leave the reload to the reader, which keeps the request's origin.
@@ -44,15 +48,15 @@ var (
 	NetworkPage = newPage("", `<noscript><p>This site needs JavaScript for a short check. Turn it on, or try again later.</p></noscript>`+puzzle,
 		solver+"solve({});")
 
-	CookiePage       = newPage("Retry-After: 1\r\nRefresh: 0\r\n", `<p>This site is busy. `+onItsWay+`</p>`, repeatScript+"if (hasFragment()) repeat();")
+	CookiePage       = newPage("Retry-After: 1\r\n", `<p>This site is busy. `+onItsWay+`</p>`, repeatScript+"if (hasFragment()) repeat();").refreshed("0", false)
 	CookiePageManual = newPage("Retry-After: 1\r\n", `<p>This site is busy. Reload the page to go on.</p>`, "")
 	// NoCookiePage is for a browser that has come back without the cookie.
-	NoCookiePage = newPage(retrySoon+"Refresh: "+pause+"\r\n", `<p>This site is busy. This page tries again every `+pause+
-		` seconds, until it is your turn.</p><p>Your browser does not seem to keep this site's cookies. Allow them to get in sooner.</p>`, "")
+	NoCookiePage = newPage(retrySoon, `<p>This site is busy. This page tries again every `+pause+
+		` seconds, until it is your turn.</p><p>Your browser does not seem to keep this site's cookies. Allow them to get in sooner.</p>`, "").refreshed(pause, false)
 
 	// WorkPage has its refresh where a browser that runs scripts does not see it.
-	WorkPage = newPage(retrySoon, `<noscript>`+refreshTag+`<p>This site is busy. This page tries again every `+pause+
-		` seconds, until it is your turn. With JavaScript you would get in sooner.</p></noscript>`+puzzle, solver+"solve({shield: true, queues: true});")
+	WorkPage = newPage(retrySoon, `<noscript><p>This site is busy. This page tries again every `+pause+
+		` seconds, until it is your turn. With JavaScript you would get in sooner.</p></noscript>`+puzzle, solver+"solve({shield: true, queues: true});").refreshed(pause, true)
 	// RequiredWorkPage is for a request that waiting will not help.
 	RequiredWorkPage = newPage(retrySoon, `<noscript><p>This site needs JavaScript for a short check. Turn it on, or try again later.</p></noscript>`+puzzle,
 		solver+"solve({shield: true});")
@@ -70,7 +74,12 @@ func newPage(fields, body, script string) *Page {
 		body += "<script>" + script + "</script>"
 	}
 	p.fields += "\r\n"
-	p.before, p.after, _ = strings.Cut(pageTop+body+"</html>\n", "{{puzzle}}")
+	p.before, p.after, _ = strings.Cut(pageTop+body, "{{puzzle}}")
+	return p
+}
+
+func (p *Page) refreshed(seconds string, noScript bool) *Page {
+	p.refresh, p.noScript = seconds, noScript
 	return p
 }
 
@@ -86,13 +95,21 @@ func compact(script string) string {
 }
 
 // Append writes the page. The puzzle is empty for a page that has none.
-func (p *Page) Append(dst, puzzle []byte) []byte {
-	return append(append(append(dst, p.before...), puzzle...), p.after...)
+func (p *Page) Append(dst, puzzle, target []byte) []byte {
+	dst = append(append(append(dst, p.before...), puzzle...), p.after...)
+	if p.noScript {
+		dst = appendRefresh(append(dst, `<noscript><meta http-equiv="refresh" content="`...), p.refresh, target, true)
+		dst = append(dst, `"></noscript>`...)
+	}
+	return append(dst, "</html>\n"...)
 }
 
 // AppendFields writes the lines that the page's head needs.
-func (p *Page) AppendFields(dst, puzzle []byte) []byte {
+func (p *Page) AppendFields(dst, puzzle, target []byte) []byte {
 	dst = append(dst, p.fields...)
+	if p.refresh != "" && !p.noScript {
+		dst = append(appendRefresh(append(dst, "Refresh: "...), p.refresh, target, false), "\r\n"...)
+	}
 	if len(puzzle) == 0 {
 		return dst
 	}

@@ -83,6 +83,9 @@ func (s *Screen) CheckMiss(p *Passage, now counters.Instant) Step {
 // Allowed reports whether the client is on the allow list.
 func (p *Passage) Allowed() bool { return p.allowed }
 
+// BodyCap returns the largest body that the request may have, or 0 for any.
+func (p *Passage) BodyCap() int64 { return p.bodyCap }
+
 // Tightened reports whether the joint rule holds the client on this route, or its score does everywhere.
 func (s *Screen) Tightened(p *Passage, now counters.Instant) bool {
 	return p.tightened || !p.unlimited && s.score.State(p.key, now) >= counters.Tightened
