@@ -128,7 +128,7 @@ function solve(options) {
     }
   }
 
-  // A visit may scroll to a text fragment only once, which this page must not use up.
+  // A visit may scroll to a text fragment only once, which this page must not use up. Only another directive replaces it.
   if (askedURL().indexOf(":~:") > 0) history.replaceState(null, "", location.href.split("#")[0] + "#:~:none");
   if (!navigator.cookieEnabled) return giveUp(needsCookies);
   status.textContent = "Your browser is doing a short check. The page follows by itself.";
