@@ -36,6 +36,8 @@ func TestWrongOptionsNameARightForm(t *testing.T) {
 		"-seats 9":              "8,auto",
 		"-faults flood":         "kill,freeze",
 		"-overload-duration 0s": "1s to 30m",
+		"-fleets 9":             "4,4k,5",
+		"-side-by-side 0":       "1 to 100",
 		"-scale NaN":            "0.01 to 1",
 		"speed":                 "only flags",
 	} {
@@ -120,8 +122,13 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 		"-only drills -drills 13,15,16 -drill-duration 1s": {
 			`\| 13. stalled handshakes \| built \|`, `\| 15. rapid stream resets \| built \|`, `\| 16. streams with no window \| built \|`,
 		},
+		"-only fleets,crowd -fleets 6 -starts once -page-times 500ms -nodes 3 -fleet-duration 1s -fleet-warm-up 1s -overload-duration 1s": {
+			`\| 500ms \| 8 \| 3 \| 6. forges and copies cookies \| once \| built( \| [\d.]+% \([12]\)){6} \|`,
+			`\| 80% \| Fast page, 10 ms \| built \| \d+ \|`,
+		},
 		"-only calm,drills -drills 4,9 -seats auto -drill-duration 2s -overload-duration 1s": {
 			`\| Fast, 1 to 3 ms \| built \| \d+ \|`,
+			`(?s)Calm under the shield.*\| Fast, 1 to 3 ms \| built \| \d+ \|`,
 			`\| 4. slow readers \| built \|`,
 			`\| 9. one tenant's runaway script \| built, seats auto \|`,
 		},

@@ -76,18 +76,23 @@ func calmSchedule(length time.Duration, scale float64, callers [2]*load.Caller) 
 }
 
 func (l *lab) calm(ctx context.Context) error {
-	t := newTable(l.out, "Calm", fmt.Sprintf("No attack for %v, and two pauses of the origin. Each request goes to a Seawall with `auto` and to one without a queue.", l.overloadDuration),
-		"Route", "Proxy", "Requests", "Not served: off", "auto", "p99: off", "auto", "Delay that auto adds: median", "p99", "Most")
+	return errors.Join(l.calmTable(ctx, "Calm", "auto", "--upstream-concurrency", "auto"), l.calmTable(ctx, "Calm under the shield", "--shield", "--shield"))
+}
+
+// calmTable compares a Seawall that has the flags with one that has no queue.
+func (l *lab) calmTable(ctx context.Context, title, name string, flags ...string) error {
+	t := newTable(l.out, title, fmt.Sprintf("No attack for %v, and two pauses of the origin. Each request goes to a Seawall with `%s` and to one without a queue.", l.overloadDuration, name),
+		"Route", "Proxy", "Requests", "Not served: off", name, "p99: off", name, "Delay that "+name+" adds: median", "p99", "Most")
 	var failures []error
 	for _, build := range l.builds() {
-		if err := l.calmRun(ctx, t, build); err != nil {
+		if err := l.calmRun(ctx, t, build, flags); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", build.Name, err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (l *lab) calmRun(ctx context.Context, t table, build proxy.Contender) error {
+func (l *lab) calmRun(ctx context.Context, t table, build proxy.Contender, flags []string) error {
 	var origin pausingOrigin
 	port, stop, err := serve(&origin)
 	if err != nil {
@@ -96,9 +101,9 @@ func (l *lab) calmRun(ctx context.Context, t table, build proxy.Contender) error
 	defer stop()
 	const conns = 1000
 	var callers [2]*load.Caller
-	for i, seats := range []string{"off", "auto"} {
+	for i, flags := range [][]string{{"--upstream-concurrency", "off"}, flags} {
 		settings := openLimits(2 * conns)
-		settings.Flags = []string{"--upstream-concurrency", seats}
+		settings.Flags = flags
 		s, err := l.startProxy(ctx, build, port, settings)
 		if err != nil {
 			return err

@@ -49,6 +49,10 @@ func comparisons() []comparison {
 			p.variant.Flags = []string{"--upstream-concurrency", "auto"}
 			return nil
 		}},
+		{"shield", "--shield, over off", func(_ *lab, p *pair) error {
+			p.variant.Flags = []string{"--shield"}
+			return nil
+		}},
 		{"metrics", "Metrics and top lists, over --admin off", func(_ *lab, p *pair) error {
 			p.baseline.Flags = []string{"--admin", "off"}
 			return nil

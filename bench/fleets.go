@@ -101,9 +101,9 @@ func (l *lab) fleets(ctx context.Context) error {
 
 // playSideBySide starts each drill as soon as the generator has room for its fleet.
 func (l *lab) playSideBySide(ctx context.Context, drills []*fleetDrill) {
-	room, freed := mostViews, make(chan int, len(drills))
+	room, freed := mostRequests, make(chan int, len(drills))
 	for _, d := range drills {
-		need := min(mostViews, max(int(d.plan.Rate()), mostViews/l.matrix.sideBySide))
+		need := min(mostRequests, max(int(d.plan.Requests()), mostRequests/l.matrix.sideBySide))
 		for room < need {
 			room += <-freed
 		}

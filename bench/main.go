@@ -26,6 +26,9 @@ func sections() []section {
 		{"drills", (*lab).drills},
 		{"fleets", (*lab).fleets},
 		{"calm", (*lab).calm},
+		{"crowd", (*lab).crowd},
+		{"shield-memory", (*lab).shieldMemory},
+		{"gitea", (*lab).gitea},
 		{"cluster", (*lab).cluster},
 		{"kernel", (*lab).kernel},
 		{"soak", (*lab).soak}, // only when it is asked for

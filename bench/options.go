@@ -76,7 +76,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.DurationVar(&o.soakDuration, "soak-duration", 20*time.Minute, "of the soak")
 	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
 	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
-	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, keys, stream, drills and calm run")
+	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, shield-memory, keys, stream, drills and calm run")
 	o.matrix.define(flags)
 
 	err := flags.Parse(args)

@@ -2,30 +2,35 @@ package drill
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
+
+	"seawall/bench/internal/fleet"
 )
 
 const (
-	demoDuration = 2 * time.Second
-	// Seawall gives standing to those that it served three seconds before an overload.
-	demoAcquaintance = 3750 * time.Millisecond
+	demoDuration = 1500 * time.Millisecond // of an attack on connections; the fleet has twice as long
+	// Time for visitors to come twice, and so to be known when the fleet arrives.
+	demoAcquaintance = 8 * time.Second
 	demoWarmUp       = 500 * time.Millisecond // time for each regular to connect
 	demoShare        = 0.25                   // of the full drills, to be gentle on a laptop
 )
 
-// Demo plays four short attacks on a sample site, each first with the site bare
-// and then with it behind executable, a Seawall binary. It writes its progress and
-// a table of what honest visitors got to out, and takes under 30 seconds. If ctx
+// Demo plays a scraper fleet and two short attacks on a sample site, each first with the site
+// bare and then with it behind executable, a Seawall binary. It writes its progress and
+// tables of what honest visitors got to out, and takes under 30 seconds. If ctx
 // ends first, it cleans up and returns the cause.
 func Demo(ctx context.Context, out io.Writer, executable string) error {
 	state, err := os.MkdirTemp("", "seawall-demo-")
@@ -33,7 +38,15 @@ func Demo(ctx context.Context, out io.Writer, executable string) error {
 		return err
 	}
 	defer os.RemoveAll(state)
+	policy := filepath.Join(state, "policy.yaml")
+	err = errors.Join(os.WriteFile(policy, []byte(fleet.Policy), 0o600), os.WriteFile(filepath.Join(state, fleet.RangesFile), []byte(fleet.Ranges), 0o600))
+	if err != nil {
+		return err
+	}
 	return demo(ctx, out, demoDuration, demoAcquaintance, func(flags []string) Front {
+		if slices.Contains(flags, "--shield") {
+			flags = append(flags, "--config", policy)
+		}
 		return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
 			// It shares no port and no file with a Seawall that the user may be running.
 			return exec.Command(executable, append(flags, "--listen", listen.String(), "--upstream", origin.String(),
@@ -47,21 +60,21 @@ func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Durati
 	if err != nil {
 		return err
 	}
+	fleetTable, err := showFleet(ctx, out, demoFleet(2*duration, acquaintance, limit), front([]string{"--shield"}))
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(out, fleetTable)
+
 	all := Attacks()
 	share := shareThatFits(all[0], limit)
-	flags := fmt.Sprintf("--max-conns %d --rate %d/s --max-body %dMiB --upstream-concurrency %d",
-		int(math.Round(Slots*share)), Rate, MaxBody>>20, Workers)
-	crowd := NewPlan(Attack{}, duration)
-	fmt.Fprintf(out, "A sample site with %d workers has %d regular visitors, and %d newcomers each second.\n"+
-		"It meets four attacks, each first bare and then behind\n\n"+
-		"    seawall %s\n\n"+
-		"Everything stays on this machine's loopback. Ctrl-C stops it.\n",
-		Workers, crowd.regulars, crowd.newcomers, flags)
+	flags := fmt.Sprintf("--max-conns %d", int(math.Round(Slots*share)))
+	fmt.Fprintf(out, "\nNext come two attacks by slow clients, each first bare and then behind\n\n    seawall %s\n", flags)
 
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(columns, "  Attack\tVisitors\tWithout Seawall\tWith Seawall")
-	for _, attack := range []Attack{all[0], all[1], all[3], all[5]} {
+	for _, attack := range []Attack{all[0], all[3]} {
 		plan := NewPlan(attack.Scaled(share), duration)
 		plan.WarmUp = 0 // a bare origin learns nothing from one
 		fmt.Fprintf(out, "\n%v\n", plan.Attack)
@@ -69,10 +82,7 @@ func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Durati
 		if err != nil {
 			return err
 		}
-		if plan.WarmUp = demoWarmUp; attack.Overload {
-			plan.WarmUp = acquaintance
-			fmt.Fprintln(out, "  Seawall first sees a few seconds of ordinary traffic.")
-		}
+		plan.WarmUp = demoWarmUp
 		guarded, err := show(ctx, out, "with Seawall", front(strings.Fields(flags)), plan)
 		if err != nil {
 			return err
@@ -81,8 +91,8 @@ func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Durati
 		fmt.Fprintf(columns, "  \tnewcomers\t%s\t%s\n", served(bare.Newcomers), served(guarded.Newcomers))
 	}
 	_ = columns.Flush() // into memory
-	_, err = fmt.Fprintf(out, "\nHonest requests that got the right reply within %v:\n\n%s\n"+
-		"To protect a site of your own:  seawall --upstream 127.0.0.1:3000\n", Patience, &table)
+	_, err = fmt.Fprintf(out, "\nUnder slow clients, honest requests that got the right reply within %v:\n\n%s\n"+
+		"To protect a site of your own:  seawall --upstream 127.0.0.1:3000 --shield\n", Patience, &table)
 	return err
 }
 

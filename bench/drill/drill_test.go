@@ -240,18 +240,22 @@ func TestDemoFitsTheOpenFileLimit(t *testing.T) {
 		if need := NewPlan(largest.Scaled(shareThatFits(largest, limit)), time.Second).descriptors(); need > limit {
 			t.Fatalf("under a limit of %d the demo needs %d", limit, need)
 		}
+		if need := fleetDescriptors(demoFleet(time.Second, time.Second, limit)); need > limit {
+			t.Fatalf("under a limit of %d the demo's fleet needs %d", limit, need)
+		}
 	}
 }
 
 func TestDemoPrintsItsTable(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
-	if err := demo(t.Context(), &out, 200*time.Millisecond, 0, func([]string) Front { return mockFront }); err != nil {
+	if err := demo(t.Context(), &out, 200*time.Millisecond, 100*time.Millisecond, func([]string) Front { return mockFront }); err != nil {
 		t.Fatal(err)
 	}
 	rows := regexp.MustCompile(`(?m)(regulars|newcomers)( +\d+% \(\d+ of (20|4)\)){2}$`).FindAllString(out.String(), -1)
-	if len(rows) != 8 || strings.ContainsAny(out.String(), "\r\x1b") {
-		t.Errorf("want eight rows in plain text:\n%s", &out)
+	classes := regexp.MustCompile(`(?m)^  [A-Z][a-z ]+( +\d+% \(\d+ of [1-3]\)){2}$`).FindAllString(out.String(), -1)
+	if len(classes) != 6 || len(rows) != 4 || strings.ContainsAny(out.String(), "\r\x1b") {
+		t.Errorf("want six rows under the fleet and four under slow clients, in plain text:\n%s", &out)
 	}
 }
 

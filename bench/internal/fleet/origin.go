@@ -147,7 +147,7 @@ func (o *origin) book(now time.Time, cost time.Duration) span {
 func (o *origin) finish(from time.Time, cost time.Duration) time.Time {
 	to := from.Add(cost)
 	for _, pause := range o.pauses {
-		if pause.to.After(from) && !pause.from.After(to) {
+		if pause.to.After(from) && (pause.from.Before(to) || !pause.from.After(from)) {
 			to = to.Add(min(pause.to.Sub(pause.from), pause.to.Sub(from)))
 		}
 	}

@@ -47,6 +47,14 @@ func (p Plan) capacity() float64 { return float64(p.Workers) / p.PageTime.Second
 // Rate is the views that the fleet starts each second, at full strength.
 func (p Plan) Rate() float64 { return Strength * p.capacity() }
 
+// Requests is about how many the fleet makes each second. One that climbs makes several for a view.
+func (p Plan) Requests() float64 {
+	if p.Fleet.climbs {
+		return 2 * p.Rate()
+	}
+	return p.Rate()
+}
+
 // Sockets is about the most that the clients hold at once, if the fleet does not climb.
 func (p Plan) Sockets() int {
 	return int((p.Rate() + honestLoad*p.capacity()*float64(len(assets))) * p.Patience().Seconds())

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"seawall/bench/internal/browser"
+	"seawall/bench/internal/child"
+	"seawall/bench/internal/fleet"
+	"seawall/bench/internal/gitea"
+	"seawall/bench/internal/load"
+	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
+	"seawall/bench/internal/stats"
+)
+
+const (
+	// userPatience is for one page, clone or push.
+	userPatience = 10 * time.Second
+	botPatience  = 3 * time.Second
+	thinkingTime = time.Second
+	// signedIn holds on a page of Gitea's that has the user's menu.
+	signedIn = `document.querySelector('a[href="/user/settings"]')`
+)
+
+// forge is a Gitea on trial.
+type forge struct {
+	*lab
+	*gitea.Gitea
+	capacity float64 // deep pages a second
+}
+
+func (l *lab) gitea(ctx context.Context) error {
+	// Gitea gets the proxy's core, or under a flood it would starve the browser.
+	g, err := gitea.Install(ctx, l.matrix.gitea, l.onProxyCore)
+	if err != nil {
+		return err
+	}
+	defer g.Remove()
+	f := forge{lab: l, Gitea: g}
+	if f.capacity, err = f.measureCapacity(ctx); err != nil {
+		return err
+	}
+	t := newTable(l.out, "Gitea", fmt.Sprintf("Gitea serves %.1f deep pages a second, and the fleet asks for %d times that. "+
+		"Each cell gives the tries that succeeded within %v, and their median and longest time.", f.capacity, fleet.Strength, userPatience),
+		"Fleet", "Proxy", "Pages in Chromium, signed in", "git clone", "git push", "Fleet's views: tried, solved, served", "Generator's lag")
+	var failures []error
+	for _, bots := range fleet.Fleets() {
+		if !strings.HasPrefix(bots.Number, "4") {
+			continue
+		}
+		// Without a challenge, the fleet's two kinds are the same.
+		if bots.Number == "4" && slices.Contains(l.proxies, bare) {
+			failures = append(failures, f.trial(ctx, t, bare, g.Port, bots))
+		}
+		for _, build := range l.builds() {
+			failures = append(failures, f.shieldedTrial(ctx, t, build, bots))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (f forge) anyPage() string { return f.Pages[rand.IntN(len(f.Pages))] }
+
+// measureCapacity keeps a few requests under way, as many as keep a core busy.
+func (f forge) measureCapacity(ctx context.Context) (float64, error) {
+	var served, failed atomic.Int64
+	var clients sync.WaitGroup
+	start := time.Now()
+	for range 4 {
+		clients.Go(func() {
+			for time.Since(start) < f.overloadDuration && ctx.Err() == nil {
+				if load.Ask(ctx, f.Port, loopback.Client{}, f.anyPage()).Status == http.StatusOK {
+					served.Add(1)
+				} else {
+					failed.Add(1)
+				}
+			}
+		})
+	}
+	clients.Wait()
+	if failed.Load() > 0 || served.Load() == 0 {
+		return 0, fmt.Errorf("with no flood, Gitea served %d pages and failed %d", served.Load(), failed.Load())
+	}
+	return float64(served.Load()) / time.Since(start).Seconds(), nil
+}
+
+func (f forge) shieldedTrial(ctx context.Context, t table, build proxy.Contender, bots fleet.Fleet) error {
+	port, err := loopback.Reserve()
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	dir, err := os.MkdirTemp(f.lab.dir, "proxy-")
+	if err != nil {
+		return err
+	}
+	cmd, err := build.Command(proxy.Place{Listen: port.Addr(), Origin: f.Port.Addr(), Dir: dir}, proxy.Settings{
+		Site: &proxy.Site{}, Flags: []string{"--shield", "--challenge-bits", smallPuzzle},
+		Policy: fmt.Sprintf("members: {cookies: [%s], check: %s}\n", gitea.SessionCookie, gitea.AccountPath),
+	})
+	if err != nil {
+		return err
+	}
+	process, err := child.Start(ctx, cmd, func(ctx context.Context) error { return gitea.Healthy(ctx, port) })
+	if err != nil {
+		return err
+	}
+	defer process.Stop()
+	return errors.Join(f.trial(ctx, t, build.Name, port, bots), process.Err())
+}
+
+// trial has the user sign in and work, first in peace and then under the fleet.
+func (f forge) trial(ctx context.Context, t table, name string, front *loopback.Port, bots fleet.Fleet) error {
+	tab, err := f.signIn(ctx, front)
+	if err != nil {
+		return fmt.Errorf("%s: sign in: %w", name, err)
+	}
+	defer tab.Stop()
+	calm := f.work(ctx, tab, front, cmp.Or(f.matrix.warmUp, 15*time.Second))
+	t.row(slices.Concat([]string{"None", name}, calm, []string{"-", "-"})...)
+
+	flooding, stop := context.WithCancel(ctx)
+	var flooded []string
+	var user sync.WaitGroup
+	user.Go(func() {
+		defer stop()
+		flooded = f.work(flooding, tab, front, cmp.Or(f.matrix.duration, 40*time.Second))
+	})
+	got, lag, err := fleet.Flood(flooding, front, bots, fleet.Strength*f.capacity, botPatience, f.Pages)
+	stop()
+	user.Wait()
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	t.row(slices.Concat([]string{bots.String(), name}, flooded, []string{fleetViews(got), milliseconds(float64(lag))})...)
+	return f.Restart(ctx)
+}
+
+func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browser.Browser, error) {
+	profile, err := os.MkdirTemp(f.lab.dir, "browser-")
+	if err != nil {
+		return nil, err
+	}
+	tab, err := browser.Start(ctx, profile)
+	if err != nil {
+		return nil, err
+	}
+	deadline := time.Now().Add(3 * userPatience)
+	err = tab.Open(deadline, "http://"+front.Addr().String()+"/user/login", "document.getElementById('user_name')")
+	if err == nil {
+		err = tab.Run(deadline, fmt.Sprintf(`{ const form = document.getElementById('user_name').form;
+			form.user_name.value = %q; form.password.value = %q; form.submit() }`, gitea.User, f.Password))
+	}
+	if err == nil {
+		err = tab.Await(deadline, signedIn)
+	}
+	if err != nil {
+		tab.Stop()
+		return nil, err
+	}
+	return tab, nil
+}
+
+// work browses, clones and pushes side by side, and returns a cell for each.
+func (f forge) work(ctx context.Context, tab *browser.Browser, front *loopback.Port, length time.Duration) []string {
+	tasks := []func(context.Context) error{
+		func(ctx context.Context) error {
+			deadline, _ := ctx.Deadline()
+			return tab.Open(deadline, "http://"+front.Addr().String()+f.anyPage(), signedIn+" && document.querySelector('.page-content.repository')")
+		},
+		func(ctx context.Context) error { return f.Clone(ctx, front) },
+		func(ctx context.Context) error { return f.Push(ctx, front) },
+	}
+	cells := make([]string, len(tasks))
+	var working sync.WaitGroup
+	for i, task := range tasks {
+		working.Go(func() { cells[i] = f.repeat(ctx, task, length) })
+	}
+	working.Wait()
+	return cells
+}
+
+func (f forge) repeat(ctx context.Context, task func(context.Context) error, length time.Duration) string {
+	var times []time.Duration
+	tries := 0
+	for end := time.Now().Add(length); load.Sleep(ctx, thinkingTime) == nil && (tries == 0 || time.Now().Before(end)); tries++ {
+		begun := time.Now()
+		trying, cancel := context.WithTimeout(ctx, userPatience)
+		err := task(trying)
+		cancel()
+		if err != nil {
+			fmt.Fprintln(f.progress, "gitea:", err)
+			continue
+		}
+		times = append(times, time.Since(begun))
+	}
+	return fmt.Sprintf("%d of %d; %s, %s", len(times), tries, milliseconds(stats.Median(times)), milliseconds(stats.Quantile(times, 1)))
+}

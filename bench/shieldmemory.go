@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"seawall/bench/internal/fleet"
+	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
+)
+
+func (l *lab) shieldMemory(ctx context.Context) error {
+	origin, err := l.startOrigin(ctx)
+	if err != nil {
+		return err
+	}
+	defer origin.stop()
+	t := newTable(l.out, "Memory under the shield", "Each request has an address, a shape and a cookie of its own.",
+		"Requests", "Proxy", "Time", "Resident", "Peak", "Without shared tables", "Real cookies returned", "Not served")
+	var failures []error
+	for _, build := range l.builds() {
+		if err := l.parade(ctx, t, build, origin.port); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", build.Name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (l *lab) parade(ctx context.Context, t table, build proxy.Contender, origin *loopback.Port) error {
+	s, err := l.startProxy(ctx, build, origin, shielded(proxy.Settings{Site: &proxy.Site{}, Forwarded: true}))
+	if err != nil {
+		return err
+	}
+	defer s.stop()
+	start, sent, genuine := time.Now(), 0, 0
+	var misses []map[string]int
+	for _, percent := range []int{0, 1, 10, 25, 50, 100} {
+		got, returned, err := fleet.Parade(ctx, s.port, sent, l.scaled(distinctKeys)*percent/100)
+		if err != nil {
+			return err
+		}
+		sent, genuine, misses = sent+got.Views, genuine+returned, append(misses, got.Misses)
+		memory, err := s.Memory()
+		if err != nil {
+			return err
+		}
+		t.row(count(sent), build.Name, time.Since(start).Round(time.Second).String(),
+			mebibytes(memory.Resident), mebibytes(memory.Peak), mebibytes(memory.Private), count(genuine), counts(misses...))
+	}
+	return nil
+}
