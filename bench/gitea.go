@@ -28,7 +28,7 @@ const (
 	// userPatience is for one page, clone or push.
 	userPatience = 10 * time.Second
 	botPatience  = 3 * time.Second
-	thinkingTime = time.Second
+	thinkingTime = 2 * time.Second
 	// signedIn holds on a page of Gitea's that has the user's menu.
 	signedIn = `document.querySelector('a[href="/user/settings"]')`
 )
@@ -74,25 +74,29 @@ func (f forge) anyPage() string { return f.Pages[rand.IntN(len(f.Pages))] }
 
 // measureCapacity keeps a few requests under way, as many as keep a core busy.
 func (f forge) measureCapacity(ctx context.Context) (float64, error) {
-	var served, failed atomic.Int64
+	ask := func(page string) int { return load.Ask(ctx, f.Port, loopback.Client{}, page).Status }
+	// Gitea takes a push in after it has answered it.
+	if _, err := await(ctx, "Gitea to show the repository", func() bool { return ask(f.Pages[0]) == http.StatusOK }); err != nil {
+		return 0, err
+	}
+	var served atomic.Int64
+	failures := make([]error, 4)
 	var clients sync.WaitGroup
 	start := time.Now()
-	for range 4 {
+	for i := range failures {
 		clients.Go(func() {
-			for time.Since(start) < f.overloadDuration && ctx.Err() == nil {
-				if load.Ask(ctx, f.Port, loopback.Client{}, f.anyPage()).Status == http.StatusOK {
-					served.Add(1)
-				} else {
-					failed.Add(1)
+			for time.Since(start) < f.overloadDuration {
+				page := f.anyPage()
+				if status := ask(page); status != http.StatusOK {
+					failures[i] = fmt.Errorf("with no flood, %s gave status %d", page, status)
+					return
 				}
+				served.Add(1)
 			}
 		})
 	}
 	clients.Wait()
-	if failed.Load() > 0 || served.Load() == 0 {
-		return 0, fmt.Errorf("with no flood, Gitea served %d pages and failed %d", served.Load(), failed.Load())
-	}
-	return float64(served.Load()) / time.Since(start).Seconds(), nil
+	return float64(served.Load()) / time.Since(start).Seconds(), errors.Join(failures...)
 }
 
 func (f forge) shieldedTrial(ctx context.Context, t table, build proxy.Contender, bots fleet.Fleet) error {

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	demoDuration = 1500 * time.Millisecond // of an attack on connections; the fleet has twice as long
+	demoDuration = time.Second // of an attack on connections; the fleet has three times as long
 	// Time for visitors to come twice, and so to be known when the fleet arrives.
 	demoAcquaintance = 8 * time.Second
 	demoWarmUp       = 500 * time.Millisecond // time for each regular to connect
@@ -60,7 +60,7 @@ func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Durati
 	if err != nil {
 		return err
 	}
-	fleetTable, err := showFleet(ctx, out, demoFleet(2*duration, acquaintance, limit), front([]string{"--shield"}))
+	fleetTable, err := showFleet(ctx, out, demoFleet(3*duration, acquaintance, limit), front([]string{"--shield"}))
 	if err != nil {
 		return err
 	}

@@ -253,7 +253,7 @@ func TestDemoPrintsItsTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	rows := regexp.MustCompile(`(?m)(regulars|newcomers)( +\d+% \(\d+ of (20|4)\)){2}$`).FindAllString(out.String(), -1)
-	classes := regexp.MustCompile(`(?m)^  [A-Z][a-z ]+( +\d+% \(\d+ of [1-3]\)){2}$`).FindAllString(out.String(), -1)
+	classes := regexp.MustCompile(`(?m)^  [A-Z][a-z ]+( +\d+% \(\d+ of [2-5]\)){2}$`).FindAllString(out.String(), -1)
 	if len(classes) != 6 || len(rows) != 4 || strings.ContainsAny(out.String(), "\r\x1b") {
 		t.Errorf("want six rows under the fleet and four under slow clients, in plain text:\n%s", &out)
 	}

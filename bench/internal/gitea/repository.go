@@ -17,7 +17,7 @@ import (
 const (
 	commits   = 600
 	files     = 20
-	fileLines = 300
+	fileLines = 100
 )
 
 func fileName(n int) string { return fmt.Sprintf("lib/part%d.c", n%files) }
