@@ -105,7 +105,7 @@ func (f forge) shieldedTrial(ctx context.Context, t table, build proxy.Contender
 		return err
 	}
 	defer port.Close()
-	dir, err := os.MkdirTemp(f.lab.dir, "proxy-")
+	dir, err := os.MkdirTemp(f.dir, "proxy-")
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (f forge) trial(ctx context.Context, t table, name string, front *loopback.
 }
 
 func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browser.Browser, error) {
-	profile, err := os.MkdirTemp(f.lab.dir, "browser-")
+	profile, err := os.MkdirTemp(f.dir, "browser-")
 	if err != nil {
 		return nil, err
 	}
