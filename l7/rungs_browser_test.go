@@ -28,6 +28,7 @@ func (s *site) crowd(topRung int) {
 type ladderVisit struct {
 	*browsertest.Browser
 	t            *testing.T
+	site         *site
 	scheme, port string
 
 	mu  sync.Mutex
@@ -38,6 +39,7 @@ func newLadderVisit(t *testing.T, b *browsertest.Browser, scheme string, topRung
 	v := &ladderVisit{Browser: b, t: t, scheme: scheme}
 	s := newSite(t, serve(t, v.application), shielded, trustLoopback)
 	s.crowd(topRung)
+	v.site = s
 	relay := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: s.listener.Addr().String()})
 		r.SetXForwarded()
@@ -238,6 +240,8 @@ func TestTheLadderInARealBrowser(t *testing.T) {
 		v.expect("GET /doc 503", 0)
 	})
 	run("three tabs", "http", 2, func(v *ladderVisit) {
+		// A puzzle of the usual size lasts long enough for tabs to hear of each other.
+		v.site.reload(func(s *setup) { s.ChallengeBits = 0 })
 		for range 3 {
 			v.click("open(%q, '', 'noopener')", v.url("app.example", "/tab"))
 		}
