@@ -40,7 +40,7 @@ var rewrittenFields = []string{"host", "accept-encoding"}
 var varyingFields = []string{
 	"referer", "cache-control", "pragma", "range", "priority", "upgrade-insecure-requests", "purpose", "x-moz", "last-event-id",
 	"service-worker", "x-requested-with", "x-csrf-token", "x-csrftoken", "x-xsrf-token", "git-protocol", "alt-used", "early-data",
-	"save-data", "device-memory", "dpr", "width", "viewport-width", "rtt", "downlink", "ect", "available-dictionary", "dictionary-id",
+	"save-data", "device-memory", "dpr", "width", "viewport-width", "rtt", "downlink", "ect", "available-dictionary", "dictionary-id", //nolint:misspell // ECT is a field
 	"via", "cdn-loop", "traceparent", "tracestate", "baggage", "sentry-trace", "x-request-id",
 }
 
