@@ -6,6 +6,8 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/accesslog"
+	"seawall/l7/internal/classifier"
+	"seawall/l7/internal/ladder"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/top"
 )
@@ -51,10 +53,41 @@ func (x *exchange) bodySize() int64 {
 	return max(x.request.BodySize, x.requestBody.Size())
 }
 
-// creditCacheHit gives the client the standing at the queue that a reply from the upstream would have.
+// creditCacheHit gives the client the history that a reply from the upstream would have.
 func (x *exchange) creditCacheHit() {
-	if target := x.target(); target != nil && target.gate != nil {
-		target.gate.Served(counters.AddrKey(x.passage.Client, x.snapshot.ipv6Prefix), x.conn.Now())
+	if g := x.gate(); g != nil {
+		x.rank, x.ranked = g.Served(x.asGateSees(), x.conn.Now()), true
+	}
+}
+
+// countByRank counts what became of a request that has a rank, and what a dry run kept from it.
+func (x *exchange) countByRank() {
+	traffic := &x.worker.traffic
+	done, dry := &traffic.Ranks[x.rank], &traffic.DryRanks[x.rank]
+	switch {
+	case x.passage.Refusal.Reason == screen.Challenge:
+		done.Challenged++
+	case x.passage.Refusal.Reason == screen.Overload:
+		done.Refused++
+	case x.status != 0:
+		done.Served++
+	}
+	if x.waited && !x.rehearsed {
+		done.Waited++
+	}
+	if !x.snapshot.shield.dryRun {
+		return
+	}
+	switch {
+	case x.wouldEnd == ladder.Refuse, x.passage.Refusal.Reason == screen.Overload:
+		dry.Refused++
+	case x.wouldEnd != ladder.Wait:
+		dry.Challenged++
+	default:
+		dry.Served++
+	}
+	if x.waited {
+		dry.Waited++
 	}
 }
 
@@ -75,6 +108,9 @@ func (x *exchange) count() {
 	if x.queueTime > 0 {
 		w.traffic.QueueTime.observe(x.queueTime.Microseconds())
 	}
+	if x.ranked {
+		x.countByRank()
+	}
 	if x.fromCache {
 		w.traffic.CacheHits++
 	}
@@ -91,7 +127,7 @@ func (x *exchange) wasInGoodStanding(settled bool) bool {
 	case screen.Denied, screen.Malformed, screen.Honeypot, screen.BadSignature:
 		return false
 	}
-	return settled || x.passedChallenge || x.queuedInGoodStanding || x.passage.HasToken()
+	return settled || x.passedChallenge || x.ranked && x.rank != classifier.Stranger || x.passage.HasToken()
 }
 
 func (x *exchange) logAccess() {

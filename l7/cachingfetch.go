@@ -93,6 +93,7 @@ func (x *exchange) refreshInBackground() {
 	}
 	refresh.passage.Begin(&refresh.request, x.passage.Client)
 	refresh.passage.Route, refresh.ticket.Request = x.passage.Route, *x.asGateSees()
+	refresh.ticket.Challengeable, refresh.ticket.Agent = false, nil
 	refresh.composed, refresh.described, refresh.cache.background = true, true, true
 	lookup.HandOver(&refresh.cache.lookup, &refresh.request)
 	count.Add(1)

@@ -91,15 +91,13 @@ func (x *exchange) readPass() {
 }
 
 // challengeInOverload is for a request that needs the upstream: what is cached costs it nothing.
+// Under the shield the queue decides instead.
 func (x *exchange) challengeInOverload() error {
 	p := &x.snapshot.challenge
-	if p.gate == nil || p.dryRun || x.weighedForChallenge {
+	if p.gate == nil || p.dryRun || p.shield || x.weighedForChallenge {
 		return nil
 	}
 	x.weighedForChallenge = true
-	if p.shield {
-		return x.ladderInOverload()
-	}
 	if x.challengeMode() == policy.ChallengeAuto && isNavigation(&x.request) && !x.sparedChallenge() && !x.inGoodStanding() && x.overloaded() {
 		return x.demandPass()
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/netip"
 
-	"seawall/l7/internal/fair"
+	"seawall/l7/internal/gate"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -32,7 +32,7 @@ type exchange struct {
 
 	request      wire.Request
 	passage      screen.Passage
-	ticket       fair.Ticket
+	ticket       gate.Ticket
 	cache        cacheUse
 	browser      browser
 	inlineReader bytes.Reader
@@ -57,6 +57,9 @@ type progress struct {
 	composed            bool
 	weighedForChallenge bool
 	timing
+	// check is set for a request of our own that asks about a session.
+	check *sessionCheck
+	ranking
 	seating
 	attempt
 	presence

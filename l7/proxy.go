@@ -12,8 +12,9 @@ import (
 	"seawall/counters/cluster"
 	"seawall/l7/internal/accesslog"
 	"seawall/l7/internal/clientaddr"
-	"seawall/l7/internal/fair"
+	"seawall/l7/internal/crawler"
 	"seawall/l7/internal/h2"
+	"seawall/l7/internal/member"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -35,6 +36,8 @@ type Options struct {
 	AccessLog io.Writer
 	// Standing is what [Proxy.Standing] returned in an earlier process. The proxy takes it over.
 	Standing map[string][]byte
+	// Learned is likewise what [Proxy.Learned] returned.
+	Learned map[string][]byte
 	// Unobserved spares requests the counting for [Proxy.Traffic] and [Proxy.Clients], where nobody will read them.
 	Unobserved bool
 }
@@ -56,10 +59,13 @@ type Proxy struct {
 	accessLog   *accesslog.Log
 	stopTidying context.CancelFunc
 
-	// applying orders the changes of policy, and guards gates.
+	// applying orders the changes of policy, and guards the guards.
 	applying sync.Mutex
-	gates    map[string]*fair.Gate
+	guards   map[string]*guard
 	cache    cacheState
+
+	members  member.Table
+	crawlers *crawler.Verifier
 }
 
 // snapshot is a policy made ready to serve. A request keeps the one it began with.
@@ -77,17 +83,21 @@ type snapshot struct {
 	stopChecks     context.CancelFunc
 	cache          cachePolicy
 	challenge      challengePolicy
+	shield         shieldPolicy
 }
 
 // New returns a proxy for the edge's loops.
 func New(options Options) *Proxy {
-	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), gates: map[string]*fair.Gate{}}
+	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), guards: map[string]*guard{}, crawlers: crawler.New(options.Log)}
+	p.recall(learnedMembers, p.members.Load)
+	p.recall(learnedCrawlers, p.crawlers.Load)
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now)
 	}
 	var tidying context.Context
 	tidying, p.stopTidying = context.WithCancel(context.Background())
 	go p.dropSpares(tidying)
+	go p.watchLoad(tidying)
 	return p
 }
 
@@ -129,6 +139,8 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	}
 	next.cache = p.cache.apply(rules, next.screen.Routes)
 	next.challenge = newChallengePolicy(rules, next.screen.Routes, old)
+	next.shield = newShieldPolicy(rules)
+	p.crawlers.Configure(rules.Crawlers)
 	p.current.Store(next)
 	return nil
 }
@@ -136,6 +148,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 // Close ends the background work, and writes the rest of the access log. Call it once.
 func (p *Proxy) Close() {
 	p.stopTidying()
+	p.crawlers.Close()
 	if p.current.Load().close(); p.accessLog != nil {
 		p.accessLog.Close()
 	}

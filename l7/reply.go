@@ -85,6 +85,7 @@ func (x *exchange) relayHeads(piece []byte) error {
 		if piece = piece[size:]; !reply.Interim() {
 			return x.relayFinalHead(reply, piece)
 		}
+		x.showHeadToMembers(reply, nil)
 		// Our own 100 has gone out already, and HTTP/1.0 knows no 1xx.
 		if x.request.HTTP11 && reply.Status != fasthttp.StatusContinue {
 			head := reply.AppendExcept(appendStatusLine(x.worker.head[:0], reply), wire.PerHop|wire.ContentLength)
@@ -109,7 +110,7 @@ func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
 	x.upstream.Praise()
 	x.upstreamTime = max(x.conn.Now().Sub(x.sentAt), 1)
 	x.leaveSeat(true)
-	if x.showHeadToCache(reply, rest) {
+	if x.showHeadToMembers(reply, rest) || x.showHeadToCache(reply, rest) {
 		return nil
 	}
 	x.snapshot.screen.EditReply(&x.passage, reply)

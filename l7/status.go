@@ -1,8 +1,9 @@
 package l7
 
 import (
+	"slices"
+
 	"seawall/counters"
-	"seawall/l7/policy"
 )
 
 // Status is what a proxy has done since its process began, and how busy its upstreams are.
@@ -20,7 +21,7 @@ type Count struct{ Passed, Refused uint64 }
 
 // Load is the state of an upstream's seats and queue.
 type Load struct {
-	// Seats is 0 while Auto holds nothing back.
+	// Seats, under Auto, is the present number.
 	Seats, Taken, Queued, Streams int
 	Auto, Overloaded              bool
 }
@@ -28,16 +29,16 @@ type Load struct {
 // Status is not for the request path.
 func (p *Proxy) Status() Status {
 	current, now := p.current.Load(), p.options.Edge.Now()
-	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: current.screen.Warnings()}
+	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: slices.Concat(current.screen.Warnings(), p.shieldWarnings())}
 	for name, count := range current.screen.Counts() {
 		status.Limits[name] = Count{Passed: count.Passed, Refused: count.Refused}
 	}
 	for name, u := range current.upstreams {
 		if u.gate != nil {
-			load := u.gate.Load(now)
+			load := u.gate.Status(now)
 			status.Upstreams[name] = Load{
-				Seats: load.Seats, Taken: load.Taken, Queued: load.Queued, Streams: load.Long,
-				Auto: u.Seats == policy.AutoSeats, Overloaded: load.Overloaded,
+				Seats: load.Seats, Taken: load.Taken, Queued: load.Queued, Streams: load.Streams,
+				Auto: u.Seats <= 0, Overloaded: load.Overloaded,
 			}
 		}
 	}

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"strings"
 
-	"seawall/l7/internal/fair"
+	"seawall/l7/internal/gate"
 	"seawall/l7/internal/health"
+	"seawall/l7/internal/limiter"
+	"seawall/l7/internal/sinking"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -17,24 +19,17 @@ type upstream struct {
 	policy.Pool
 	// host stands in for the Host that an HTTP/1.0 client may leave out.
 	host string
-	// gate is nil without seats. It outlives the policy, with its queue and what it has learned.
-	gate *fair.Gate
+	// gate is nil without seats, and then watch is used. Both outlive the policy.
+	gate  *gate.Gate
+	watch *sinking.Watch
 }
 
 // openUpstreams cannot fail, so it comes after all checks of a new policy. Health checks end with ctx.
 func (p *Proxy) openUpstreams(ctx context.Context, rules *policy.Policy) map[string]*upstream {
-	upstreams, now := map[string]*upstream{}, p.options.Edge.Now()
+	upstreams := map[string]*upstream{}
 	for name, options := range rules.Upstreams {
 		u := &upstream{Upstream: p.options.Edge.Upstream(options), Pool: rules.Pools[name], host: hostOf(&options, 0)}
-		if u.Seats != 0 {
-			if p.gates[name] == nil {
-				p.gates[name] = &fair.Gate{}
-				p.gates[name].LoadRegulars(p.options.Standing[name], now)
-				delete(p.options.Standing, name)
-			}
-			u.gate = p.gates[name]
-			u.gate.SetSeats(max(u.Seats, fair.Auto), now)
-		}
+		p.guardUpstream(name, u, rules)
 		for i := range options.Servers {
 			if u.Health == "" {
 				u.SetHealth(i, nil)
@@ -44,19 +39,29 @@ func (p *Proxy) openUpstreams(ctx context.Context, rules *policy.Policy) map[str
 		}
 		upstreams[name] = u
 	}
-	maps.DeleteFunc(p.gates, func(name string, gate *fair.Gate) bool { return upstreams[name] == nil || upstreams[name].gate != gate })
+	maps.DeleteFunc(p.guards, func(name string, _ *guard) bool { return upstreams[name] == nil })
 	return upstreams
 }
 
-// Standing returns, for each upstream with seats, the addresses that are in good standing, for [Options].
-func (p *Proxy) Standing() map[string][]byte {
-	standing := map[string][]byte{}
-	for name, u := range p.current.Load().upstreams {
-		if u.gate != nil {
-			standing[name] = u.gate.SaveRegulars(p.options.Edge.Now())
-		}
+func (p *Proxy) guardUpstream(name string, u *upstream, rules *policy.Policy) {
+	g := p.guards[name]
+	if g == nil {
+		g = &guard{watch: sinking.New(len(p.workers))}
+		p.guards[name] = g
 	}
-	return standing
+	u.watch = g.watch
+	if u.Seats == 0 && !rules.Shield {
+		return
+	}
+	settings := gate.Settings{Seats: u.Seats, Timeout: rules.QueueTimeout, Shield: rules.Shield}
+	if u.Seats <= 0 {
+		settings.Seats = limiter.Auto
+	}
+	if g.gate == nil {
+		g.gate = p.newGate(name, settings)
+	}
+	u.gate = g.gate
+	u.gate.Configure(settings, p.options.Edge.Now())
 }
 
 func hostOf(options *netedge.UpstreamOptions, server int) string {

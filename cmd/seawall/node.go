@@ -101,7 +101,7 @@ func (n *node) start(config *configs.Config) (err error) {
 	runtime.GOMAXPROCS(loops + 1)
 	n.proxy = l7.New(l7.Options{
 		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",
-		Standing: n.loadStanding(),
+		Standing: n.loadLearned(standingFile, "the regulars"), Learned: n.loadLearned(shieldFile, "the shapes, members and crawlers"),
 	})
 	if err = n.apply(config); err != nil {
 		return err

@@ -12,36 +12,50 @@ import (
 const (
 	// standingFile is a JSON object: for each upstream with seats, its regulars in base64.
 	standingFile = "standing.v1"
-	// saveStandingEvery bounds the regulars that a crash forgets.
+	// shieldFile is another: the parts of all else that the shield has learned, each with a version of its own.
+	shieldFile = "shield.v1"
+	// saveStandingEvery bounds what a crash forgets.
 	saveStandingEvery = 5 * time.Minute
 )
 
-// loadStanding matters most to an operator who restarts in the middle of an attack, when nobody can earn it anew.
-func (n *node) loadStanding() (standing map[string][]byte) {
-	if n.started.ChangesDir == "" {
-		return nil
+// loadLearned matters most to an operator who restarts in the middle of an attack, when nobody can earn a history anew.
+func (n *node) loadLearned(file, what string) map[string][]byte {
+	learned, err := readLearned(n.started.ChangesDir, file)
+	if err != nil {
+		n.log.Lifecycle.Warn(what+" of the last run cannot be read, and will be learned again", "file", filepath.Join(n.started.ChangesDir, file), "error", err)
 	}
-	path := filepath.Join(n.started.ChangesDir, standingFile)
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &standing)
+	return learned
+}
+
+func readLearned(dir, file string) (learned map[string][]byte, err error) {
+	if dir == "" {
+		return nil, nil
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Lifecycle.Warn("the regulars of the last run cannot be read, and will be learned again", "file", path, "error", err)
+	text, err := os.ReadFile(filepath.Join(dir, file))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	return standing
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(text, &learned)
+	return learned, err
 }
 
 func (n *node) saveStanding() {
-	standing := n.proxy.Standing()
-	if len(standing) == 0 || n.started.ChangesDir == "" {
-		return
-	}
-	text, err := json.Marshal(standing)
-	if err == nil {
-		err = writeWhole(filepath.Join(n.started.ChangesDir, standingFile), text, os.Rename)
-	}
+	err := errors.Join(n.saveLearned(standingFile, n.proxy.Standing()), n.saveLearned(shieldFile, n.proxy.Learned()))
 	if err != nil {
 		n.log.Lifecycle.Warn("a restart will forget who the regulars are; name a usable folder with --state-dir", "error", err)
 	}
+}
+
+func (n *node) saveLearned(file string, learned map[string][]byte) error {
+	if len(learned) == 0 || n.started.ChangesDir == "" {
+		return nil
+	}
+	text, err := json.Marshal(learned)
+	if err != nil {
+		return err
+	}
+	return writeWhole(filepath.Join(n.started.ChangesDir, file), text, os.Rename)
 }

@@ -1,0 +1,95 @@
+package gate
+
+import (
+	"math"
+	"time"
+
+	"seawall/counters"
+	"seawall/l7/internal/classifier"
+	"seawall/l7/internal/usage"
+)
+
+const (
+	// demandHalfLife is how fast a crowd or a heavy client is forgiven.
+	demandHalfLife = 2 * time.Second
+	// fewRequests are never a crowd, nor a heavy client, whatever they cost.
+	fewRequests = 4
+	// A group is a crowd once what it has asked for in vain would take half the upstream one request's time, or leastBacklog.
+	leastBacklog = 100 * time.Millisecond
+	// A crowd's requests count as many times dearer as it is larger than that, up to mostPenalty.
+	mostPenalty = 32
+	// largeShare is the part of the upstream from which a client is heavy, and a group large.
+	largeShare = 0.25
+)
+
+// demand tells the parties that flood from those that do not, by what they ask for rather than by who they are.
+type demand struct {
+	// asked is all that each client and group has asked for; unmet is what each group has not got.
+	asked, unmet usage.Sketch
+	// now is the sketches' clock, and stood so at the real time seen. A steady demand sums to span's worth.
+	now, seen counters.Instant
+	span      time.Duration
+}
+
+func newDemand() demand {
+	return demand{asked: usage.Sketch{Cells: 1 << 16, HalfLife: demandHalfLife}, unmet: usage.Sketch{Cells: 1 << 12, HalfLife: demandHalfLife}}
+}
+
+// advance lets time pass more slowly before slow pages, where a few seconds hold too few requests to judge by.
+func (d *demand) advance(typical time.Duration, now counters.Instant) {
+	if now <= d.seen && d.span != 0 {
+		return
+	}
+	halfLife := float64(max(demandHalfLife, fewRequests*typical))
+	d.now = d.now.Add(time.Duration(float64(now.Sub(d.seen)) * float64(demandHalfLife) / halfLife))
+	d.seen, d.span = now, time.Duration(halfLife/math.Ln2)
+	d.asked.Advance(d.now)
+	d.unmet.Advance(d.now)
+}
+
+// crowding is how a ticket stands among those like it.
+type crowding struct {
+	// group names its path down to the cohort.
+	group, cohort uint64
+	// queuedAt is on the clock of the demand.
+	queuedAt counters.Instant
+	// heavy is set if its client alone asks for much.
+	heavy bool
+	// large is set if its group does. It then takes no seat beyond those that keep the upstream busy.
+	large bool
+	// inCrowd is set if its group is being made to wait, and hopeless if the upstream cannot catch up with that.
+	inCrowd, hopeless bool
+}
+
+// isHeavy counts a request against its client.
+func (g *Gate) isHeavy(client uint64, cost time.Duration) bool {
+	g.demand.asked.Add(client, cost)
+	return g.settings.Shield && g.demand.asked.Recent(client) > g.largeDemand(cost)
+}
+
+func (g *Gate) largeDemand(cost time.Duration) time.Duration {
+	return max(time.Duration(largeShare*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
+}
+
+// smallGroupsOf names the account of all small groups of a rank. They count as large if together they ask for twice
+// what one may, or a fleet would gain by splitting itself up.
+func smallGroupsOf(rank classifier.Rank) uint64 { return usage.Mix(uint64(rank), math.MaxUint32) }
+
+// weigh judges a ticket's group. A ticket that was once large stays so.
+func (g *Gate) weigh(t *Ticket, now counters.Instant) {
+	unmet, overloaded := g.demand.unmet.Recent(t.group), g.pressure.overloaded(now)
+	size := float64(unmet) / float64(max(g.timesBreadth(max(t.cost, leastBacklog))/2, fewRequests*t.cost))
+	t.entry.Penalty = min(max(size, 1), mostPenalty)
+	t.inCrowd = overloaded && (size >= 1 || t.heavy)
+	t.hopeless = overloaded && unmet > g.timesBreadth(g.patience()+t.cost)
+	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || g.limiter.IsQuick(t.cost) {
+		return
+	}
+	large := g.largeDemand(t.cost)
+	t.large = g.demand.asked.Recent(t.group) > large || g.demand.asked.Recent(smallGroupsOf(t.rank)) > 2*large
+}
+
+// timesBreadth returns the work that the whole upstream does in a time.
+func (g *Gate) timesBreadth(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * g.limiter.Breadth())
+}

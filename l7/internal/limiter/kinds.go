@@ -1,0 +1,148 @@
+package limiter
+
+import (
+	"time"
+
+	"seawall/l7/internal/usage"
+)
+
+const (
+	kindCells   = 1 << 12
+	unknownCost = 50 * time.Millisecond
+	minCost     = 100 * time.Microsecond
+	// memory is the number of answers that a kind's usual time mostly rests on.
+	memory = 16
+	// familiarAfter is the number of answers in calm times that make a kind familiar.
+	familiarAfter = 8
+	// outlier caps an answer's time as a multiple of what was expected, so that one pause does not count as many delays.
+	outlier = 4
+)
+
+// KindOf groups requests by method, route, the first two segments of the path and whether there is a
+// query. A segment with a digit is taken for an identifier.
+func KindOf(route int, method, target []byte) uint64 {
+	const prime, maxLength = 1099511628211, 128
+	kind := usage.Mix(uint64(route), uint64(len(method))<<8|uint64(method[0]))
+	segment, segments, isName := uint64(0), 0, true
+	for _, c := range target[:min(len(target), maxLength)] {
+		if c == '?' {
+			kind++
+			break
+		}
+		if c != '/' {
+			segment, isName = (segment^uint64(c|0x20))*prime, isName && c-'0' > 9
+			continue
+		}
+		if segments++; isName && segments <= 3 {
+			kind = (kind ^ segment) * prime
+		}
+		segment, isName = 0, true
+	}
+	if isName && segments < 3 {
+		kind ^= segment
+	}
+	return usage.Mix(kind, prime)
+}
+
+// timing is the time that requests take when the upstream has no queue.
+type timing struct {
+	usual   time.Duration
+	answers int
+}
+
+func (t *timing) learn(took time.Duration) {
+	if t.answers >= memory {
+		took = min(took, outlier*(t.usual+tolerance))
+	}
+	t.answers = min(t.answers+1, memory)
+	t.usual += (took - t.usual) / time.Duration(t.answers)
+}
+
+type kind struct {
+	id uint64
+	timing
+	// claim is how many answers of other kinds it takes to push this one out of its cell.
+	claim int
+	// calmAnswers counts up to familiarAfter.
+	calmAnswers int
+	// outwaits is set once a request has been passed by much later ones, and navigated once a browser has shown one.
+	outwaits, navigated bool
+}
+
+// kinds has a fixed size. A kind that has no cell costs the mean of such kinds.
+type kinds struct {
+	cells [kindCells]kind
+	// others go by whether the request is a navigation.
+	otherPages, others timing
+}
+
+func (k *kinds) find(id uint64) *kind {
+	if cell := &k.cells[id%kindCells]; cell.id == id && cell.claim > 0 {
+		return cell
+	}
+	return nil
+}
+
+// claim returns nil while another kind holds the cell.
+func (k *kinds) claim(id uint64) *kind {
+	cell := &k.cells[id%kindCells]
+	if cell.id == id {
+		cell.claim = min(cell.claim+1, 2*memory)
+		return cell
+	}
+	cell.claim--
+	if cell.claim > 0 {
+		return nil
+	}
+	*cell = kind{id: id, claim: 1}
+	return cell
+}
+
+func (k *kinds) othersLike(r *Request) *timing {
+	if r.Navigation {
+		return &k.otherPages
+	}
+	return &k.others
+}
+
+func (k *kinds) usual(r *Request) (usual time.Duration, known bool) {
+	if cell := k.find(r.Kind); cell != nil && cell.usual > 0 {
+		return cell.usual, true
+	}
+	if others := k.othersLike(r); others.answers > 0 {
+		return others.usual, true
+	}
+	return unknownCost, false
+}
+
+func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
+	cell := k.claim(r.Kind)
+	if cell == nil || cell.answers == 0 && !cell.outwaits {
+		k.othersLike(r).learn(took)
+	}
+	if cell == nil {
+		return
+	}
+	cell.learn(took)
+	cell.navigated = cell.navigated || r.Navigation
+	if calm {
+		cell.calmAnswers = min(cell.calmAnswers+1, familiarAfter)
+	}
+}
+
+// bound takes an answer that may include a wait at the upstream. It tells something only of a kind that has no better
+// one, and only if it is far quicker than was thought: that is how a page's assets are found in the middle of a flood.
+func (k *kinds) bound(r *Request, took time.Duration) {
+	if usual, _ := k.usual(r); r.Navigation || took > usual/2 {
+		return
+	}
+	if cell := k.claim(r.Kind); cell != nil && cell.answers == 0 {
+		cell.usual = took
+	}
+}
+
+// waits reports whether such requests mostly wait at the upstream, as long polls do, rather than work.
+func (k *kinds) waits(r *Request) bool {
+	cell := k.find(r.Kind)
+	return cell != nil && cell.outwaits && !cell.navigated && !r.Navigation && (cell.answers == 0 || cell.usual >= passedBy)
+}
