@@ -42,9 +42,12 @@ type ExplainRequest struct {
 	Client netip.Addr
 }
 
-// Explain returns, as lines of text, the route, limits and body cap that a request would meet. It runs
+// Explain returns, as lines of text, the route, limits, body cap and rank that a request would meet. It runs
 // the code that screens traffic, on counts of its own, and opens no socket.
-func Explain(p *policy.Policy, r ExplainRequest) (string, error) {
+func Explain(p *policy.Policy, r ExplainRequest) (string, error) { return ExplainWith(p, r, Memory{}) }
+
+// ExplainWith is Explain for a proxy that has the memory, on which a request's rank may depend.
+func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, error) {
 	request, err := r.parse()
 	if err != nil {
 		return "", err
@@ -61,7 +64,9 @@ func Explain(p *policy.Policy, r ExplainRequest) (string, error) {
 	}
 	var passage screen.Passage
 	passage.Begin(request, r.Client.Unmap())
-	return s.Describe(&passage, table.Now()), nil
+	terms := s.Describe(&passage, table.Now())
+	inquiry := rankInquiry{policy: p, screen: s, passage: &passage, memory: memory, now: table.Now()}
+	return terms + inquiry.explain(), nil
 }
 
 func (r ExplainRequest) parse() (*wire.Request, error) {

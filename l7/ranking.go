@@ -51,7 +51,7 @@ func (x *exchange) asGateSees() *gate.Request {
 
 func (x *exchange) addShieldEvidence(r *gate.Request) {
 	b := &x.browser
-	r.Cohort, r.Agent = cohort.Of(&x.request, x.conn.JA4(), x.peerSpeaksForClient()), x.request.Named("user-agent")
+	r.Cohort, r.Agent = cohort.Of(&x.request, x.conn.SteadyJA4(), x.peerSpeaksForClient()), x.request.Named("user-agent")
 	r.Cookie = classifier.Cookie{ID: b.visit.ID, First: b.visit.First, Visits: b.visit.Visits, SameNetwork: b.sameNetwork}
 	r.Work, r.Challengeable = b.workID, x.mayMeetRung()
 	if !r.Member {

@@ -29,7 +29,7 @@ func checkCommand() *cobra.Command {
 
 func explainCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use: "explain [flags] METHOD URL", Short: "Print the route, limits and body cap that a request would meet",
+		Use: "explain [flags] METHOD URL", Short: "Print the route, limits, body cap and rank that a request would meet",
 		Example: `  seawall explain --config policy.yaml POST https://app.example/login
 
   # -H, --header adds a field, and is repeatable. --client gives the sender's address.
@@ -51,7 +51,7 @@ func explainCommand() *cobra.Command {
 			}
 		}
 		return loader.Load(func(config *configs.Config) error {
-			explanation, err := l7.Explain(config.Policy, request)
+			explanation, err := explain(config, request)
 			if err != nil {
 				return err
 			}
@@ -59,4 +59,17 @@ func explainCommand() *cobra.Command {
 			return failed(err)
 		})
 	})
+}
+
+// explain reads what a proxy with these settings has left in its state folder, and writes nothing there.
+// Without the right to read it, a request is explained as on a first start.
+func explain(config *configs.Config, request l7.ExplainRequest) (string, error) {
+	rules := *config.Policy
+	if len(rules.Secret) == 0 && rules.Shield {
+		rules.Secret, _ = readSecret(config.StateDir, secretFile)
+	}
+	var memory l7.Memory
+	memory.Standing, _ = readLearned(config.ChangesDir, standingFile)
+	memory.Learned, _ = readLearned(config.ChangesDir, shieldFile)
+	return l7.ExplainWith(&rules, request, memory)
 }

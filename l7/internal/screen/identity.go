@@ -99,6 +99,12 @@ func (s *Screen) Verified(p *Passage) bool {
 	})
 }
 
+// Vouches is Verified for a passage that has only been described.
+func (s *Screen) Vouches(p *Passage, now counters.Instant) bool {
+	s.checkToken(p, now)
+	return s.Verified(p)
+}
+
 // AppendRequestFields appends the lines that tell the upstream who the verified client is.
 func (p *Passage) AppendRequestFields(dst []byte) []byte {
 	if p.identity == nil {
