@@ -63,6 +63,8 @@ type Proxy struct {
 	applying sync.Mutex
 	guards   map[string]*guard
 	cache    cacheState
+	// checkIsLax is set while the warning about members.check holds.
+	checkIsLax bool
 
 	members  member.Table
 	crawlers *crawler.Verifier

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -242,4 +243,18 @@ func TestPassingAndRefusingAllocateNothing(t *testing.T) {
 		}
 	}
 	s.until("both are counted", func(c netedge.Census) bool { return c.Refused["rate"] > 400 })
+}
+
+func TestACalmShieldAllocatesNothing(t *testing.T) {
+	s := newSite(t, quietOrigin(t), trustLoopback, shielded, knowsFinder, membersBy(policy.Members{Header: "X-Signed-In"}),
+		func(s *setup) { s.Default.Burst = 10000 })
+	client := s.dial()
+	cookie := cookiesOf(client.ask(wireText("GET /" + navigation)))
+	for _, short := range []string{
+		"GET /", "GET /" + navigation, "GET /" + navigation + cookie, "GET /a.css" + cookie + "; sid=1", "GET /" + finder, "POST /" + cookie + "; sid=1\n\na=b",
+	} {
+		if n := allocations(t, client, wireText(short), "HTTP/1.1 200"); n != 0 {
+			t.Errorf("passing %q allocates %v times", short, n)
+		}
+	}
 }

@@ -54,13 +54,32 @@ func (p *Proxy) watchLoad(ctx context.Context) {
 			return
 		case <-ticks:
 		}
-		p.applying.Lock()
-		for name, g := range p.guards {
-			p.reportOverload(name, g)
-			p.reportSinking(name, g)
-		}
-		p.applying.Unlock()
+		p.lookAtLoad()
 	}
+}
+
+func (p *Proxy) lookAtLoad() {
+	p.applying.Lock()
+	defer p.applying.Unlock()
+	for name, g := range p.guards {
+		p.reportOverload(name, g)
+		p.reportSinking(name, g)
+	}
+	p.reportLaxCheck()
+}
+
+// reportLaxCheck logs what would otherwise show only in the status: that nobody can become a member.
+func (p *Proxy) reportLaxCheck() {
+	current := p.current.Load()
+	if current == nil {
+		return
+	}
+	// The text names a host, which clients choose, so a change of text alone is no news.
+	warning := p.members.Warning(current.shield.members, p.options.Edge.Now())
+	if warning != "" && !p.checkIsLax {
+		p.options.Log.Warn(warning)
+	}
+	p.checkIsLax = warning != ""
 }
 
 func (p *Proxy) reportOverload(name string, g *guard) {
