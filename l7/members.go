@@ -48,7 +48,7 @@ func (x *exchange) askAbout(check *member.Check, lines []byte) (answer sessionCh
 	x.requestBody.Reset(0)
 	x.passage.Route = x.snapshot.screen.RouteOf(&x.request)
 	x.ticket.Route, x.described, x.check = x.passage.Route.Index, true, &answer
-	x.ticket.Kind = limiter.KindOf(x.ticket.Route, x.request.Method, x.request.Target)
+	x.ticket.Kind = limiter.KindOf(x.ticket.Route, limiter.Other, x.request.Method, x.request.Target)
 	if x.takeSeat() == nil {
 		_ = x.forward() // a failure leaves the status zero
 	}

@@ -36,10 +36,11 @@ func (x *exchange) asGateSees() *gate.Request {
 	}
 	x.described = true
 	address, client, tenant := s.Parties(p, x.conn.Now())
-	*r = gate.Request{Tenant: tenant.Hash(), Route: p.Route.Index, Kind: limiter.KindOf(p.Route.Index, x.request.Method, x.request.Target)}
+	*r = gate.Request{Tenant: tenant.Hash(), Route: p.Route.Index, Purpose: purposeOf(&x.request)}
+	r.Kind = limiter.KindOf(r.Route, r.Purpose, x.request.Method, x.request.Target)
 	r.Address, r.Subnet, r.Account = address.Hash(), counters.SubnetKey(p.Client).Hash(), client.Hash()
 	r.Member, r.Suspect = p.Allowed() || s.Verified(p), s.Tightened(p, x.conn.Now())
-	r.Navigation, r.Unsafe = isNavigation(&x.request), !x.request.Replayable()
+	r.Navigation, r.Unsafe = r.Purpose == limiter.Page, !x.request.Replayable()
 	switch {
 	case x.snapshot.shield.on:
 		x.addShieldEvidence(r)
@@ -47,6 +48,16 @@ func (x *exchange) asGateSees() *gate.Request {
 		r.Work = r.Address
 	}
 	return r
+}
+
+func purposeOf(r *wire.Request) limiter.Purpose {
+	switch {
+	case isNavigation(r):
+		return limiter.Page
+	case isAsset(r):
+		return limiter.Asset
+	}
+	return limiter.Other
 }
 
 func (x *exchange) addShieldEvidence(r *gate.Request) {

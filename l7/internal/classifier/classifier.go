@@ -75,6 +75,8 @@ type Class struct {
 	// Tier sets apart those of one rank who have shown different things: a length of history, or a proof.
 	Tier       uint64
 	TierWeight float64
+	// FollowsPage is set for what a stranger asks for after a page that it has got.
+	FollowsPage bool
 	// Familiarity is how well the shape is known. Cohort is 0 for all shapes that are seen for the first time.
 	Familiarity, Cohort uint64
 	FamiliarityWeight   float64
@@ -142,10 +144,11 @@ func (c *Classifier) Classify(e *Evidence, horizon counters.Instant) Class {
 	case ByPass:
 		class.Tier, class.TierWeight = uint64(ByPass), 2
 	case ByCookie:
-		class.setHistory(e.Cookie.First, uint32(e.Cookie.Visits), !e.Cookie.SameNetwork, horizon)
+		// The gaps between the visits that count grow, so their number is an order of magnitude already.
+		class.setHistory(e.Cookie.First, min(int(e.Cookie.Visits), 8), !e.Cookie.SameNetwork, horizon)
 	case ByAddress:
 		r := c.addressHistory(e, horizon)
-		class.setHistory(r.first, r.requests, false, horizon)
+		class.setHistory(r.first, bits.Len32(r.requests), false, horizon)
 	case NoHistory:
 		c.setProof(&class, e)
 	}
@@ -170,9 +173,9 @@ func (e *Evidence) name(basis Basis) uint64 {
 
 // setHistory groups histories by their order of magnitude. A fleet that settled in an hour before its flood is thus
 // in another tier than last week's readers, and a lighter one.
-func (c *Class) setHistory(first, visits uint32, moved bool, horizon counters.Instant) {
+func (c *Class) setHistory(first uint32, visits int, moved bool, horizon counters.Instant) {
 	age := uint64(bits.Len32(seconds(horizon)-first)) / 2
-	c.Tier = uint64(c.Basis) | age<<8 | uint64(bits.Len32(visits))<<16 | flag(moved)<<24
+	c.Tier = uint64(c.Basis) | age<<8 | uint64(visits)<<16 | flag(moved)<<24
 	c.TierWeight = float64(1 + age)
 }
 
@@ -186,8 +189,11 @@ func (c *Classifier) setProof(class *Class, e *Evidence) {
 	gotPage := e.Cookie.Visits > 0 || c.recent.has(pageKey(e.Address))
 	if gotPage && !e.Navigation {
 		// A page is wasted without its assets.
-		class.Tier, class.TierWeight = 1, 4
+		class.Tier, class.TierWeight, class.FollowsPage = 1, 4, true
 		return
+	}
+	if e.Session || !e.Navigation {
+		class.TierWeight = 4 // it may be a member, or a tool that can climb no rung
 	}
 	stayed := e.Cookie.SameNetwork || !hasCookie && cameBack
 	for _, shown := range [...]bool{true, e.Navigation, e.Unsafe, e.Session, hasCookie, stayed, gotPage, e.Work != 0} {

@@ -6,6 +6,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/classifier"
+	"seawall/l7/internal/limiter"
 	"seawall/l7/internal/usage"
 )
 
@@ -15,9 +16,9 @@ const (
 	// fewRequests are never a crowd, nor a heavy client, whatever they cost.
 	fewRequests = 4
 	// A group is a crowd once what it has asked for in vain would take half the upstream one request's time, or leastBacklog.
-	leastBacklog = 100 * time.Millisecond
+	leastBacklog = 250 * time.Millisecond
 	// A crowd's requests count as many times dearer as it is larger than that, up to mostPenalty.
-	mostPenalty = 32
+	mostPenalty, mostAssetPenalty = 32, 2
 	// largeShare is the part of the upstream from which a client is heavy, and a group large.
 	largeShare = 0.25
 )
@@ -55,6 +56,8 @@ type crowding struct {
 	queuedAt counters.Instant
 	// heavy is set if its client alone asks for much.
 	heavy bool
+	// followsPage is set for an asset, without which the time spent on its page is lost.
+	followsPage bool
 	// large is set if its group does. It then takes no seat beyond those that keep the upstream busy.
 	large bool
 	// inCrowd is set if its group is being made to wait, and hopeless if the upstream cannot catch up with that.
@@ -64,15 +67,19 @@ type crowding struct {
 // isHeavy counts a request against its client.
 func (g *Gate) isHeavy(client uint64, cost time.Duration) bool {
 	g.demand.asked.Add(client, cost)
-	return g.settings.Shield && g.demand.asked.Recent(client) > g.largeDemand(cost)
+	if !g.settings.Shield {
+		// Here that only puts it behind the others of its rank, so it can be found sooner.
+		return g.demand.asked.Recent(client) > max(g.largeDemand(cost)/5, fewRequests*cost)
+	}
+	return g.demand.asked.Recent(client) > g.largeDemand(cost)
 }
 
 func (g *Gate) largeDemand(cost time.Duration) time.Duration {
 	return max(time.Duration(largeShare*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
 }
 
-// smallGroupsOf names the account of all small groups of a rank. They count as large if together they ask for twice
-// what one may, or a fleet would gain by splitting itself up.
+// smallGroupsOf names the account of all small groups of a rank. They count as large if together they get twice
+// what one may ask for, or a fleet would gain by splitting itself up.
 func smallGroupsOf(rank classifier.Rank) uint64 { return usage.Mix(uint64(rank), math.MaxUint32) }
 
 // weigh judges a ticket's group. A ticket that was once large stays so.
@@ -80,14 +87,20 @@ func (g *Gate) weigh(t *Ticket, now counters.Instant) {
 	unmet, overloaded := g.demand.unmet.Recent(t.group), g.pressure.overloaded(now)
 	size := float64(unmet) / float64(max(g.timesBreadth(max(t.cost, leastBacklog))/2, fewRequests*t.cost))
 	t.entry.Penalty = min(max(size, 1), mostPenalty)
-	t.inCrowd = overloaded && (size >= 1 || t.heavy)
+	if t.followsPage {
+		t.entry.Penalty = min(t.entry.Penalty, mostAssetPenalty)
+	}
+	// Beside a flood, a group that was merely caught up in its start is no crowd.
+	t.inCrowd = overloaded && (size >= 1 && unmet >= g.demand.unmet.Total()/mostPenalty || t.heavy)
 	t.hopeless = overloaded && unmet > g.timesBreadth(g.patience()+t.cost)
-	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || g.limiter.IsQuick(t.cost) {
+	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || t.isQuickAsset() || g.limiter.IsQuick(t.cost) {
 		return
 	}
 	large := g.largeDemand(t.cost)
 	t.large = g.demand.asked.Recent(t.group) > large || g.demand.asked.Recent(smallGroupsOf(t.rank)) > 2*large
 }
+
+func (t *Ticket) isQuickAsset() bool { return t.Purpose == limiter.Asset && t.cost < cheapCost }
 
 // timesBreadth returns the work that the whole upstream does in a time.
 func (g *Gate) timesBreadth(d time.Duration) time.Duration {

@@ -29,15 +29,12 @@ type Settings struct {
 type Request struct {
 	classifier.Evidence
 	Tenant, Kind uint64
+	Purpose      limiter.Purpose
 	Route        int
 	// Challengeable is set if the client may be offered a rung, should it be a stranger.
 	Challengeable bool
 	// Agent describes the request's cohort. It is read only while the request waits.
 	Agent []byte
-}
-
-func (r *Request) forLimiter() *limiter.Request {
-	return &limiter.Request{Kind: r.Kind, Navigation: r.Navigation}
 }
 
 type ticketState uint8
@@ -68,6 +65,10 @@ type Ticket struct {
 
 // Rank returns the rank with which the request entered.
 func (t *Ticket) Rank() classifier.Rank { return t.rank }
+
+func (t *Ticket) forLimiter() *limiter.Request {
+	return &limiter.Request{Kind: t.Kind, Purpose: t.Purpose, InCrowd: t.large}
+}
 
 func (t *Ticket) nextRung() ladder.Step {
 	if !t.Challengeable || t.rank != classifier.Stranger {
@@ -130,10 +131,11 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 // admit seats a request that need not wait.
 func (g *Gate) admit(t *Ticket, now counters.Instant) bool {
 	g.advance(now)
+	t.entered, t.crowding = now, crowding{}
 	work := t.forLimiter()
-	t.entered, t.cost, t.crowding = now, g.limiter.Cost(work, now), crowding{}
+	t.cost = g.limiter.Cost(work, now)
 	needsNoSeat := g.limiter.NeedsNoSeat(work)
-	t.calm = !g.pressure.overloaded(now) && (needsNoSeat || g.pressure.waiting == 0 && g.limiter.HasRoom(t.cost, false, now))
+	t.calm = !g.pressure.overloaded(now) && (needsNoSeat || g.pressure.waiting == 0 && g.limiter.HasRoom(work, now))
 	if t.calm {
 		t.rank, _ = g.classifier.Rank(&t.Evidence, now)
 		g.seat(t, now)
@@ -143,7 +145,7 @@ func (g *Gate) admit(t *Ticket, now counters.Instant) bool {
 		t.cost = 0
 	}
 	g.place(t, now)
-	hasRoom := needsNoSeat && !t.large || g.mayPass(t, now) && g.limiter.HasRoom(t.cost, t.large, now)
+	hasRoom := needsNoSeat && !t.large || g.mayPass(t) && g.limiter.HasRoom(t.forLimiter(), now)
 	if !hasRoom {
 		return false
 	}
@@ -152,12 +154,13 @@ func (g *Gate) admit(t *Ticket, now counters.Instant) bool {
 	return true
 }
 
-// mayPass reports whether nobody waits for the kind of room that the ticket would take.
-func (g *Gate) mayPass(t *Ticket, now counters.Instant) bool {
-	if t.large || !g.pressure.contended(now) {
+// mayPass reports whether nobody waits for the kind of room that the ticket would take. One that is quick, or of a kind
+// that has not been timed, may find room where the first in line has found none.
+func (g *Gate) mayPass(t *Ticket) bool {
+	if t.large || g.settings.Seats > 0 {
 		return g.pressure.waiting == 0
 	}
-	return g.small.Oldest() == nil || g.limiter.IsQuick(t.cost)
+	return true
 }
 
 func (g *Gate) enqueue(t *Ticket, now counters.Instant) {
@@ -184,12 +187,15 @@ func (g *Gate) dequeue(t *Ticket) {
 
 func (g *Gate) seat(t *Ticket, now counters.Instant) {
 	t.state = seated
-	g.limiter.Take(&t.seat, t.forLimiter(), t.large, now)
+	if !t.calm && !t.large && !t.isQuickAsset() {
+		g.demand.asked.Add(smallGroupsOf(t.rank), t.cost)
+	}
+	g.limiter.Take(&t.seat, t.forLimiter(), now)
 }
 
 // advance brings the gate up to date, and gives free seats to those whose turn it is.
 func (g *Gate) advance(now counters.Instant) {
-	g.limiter.Review(g.pressure.contended(now), now)
+	g.limiter.Review(g.pressure.degree(now), now)
 	if g.pressure.waiting == 0 {
 		g.pressure.growing = false
 		return
@@ -211,8 +217,8 @@ func (g *Gate) next(now counters.Instant) *Ticket {
 		return nil
 	}
 	small := g.small.Oldest()
-	roomForAll := g.limiter.HasRoom(0, true, now)
-	if !roomForAll && (small == nil || !g.limiter.HasRoom(small.Item.cost, false, now)) {
+	roomForAll := g.limiter.HasRoom(&limiter.Request{InCrowd: true}, now)
+	if !roomForAll && (small == nil || !g.limiter.HasRoom(small.Item.forLimiter(), now)) {
 		return nil
 	}
 	// A short queue, or one left by a pause, is served in order: any other order would make some wait longer.
@@ -220,7 +226,7 @@ func (g *Gate) next(now counters.Instant) *Ticket {
 	if !g.settings.Shield && g.settings.Seats > 0 || g.pressure.contended(now) {
 		t = g.tree.Next()
 	}
-	if roomForAll || !t.large && g.limiter.HasRoom(t.cost, false, now) {
+	if roomForAll || !t.large && g.limiter.HasRoom(t.forLimiter(), now) {
 		return t
 	}
 	return small.Item
@@ -301,10 +307,11 @@ func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
 
 // lessQueueing leaves out the wait in the upstream's own queue, which would make quick requests look dear.
 func (g *Gate) lessQueueing(overrun time.Duration) time.Duration {
+	const delays = 4 // as it varies from one request to the next
 	if overrun <= 0 {
 		return overrun
 	}
-	return max(overrun-g.limiter.Delay(), 0)
+	return max(overrun-delays*g.limiter.Delay(), 0)
 }
 
 // Served lets a request that needed no seat, such as a cache hit, make history too. It returns the request's rank.
@@ -331,7 +338,7 @@ func (g *Gate) TurnsAway(r *Request, now counters.Instant) bool {
 	if !g.pressure.overloaded(now) {
 		return false
 	}
-	g.pressure.turnAway(g.limiter.Cost(r.forLimiter(), now), now)
+	g.pressure.turnAway(g.limiter.Cost(&limiter.Request{Kind: r.Kind, Purpose: r.Purpose}, now), now)
 	g.assess(now)
 	return g.pressure.waiting > 0
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"math"
 	"math/bits"
 	"time"
 
@@ -20,19 +21,26 @@ const (
 // rankWeights are the shares of the ranks, when all have requests waiting.
 var rankWeights = [...]float64{classifier.Stranger: 2, classifier.Crawler: 1, classifier.Returning: 18, classifier.Member: 18}
 
-// heavyClients stand beside the ranks, whatever their own.
-var heavyClients = scheduler.Branch{ID: uint64(len(rankWeights)), Weight: 1}
+// heavyShare is what heavy clients get beside the light ones of their rank. Under the shield they leave their rank too.
+const heavyShare = 1.0 / 20
 
 // place finds a request's path in the tree, and how it stands there.
 func (g *Gate) place(t *Ticket, now counters.Instant) {
 	g.demand.advance(g.limiter.Typical(), now)
 	class := g.classifier.Classify(&t.Evidence, g.pressure.horizon(now))
 	t.rank, t.cohort, t.heavy = class.Rank, class.Cohort, g.isHeavy(class.Client, t.cost)
+	t.followsPage = class.FollowsPage && !t.heavy
 	rank, kind := scheduler.Branch{ID: uint64(class.Rank), Weight: rankWeights[class.Rank]}, uint64(0)
+	if !g.settings.Shield && class.Rank == classifier.Member {
+		rank.ID = uint64(classifier.Returning) // without the shield there is only good standing, and strangers
+	}
 	switch {
 	case t.heavy:
-		// It leaves its rank and cohort, or a copied cookie would make a crowd of everybody there.
-		rank, class = heavyClients, classifier.Class{TierWeight: 1, FamiliarityWeight: 1, Network: class.Network, Client: class.Client}
+		// It leaves its tier and cohort, or a copied cookie would make a crowd of everybody there.
+		class = classifier.Class{Tier: math.MaxUint64, TierWeight: heavyShare / mostPenalty, FamiliarityWeight: 1, Network: class.Network, Client: class.Client}
+		if g.settings.Shield {
+			rank = scheduler.Branch{ID: rank.ID + uint64(len(rankWeights)), Weight: rank.Weight * heavyShare}
+		}
 	case class.Rank == classifier.Stranger && g.limiter.Familiar(t.Kind):
 		kind = t.Kind // all others share one branch, or a fleet would gain by inventing paths
 	}
@@ -54,9 +62,6 @@ func (g *Gate) place(t *Ticket, now counters.Instant) {
 	}
 	g.demand.asked.Add(t.group, t.cost)
 	g.weigh(t, now)
-	if !t.large {
-		g.demand.asked.Add(smallGroupsOf(t.rank), t.cost)
-	}
 	// In a crowd the oldest have mostly been given up on.
 	t.entry.NewestFirst = t.inCrowd || !g.settings.Shield && t.rank == classifier.Stranger
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/internal/limiter"
 )
 
 const (
@@ -35,6 +36,16 @@ type pressure struct {
 func (p *pressure) overloaded(now counters.Instant) bool { return now < p.until }
 
 func (p *pressure) contended(now counters.Instant) bool { return p.growing || p.overloaded(now) }
+
+func (p *pressure) degree(now counters.Instant) limiter.Pressure {
+	switch {
+	case p.overloaded(now):
+		return limiter.Overloaded
+	case p.growing:
+		return limiter.Contended
+	}
+	return limiter.Calm
+}
 
 // horizon is the time from which history does not count.
 func (p *pressure) horizon(now counters.Instant) counters.Instant {

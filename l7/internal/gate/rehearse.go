@@ -16,7 +16,7 @@ func (g *Gate) Rehearse(t *Ticket, now counters.Instant) (waits bool, then ladde
 	if g.admit(t, now) {
 		return false, ladder.Wait
 	}
-	const everybody = 0
+	const everybody = 0 // the account of all that would have waited
 	g.demand.asked.Add(everybody, t.cost)
 	if !t.heavy && float64(g.demand.asked.Recent(t.group)) < floodShare*float64(g.demand.asked.Recent(everybody)) {
 		g.seat(t, now)

@@ -35,8 +35,8 @@ const (
 type capacity struct {
 	// proven is the load that it carries without delay, and peak the most that was since the last dip.
 	proven, peak float64
-	// pace is the usual time of what it has lately answered in a second, in seconds.
-	pace float64
+	// usualLoad is the mean of late, less any queue.
+	usualLoad float64
 	// delay is what its own queue added in the last round.
 	delay time.Duration
 	// saturated is set while more load would bring only delay.
@@ -50,7 +50,6 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	r := c.round
 	c.round = r.next(now)
 	if elapsed := now.Sub(r.opened); r.opened != 0 {
-		c.pace += (float64(r.work) - c.pace*float64(elapsed)) / float64(max(time.Second, r.typical(), elapsed))
 		c.proven *= math.Exp2(-float64(elapsed) / float64(provenHalfLife))
 	}
 	ratio, load := r.slowdown(), r.meanLoad()
@@ -59,7 +58,9 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	carried := load / ratio
 	switch {
 	case contended && c.saturated:
-		c.proven += (min(carried, load*headroom) - c.proven) * min(gain*max(ratio, 1), 1)
+		// Each node adds the same small load, which pulls the shares of several together. Slow pages cannot afford it.
+		nudge := min(2*float64(fullSeat)/float64(r.typical()), 2)
+		c.proven += (min(carried, load*headroom) + nudge - c.proven) * min(gain*max(ratio, 1), 1)
 		if c.prompt++; ratio > 1 {
 			c.prompt = 0
 		}
@@ -71,21 +72,28 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	default:
 		// Without contention, delay is more likely a pause or a slow backend, and fewer seats would help nobody.
 		c.saturated, c.prompt = !prompt, 0
-		c.proven += gain * max(min(carried, load)-c.proven, 0)
+		if ratio < leastGrowth {
+			c.proven += gain * max(min(carried, load)-c.proven, 0)
+		}
 	}
 	if c.proven = max(c.proven, 1); !contended {
 		c.proven = max(c.proven, firstLoad)
 	}
 	c.peak = max(c.peak, c.proven)
+	c.usualLoad += (min(load, c.proven) - c.usualLoad) / memory
 	return prompt
 }
 
 func (c *capacity) limit(forCrowd bool, typical time.Duration, now counters.Instant) float64 {
+	growth := min(max(1+float64(risk)/float64(typical), leastGrowth), mostGrowth)
 	switch {
+	case !c.saturated && forCrowd:
+		return c.proven * min(growth, 2)
 	case !c.saturated:
-		return c.proven * min(max(1+float64(risk)/float64(typical), leastGrowth), mostGrowth)
+		return c.proven * growth
 	case !forCrowd:
-		return c.proven * leastGrowth
+		// Before quick pages a few more seats add no delay that a person would notice.
+		return c.proven*leastGrowth + min(float64(risk/2)/float64(typical), mostGrowth)
 	case c.dips(typical, now):
 		return c.proven * dipLoad
 	}
@@ -106,4 +114,9 @@ func (c *capacity) dips(typical time.Duration, now counters.Instant) bool {
 	return now < until
 }
 
-func (c *capacity) isLight(load float64) bool { return load <= max(c.peak*lightLoad, 1) }
+func (c *capacity) isLight(load float64, now counters.Instant) bool {
+	if now < c.dipUntil {
+		return load <= c.proven*dipLoad+1
+	}
+	return load <= max(min(c.peak, c.usualLoad)*lightLoad, 1)
+}

@@ -7,9 +7,11 @@ import (
 )
 
 const (
-	kindCells   = 1 << 12
-	unknownCost = 50 * time.Millisecond
-	minCost     = 100 * time.Microsecond
+	kindCells        = 1 << 12
+	unknownCost      = 50 * time.Millisecond
+	unknownAssetCost = 2 * time.Millisecond
+	fewAnswers       = 4
+	minCost          = 100 * time.Microsecond
 	// memory is the number of answers that a kind's usual time mostly rests on.
 	memory = 16
 	// familiarAfter is the number of answers in calm times that make a kind familiar.
@@ -18,11 +20,11 @@ const (
 	outlier = 4
 )
 
-// KindOf groups requests by method, route, the first two segments of the path and whether there is a
+// KindOf groups requests by route, purpose, method, the first two segments of the path and whether there is a
 // query. A segment with a digit is taken for an identifier.
-func KindOf(route int, method, target []byte) uint64 {
+func KindOf(route int, purpose Purpose, method, target []byte) uint64 {
 	const prime, maxLength = 1099511628211, 128
-	kind := usage.Mix(uint64(route), uint64(len(method))<<8|uint64(method[0]))
+	kind := usage.Mix(uint64(route), uint64(purpose)<<16|uint64(len(method))<<8|uint64(method[0]))
 	segment, segments, isName := uint64(0), 0, true
 	for _, c := range target[:min(len(target), maxLength)] {
 		if c == '?' {
@@ -65,15 +67,14 @@ type kind struct {
 	claim int
 	// calmAnswers counts up to familiarAfter.
 	calmAnswers int
-	// outwaits is set once a request has been passed by much later ones, and navigated once a browser has shown one.
-	outwaits, navigated bool
+	// outwaits is set once a request has been passed by much later ones.
+	outwaits bool
 }
 
 // kinds has a fixed size. A kind that has no cell costs the mean of such kinds.
 type kinds struct {
-	cells [kindCells]kind
-	// others go by whether the request is a navigation.
-	otherPages, others timing
+	cells  [kindCells]kind
+	others [purposes]timing
 }
 
 func (k *kinds) find(id uint64) *kind {
@@ -98,33 +99,48 @@ func (k *kinds) claim(id uint64) *kind {
 	return cell
 }
 
-func (k *kinds) othersLike(r *Request) *timing {
-	if r.Navigation {
-		return &k.otherPages
+func (k *kinds) own(id uint64) (usual time.Duration, known bool) {
+	if cell := k.find(id); cell != nil {
+		usual = cell.usual
 	}
-	return &k.others
+	return usual, usual > 0
 }
 
+func (k *kinds) isNew(id uint64) bool {
+	cell := k.find(id)
+	return cell == nil || cell.calmAnswers < familiarAfter
+}
+
+// usual leans on other requests of the same purpose while a kind has few answers, unless it is plainly unlike them.
 func (k *kinds) usual(r *Request) (usual time.Duration, known bool) {
-	if cell := k.find(r.Kind); cell != nil && cell.usual > 0 {
+	cell, others := k.find(r.Kind), &k.others[r.Purpose]
+	switch hasOwn := cell != nil && cell.usual > 0; {
+	case hasOwn && cell.answers < fewAnswers && max(cell.usual, others.usual) < outlier*min(cell.usual, others.usual):
+		own := time.Duration(max(cell.answers, 1))
+		return (own*cell.usual + (fewAnswers-own)*others.usual) / fewAnswers, true
+	case hasOwn:
 		return cell.usual, true
-	}
-	if others := k.othersLike(r); others.answers > 0 {
+	case others.answers > 0:
 		return others.usual, true
+	case r.Purpose == Asset:
+		return unknownAssetCost, false
 	}
 	return unknownCost, false
 }
 
 func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
+	if usual, _ := k.usual(r); r.Purpose == Asset {
+		// Nearly all assets are quick, so one that seems slow has to show that many times.
+		took = min(took, usual+usual/4)
+	}
 	cell := k.claim(r.Kind)
-	if cell == nil || cell.answers == 0 && !cell.outwaits {
-		k.othersLike(r).learn(took)
+	if cell == nil || cell.answers < fewAnswers && !cell.outwaits {
+		k.others[r.Purpose].learn(took)
 	}
 	if cell == nil {
 		return
 	}
 	cell.learn(took)
-	cell.navigated = cell.navigated || r.Navigation
 	if calm {
 		cell.calmAnswers = min(cell.calmAnswers+1, familiarAfter)
 	}
@@ -133,7 +149,7 @@ func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
 // bound takes an answer that may include a wait at the upstream. It tells something only of a kind that has no better
 // one, and only if it is far quicker than was thought: that is how a page's assets are found in the middle of a flood.
 func (k *kinds) bound(r *Request, took time.Duration) {
-	if usual, _ := k.usual(r); r.Navigation || took > usual/2 {
+	if usual, _ := k.usual(r); r.Purpose == Page || took > usual/2 {
 		return
 	}
 	if cell := k.claim(r.Kind); cell != nil && cell.answers == 0 {
@@ -141,8 +157,14 @@ func (k *kinds) bound(r *Request, took time.Duration) {
 	}
 }
 
+func (k *kinds) markOutwaiting(id uint64) {
+	if cell := k.claim(id); cell != nil {
+		cell.outwaits = true
+	}
+}
+
 // waits reports whether such requests mostly wait at the upstream, as long polls do, rather than work.
 func (k *kinds) waits(r *Request) bool {
 	cell := k.find(r.Kind)
-	return cell != nil && cell.outwaits && !cell.navigated && !r.Navigation && (cell.answers == 0 || cell.usual >= passedBy)
+	return cell != nil && cell.outwaits && (cell.answers == 0 || cell.usual >= passedBy)
 }

@@ -22,12 +22,35 @@ const (
 	hungAfter = 3 * time.Second
 )
 
+// Pressure is how the queue before the limiter stands.
+type Pressure uint8
+
+// The degrees of pressure.
+const (
+	Calm Pressure = iota
+	// Contended is a queue that is longer than chance and pauses make it.
+	Contended
+	Overloaded
+)
+
+// Purpose is what a request seems to be for. It stands in for a kind that has not been timed yet.
+type Purpose uint8
+
+// The purposes. Only one of no known purpose may be a long poll.
+const (
+	Other Purpose = iota
+	Page
+	Asset
+	purposes
+)
+
 // Request is what the limiter knows of a request.
 type Request struct {
 	// Kind is shared by requests that probably cost the same.
-	Kind uint64
-	// Navigation is set for a page that a browser will show, which is never a long poll.
-	Navigation bool
+	Kind    uint64
+	Purpose Purpose
+	// InCrowd is set for one of very many that are alike.
+	InCrowd bool
 }
 
 // Seat is a request at the upstream.
@@ -40,8 +63,10 @@ type Seat struct {
 	// load is the limiter's when it was sent, itself included.
 	load float64
 	// light is set if that load was too low for a queue at the upstream.
-	light, inCrowd, overdue bool
-	link                    chain.Link[*Seat]
+	light bool
+	// waits is set if its kind mostly waits at the upstream, and overdue once it has taken far longer than its kind.
+	waits, overdue bool
+	link           chain.Link[*Seat]
 }
 
 // Since returns when the request was sent.
@@ -51,35 +76,38 @@ func (s *Seat) Since() counters.Instant { return s.since }
 type Limiter struct {
 	// fixed is 0 under Auto.
 	fixed, taken int
+	pressure     Pressure
 	kinds        kinds
+	pace         pace
 	capacity
 
 	// working holds the seats that have weight. load sums that, and work sums weight times usual time.
 	working    chain.List[*Seat]
 	load, work float64
-	// idle counts the other seats, and idleAllowed is how many may be taken as such from the start.
+	// Overdue seats count as whole ones, which adds hidden to the load. overrun is their time beyond the usual.
+	hidden, overrun float64
+	// idle counts the seats without weight, and idleAllowed is how many may be such from the start.
 	idle, idleAllowed int
 
 	// lastAnswer is when one last came, or the upstream last had nothing to do.
 	// newestAnswered is when the most recently sent of the answered requests was sent.
-	lastAnswer, newestAnswered counters.Instant
-	reviewed                   counters.Instant
-	// overdue is the time that working seats had taken beyond their usual at the last review, times their weight.
-	overdue, hidden float64
-	overloaded      bool
+	lastAnswer, newestAnswered, reviewed counters.Instant
 }
 
 // SetSeats sets a positive number of seats, or Auto. What the limiter has learned stays.
 func (l *Limiter) SetSeats(seats int) {
 	l.fixed = max(seats, 0)
-	l.proven = max(l.proven, firstLoad)
+	l.proven, l.usualLoad = max(l.proven, firstLoad), max(l.usualLoad, firstLoad)
 }
 
 // Cost returns the upstream time that a request is expected to take.
 func (l *Limiter) Cost(r *Request, now counters.Instant) time.Duration {
 	usual, known := l.kinds.usual(r)
-	if !known && l.newestAnswered == 0 {
+	switch {
+	case !known && l.newestAnswered == 0:
 		return max(usual, l.Silence(now))
+	case l.fixed == 0 && l.kinds.waits(r):
+		return min(usual, passedBy)
 	}
 	return usual
 }
@@ -90,21 +118,46 @@ func (l *Limiter) Familiar(kind uint64) bool {
 	return cell != nil && cell.calmAnswers >= familiarAfter
 }
 
-// HasRoom reports whether another request may be sent. A crowd gets only what keeps the upstream busy. Others may
-// go further, so that they seldom wait and an estimate that is too low does them no harm. Quick ones share a seat beyond that.
-func (l *Limiter) HasRoom(cost time.Duration, forCrowd bool, now counters.Instant) bool {
+// HasRoom reports whether a request may be sent. A crowd gets only what keeps the upstream busy. Others may go further,
+// so that they seldom wait and an estimate that is too low does them no harm, and quick ones further still.
+func (l *Limiter) HasRoom(r *Request, now counters.Instant) bool {
 	if l.fixed > 0 {
 		return l.taken < l.fixed
 	}
-	limit := l.limit(forCrowd, l.Typical(), now)
-	if !forCrowd && l.IsQuick(cost) {
-		limit = limit*leastGrowth + 2
-	}
-	if l.load+l.hidden < limit {
+	load, typical := l.load+l.hidden, l.Typical()
+	limit := l.limit(r.InCrowd, typical, now)
+	switch {
+	case load < limit:
+		return true
+	case r.InCrowd:
+	case l.NeedsNoSeat(r), l.pressure == Calm && l.pace.allows(l.meanUsual(), now):
+		return true
+	case load < 2*limit+2 && (!l.saturated || l.pressure != Calm) && l.IsQuick(l.Cost(r, now)):
+		return true
+	case load < limit+2 && l.isWorthTrying(r):
 		return true
 	}
 	l.round.heldBack = true
 	return false
+}
+
+// isWorthTrying reports whether a request may turn out to be quick, and is the only one of its kind to find that out.
+// Long polls that come first after a start would otherwise take every seat.
+func (l *Limiter) isWorthTrying(r *Request) bool {
+	if _, known := l.kinds.own(r.Kind); known || l.pressure == Overloaded {
+		return false
+	}
+	var mayWait float64
+	for link := l.working.Oldest(); link != nil; link = link.Newer() {
+		s := link.Item
+		if s.request.Kind == r.Kind {
+			return false
+		}
+		if s.request.Purpose == Other {
+			mayWait += s.weight
+		}
+	}
+	return mayWait > l.load/2
 }
 
 // IsQuick reports whether a cost is small beside that of the requests which make up the load.
@@ -114,99 +167,135 @@ func (l *Limiter) IsQuick(cost time.Duration) bool {
 
 // NeedsNoSeat reports whether a request may be sent as one that only waits.
 func (l *Limiter) NeedsNoSeat(r *Request) bool {
-	return l.fixed == 0 && l.idle < l.idleAllowed && l.kinds.waits(r)
+	return l.fixed == 0 && !r.InCrowd && l.idle < l.idleAllowed && l.kinds.waits(r)
 }
 
 // Take seats a request.
-func (l *Limiter) Take(s *Seat, r *Request, inCrowd bool, now counters.Instant) {
-	*s = Seat{request: *r, since: now, inCrowd: inCrowd, link: chain.Link[*Seat]{Item: s}}
-	usual, known := l.kinds.usual(r)
-	s.usual = usual
+func (l *Limiter) Take(s *Seat, r *Request, now counters.Instant) {
+	*s = Seat{request: *r, since: now, waits: l.fixed == 0 && l.kinds.waits(r), link: chain.Link[*Seat]{Item: s}}
 	l.taken++
-	if !inCrowd && l.NeedsNoSeat(r) {
+	if l.NeedsNoSeat(r) {
 		l.idle++
-		s.light = true
 		return
 	}
 	if l.working.Oldest() == nil {
 		l.lastAnswer = now
 	}
+	usual, known := l.kinds.usual(r)
+	if s.usual = usual; s.waits {
+		s.usual = min(usual, passedBy)
+	} else {
+		l.pace.send(usual, max(l.meanUsual(), usual/outlier), now)
+	}
+	s.weight = min(max(float64(s.usual)/float64(fullSeat), leastWeight), 1)
 	l.working.Add(&s.link)
-	l.setWeight(s, min(max(float64(s.usual)/float64(fullSeat), leastWeight), 1))
-	s.load, s.light = l.load, l.fixed > 0 || !known && l.newestAnswered == 0 || l.isLight(l.load+l.hidden)
+	l.load += s.weight
+	l.work += s.weight * float64(s.usual)
+	s.load = l.load
+	crowding := l.load + l.hidden
+	if s.weight < 1 {
+		crowding = float64(l.taken - l.idle) // a queue too short to count as delay would still multiply its time
+	}
+	s.light = l.fixed > 0 || !known && l.newestAnswered == 0 || l.isLight(crowding, now)
 }
 
 // Release gives a seat back. Answered says that it was held until the upstream's reply.
 func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
-	weight := s.weight
+	weight, typical, meanUsual := s.weight, l.Typical(), l.meanUsual()
 	if weight > 0 {
 		l.stopCounting(s)
 	}
 	l.taken--
 	l.idle--
+	if !s.waits {
+		l.pace.unanswered -= s.usual
+	}
 	if !answered {
 		return
 	}
 	took := max(now.Sub(s.since), minCost)
-	if s.light || weight == 0 && l.kinds.waits(&s.request) {
-		l.kinds.learn(&s.request, took, !l.overloaded)
+	waits := s.waits || l.fixed == 0 && l.kinds.waits(&s.request)
+	// An asset that is slow under pressure has more likely met a queue, unless even the fewest seats have not helped.
+	doubtful := s.request.Purpose == Asset && l.pressure != Calm && l.fixed == 0 && l.proven > 1 && took > s.usual
+	if s.light && !doubtful || waits || !doubtful && l.seemsToKeepUp() && l.kinds.isNew(s.request.Kind) {
+		l.kinds.learn(&s.request, took, l.pressure == Calm)
 	} else {
 		l.kinds.bound(&s.request, took)
 	}
-	if weight == 0 {
+	if waits {
 		return
 	}
-	l.lastAnswer, l.newestAnswered = now, max(l.newestAnswered, s.since)
 	usual, _ := l.kinds.usual(&s.request)
-	l.round.add(s.load, weight, usual, took, l.Typical())
-	if !l.round.isComplete(l.load, now) {
-		return
-	}
-	if prompt := l.closeRound(l.overloaded, now); prompt && !l.overloaded {
-		l.idleAllowed = max(l.idleAllowed, 2*l.idle)
+	l.pace.answer(usual, took, meanUsual, now)
+	l.lastAnswer, l.newestAnswered = now, max(l.newestAnswered, s.since)
+	if weight > 0 {
+		l.judge(s, weight, usual, took, typical, now)
 	}
 }
 
-func (l *Limiter) setWeight(s *Seat, weight float64) {
-	l.load += weight - s.weight
-	l.work += (weight - s.weight) * float64(s.usual)
-	s.weight = weight
+func (l *Limiter) seemsToKeepUp() bool {
+	if l.round.quickRounds > 0 {
+		return l.round.quickDelay < tolerance && l.pressure != Overloaded
+	}
+	return l.pressure == Calm && !l.saturated && !l.round.heldBack
+}
+
+func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Duration, now counters.Instant) {
+	if usual+tolerance < typical/quickShare && (s.request.Purpose == Asset || !l.kinds.isNew(s.request.Kind)) {
+		l.round.addQuick(min(max(took-usual-tolerance, 0), outlier*typical))
+	}
+	l.round.add(s.load, weight, usual, took)
+	prompt := false
+	switch {
+	case l.round.isComplete(l.load, now):
+		prompt = l.closeRound(l.pressure != Calm, now)
+	case l.round.heldBack && !l.saturated && l.pressure != Overloaded && took < fullSeat && took < typical/quickShare:
+		// It came straight through, so there is no need to wait for the dear ones to show that the upstream has room.
+		prompt, l.proven = true, max(l.proven, s.load)
+	}
+	if prompt && l.pace.lateness < risk/2 {
+		l.pace.pause = 0
+	}
+	if prompt && l.pressure != Overloaded {
+		l.idleAllowed = max(l.idleAllowed, 2*l.idle)
+	}
 }
 
 func (l *Limiter) stopCounting(s *Seat) {
 	if s.overdue {
 		l.hidden -= 1 - s.weight
 	}
-	l.setWeight(s, 0)
+	l.load -= s.weight
+	l.work -= s.weight * float64(s.usual)
+	s.weight = 0
 	l.working.Remove(&s.link)
 	l.idle++
 	if l.working.Oldest() == nil {
-		l.load, l.work, l.overdue, l.hidden = 0, 0, 0, 0 // rounding errors end here
+		l.load, l.work, l.hidden, l.overrun = 0, 0, 0, 0 // rounding errors end here
 	}
 }
 
 // Review looks at the requests that are taking long. It is cheap to call often.
-func (l *Limiter) Review(overloaded bool, now counters.Instant) {
-	l.overloaded = overloaded
+func (l *Limiter) Review(pressure Pressure, now counters.Instant) {
+	l.pressure = pressure
 	if now.Sub(l.reviewed) < tolerance {
 		return
 	}
-	l.reviewed, l.overdue, l.hidden = now, 0, 0
+	l.reviewed, l.hidden, l.overrun = now, 0, 0
+	usualGap := time.Duration(float64(l.meanUsual()) / max(l.pace.best, 1))
+	l.pace.pause = max(l.pace.pause, min(l.Silence(now)-2*usualGap, longestPause))
 	for link := l.working.Oldest(); link != nil; {
 		s := link.Item
-		link = link.Newer()
-		s.overdue = false
+		link, s.overdue = link.Newer(), false
 		age, passed := now.Sub(s.since), l.newestAnswered.Sub(s.since)
 		switch {
-		case max(passed, min(age, l.Silence(now))) > outlier*s.usual+hungAfter:
+		case max(passed, min(age, l.Silence(now))) > outlier*s.usual+hungAfter, l.isWaiting(s, passed):
 			l.stopCounting(s)
-		case !s.request.Navigation && !s.inCrowd && l.isWaiting(s, passed):
-			l.stopCounting(s)
-		case age > s.usual+2*(tolerance+l.delay):
+		case age > s.usual+2*l.delay+fullSeat:
 			// It is dearer than its kind, and must not hide in a part of a seat.
-			l.hidden += 1 - s.weight
 			s.overdue = true
-			l.overdue += float64(age - s.usual)
+			l.hidden += 1 - s.weight
+			l.overrun += float64(age - s.usual)
 		}
 	}
 }
@@ -214,15 +303,15 @@ func (l *Limiter) Review(overloaded bool, now counters.Instant) {
 // isWaiting also marks the request's kind, so that the next of that kind needs no seat.
 func (l *Limiter) isWaiting(s *Seat, passed time.Duration) bool {
 	switch {
-	case passed < passedBy:
+	case s.request.Purpose != Other || s.request.InCrowd || passed < passedBy:
 		return false
 	case l.kinds.waits(&s.request):
 		return true
 	case passed < passedBy+s.usual:
 		return false
 	}
-	if cell := l.kinds.claim(s.request.Kind); cell != nil && !l.overloaded {
-		cell.outwaits = true
+	if l.pressure != Overloaded {
+		l.kinds.markOutwaiting(s.request.Kind)
 	}
 	return true
 }
@@ -231,12 +320,14 @@ func (l *Limiter) isWaiting(s *Seat, passed time.Duration) bool {
 func (l *Limiter) Typical() time.Duration {
 	switch {
 	case l.newestAnswered == 0:
-		return 2 * time.Second
-	case l.load < leastWeight/2:
+		return 2 * time.Second // nothing has been answered yet, so they may be slow
+	case l.working.Oldest() == nil:
 		return unknownCost
 	}
-	return time.Duration((l.work + l.overdue) / (l.load + l.hidden))
+	return max(time.Duration((l.work+l.overrun)/(l.load+l.hidden)), minCost)
 }
+
+func (l *Limiter) meanUsual() time.Duration { return time.Duration(l.work / max(l.load, leastWeight)) }
 
 // Silence returns for how long the upstream has had work and answered nothing.
 func (l *Limiter) Silence(now counters.Instant) time.Duration {
@@ -251,20 +342,20 @@ func (l *Limiter) Breadth() float64 {
 	if l.fixed > 0 {
 		return float64(l.fixed)
 	}
-	return max(l.proven, l.pace)
+	return max(l.proven, l.pace.answered.value)
 }
 
 // Settled reports whether more seats would bring no more answers.
 func (l *Limiter) Settled() bool { return l.fixed > 0 || l.saturated }
 
-// Seats returns how many requests like those now at the upstream it may have, and how many it has.
+// Delay returns the time that requests have lately spent in the upstream's own queue.
+func (l *Limiter) Delay() time.Duration { return l.delay }
+
+// Seats returns how many requests the upstream may have, and how many it has.
 func (l *Limiter) Seats(now counters.Instant) (seats, taken int) {
 	if l.fixed > 0 {
 		return l.fixed, l.taken
 	}
-	free := max(l.limit(l.overloaded, l.Typical(), now)-l.load, 0)
+	free := max(l.limit(l.pressure == Overloaded, l.Typical(), now)-l.load-l.hidden, 0)
 	return l.taken + int(free), l.taken
 }
-
-// Delay returns the time that requests have lately spent in the upstream's own queue.
-func (l *Limiter) Delay() time.Duration { return l.delay }

@@ -19,7 +19,6 @@ type round struct {
 	opened counters.Instant
 	// heldBack is set if a request found no seat.
 	heldBack bool
-	work     time.Duration
 	// These sums are weighted by the part of a seat that each request took.
 	weight, expected, took, load float64
 
@@ -33,17 +32,17 @@ func (r *round) next(now counters.Instant) round {
 	return round{opened: now, quickDelay: r.quickDelay, quickRounds: max(r.quickRounds-1, 0)}
 }
 
-func (r *round) add(load, weight float64, usual, took, typical time.Duration) {
-	expected := usual + tolerance
-	if expected < typical/quickShare {
-		if delay := min(max(took-expected, 0), outlier*typical); r.quickRounds == 0 {
-			r.quickDelay = delay
-		} else {
-			r.quickDelay += time.Duration(gain * float64(delay-r.quickDelay))
-		}
-		r.quickRounds = 2
+func (r *round) addQuick(delay time.Duration) {
+	if r.quickRounds == 0 {
+		r.quickDelay = delay
 	}
-	r.work += usual
+	r.quickDelay += time.Duration(gain * float64(delay-r.quickDelay))
+	r.quickRounds = 2
+}
+
+func (r *round) add(load, weight float64, usual, took time.Duration) {
+	// All quick kinds get the same allowance, so that nodes which have timed them differently still agree.
+	expected := max(usual+tolerance, fullSeat)
 	r.weight += weight
 	r.expected += weight * float64(expected)
 	r.took += weight * float64(min(took, outlier*expected))

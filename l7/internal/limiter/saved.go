@@ -10,11 +10,10 @@ type Learned struct {
 
 // LearnedKind is what it knows of one kind of request.
 type LearnedKind struct {
-	ID        uint64        `json:"id"`
-	Usual     time.Duration `json:"usual"`
-	Familiar  bool          `json:"familiar,omitempty"`
-	Outwaits  bool          `json:"outwaits,omitempty"`
-	Navigated bool          `json:"navigated,omitempty"`
+	ID       uint64        `json:"id"`
+	Usual    time.Duration `json:"usual"`
+	Familiar bool          `json:"familiar,omitempty"`
+	Outwaits bool          `json:"outwaits,omitempty"`
 }
 
 // Save leaves out the kinds whose time rests on few answers.
@@ -22,7 +21,7 @@ func (l *Limiter) Save() Learned {
 	learned := Learned{Proven: l.proven}
 	for i := range l.kinds.cells {
 		if k := &l.kinds.cells[i]; k.answers >= memory/4 {
-			learned.Kinds = append(learned.Kinds, LearnedKind{k.id, k.usual, k.calmAnswers >= familiarAfter, k.outwaits, k.navigated})
+			learned.Kinds = append(learned.Kinds, LearnedKind{k.id, k.usual, k.calmAnswers >= familiarAfter, k.outwaits})
 		}
 	}
 	return learned
@@ -33,7 +32,7 @@ func (l *Limiter) Load(learned Learned) {
 	const mostLoad, longest = 1 << 20, time.Hour
 	l.proven = min(max(learned.Proven, firstLoad), mostLoad)
 	for _, saved := range learned.Kinds {
-		k := kind{id: saved.ID, claim: memory, outwaits: saved.Outwaits, navigated: saved.Navigated}
+		k := kind{id: saved.ID, claim: memory, outwaits: saved.Outwaits}
 		k.timing = timing{usual: min(max(saved.Usual, minCost), longest), answers: memory / 4}
 		if saved.Familiar {
 			k.calmAnswers = familiarAfter

@@ -76,3 +76,6 @@ func (s *Sketch) Score(account uint64) float64 {
 func (s *Sketch) Recent(account uint64) time.Duration {
 	return time.Duration(max(s.Score(account)-s.total/float64(s.Cells), 0) / s.weight)
 }
+
+// Total returns the use of all accounts.
+func (s *Sketch) Total() time.Duration { return time.Duration(s.total / s.weight) }
