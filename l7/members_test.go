@@ -25,7 +25,7 @@ func TestASessionIsCheckedOnceWithNothingButItsCookie(t *testing.T) {
 		s.route("/account").Upstream = "accounts"
 	})
 	s.ranks(annsPage+"\nAuthorization: Basic YTpi"+fromClient("198.51.100.4"), "stranger")
-	s.comesToRank(annsPage, "member")
+	s.annComesToRank("member")
 	for range 20 {
 		s.ranks(annsPage, "member")
 	}
@@ -49,7 +49,7 @@ func TestInventedCookiesCauseFewChecks(t *testing.T) {
 	for i := range invented {
 		s.ranks(fmt.Sprint("GET /page\nCookie: sid=", i), "stranger")
 	}
-	s.comesToRank(annsPage, "member")
+	s.annComesToRank("member")
 	if checks := len(s.app.got("/account")); checks > invented/10 {
 		t.Errorf("%d invented cookies caused %d checks", invented, checks)
 	}
@@ -58,16 +58,16 @@ func TestInventedCookiesCauseFewChecks(t *testing.T) {
 func TestSigningOutEndsTheRank(t *testing.T) {
 	t.Run("with the cookie deleted", func(t *testing.T) {
 		s := newShieldSite(t, byCheck)
-		s.comesToRank(annsPage, "member")
+		s.annComesToRank("member")
 		s.do("GET /logout\nCookie: sid=user-ann").is(t, 200)
 		s.ranks(annsPage, "stranger")
 	})
 	t.Run("without a word", func(t *testing.T) {
 		s := newShieldSite(t, byCheck)
-		s.comesToRank(annsPage, "member")
+		s.annComesToRank("member")
 		s.do("POST /quiet-logout\nCookie: sid=user-ann\n\nx").is(t, 200)
 		s.advance(time.Minute)
-		s.comesToRank(annsPage, "stranger")
+		s.annComesToRank("stranger")
 	})
 }
 
@@ -84,7 +84,7 @@ func TestACheckThatTakesAnybodyWarnsAndConfirmsNobody(t *testing.T) {
 	if s.reload(byCheck); len(s.proxy.Status().Warnings) != 0 {
 		t.Errorf("a sound check leaves the warnings %q", s.proxy.Status().Warnings)
 	}
-	s.comesToRank(annsPage, "member")
+	s.annComesToRank("member")
 }
 
 func TestTheUpstreamsHeaderMakesAMemberAndTheClientsDoesNot(t *testing.T) {
@@ -116,7 +116,7 @@ func TestAMemberIsConfirmedInTheMiddleOfAnOverload(t *testing.T) {
 	s.joinMany(40, "GET /page"+reader)
 	s.app.release()
 	s.until("the queue is empty", func(c netedge.Census) bool { return c.Serving == 0 })
-	s.comesToRank(annsPage, "member")
+	s.annComesToRank("member")
 	order := s.app.got("/")
 	held := slices.Index(order, s.app.got("/held")[0])
 	if place := slices.Index(order, s.app.got("/account")[0]) - held; place > 20 {

@@ -150,9 +150,9 @@ func (s *shieldSite) ranks(short, want string) {
 	}
 }
 
-func (s *shieldSite) comesToRank(short, want string) {
+func (s *shieldSite) annComesToRank(want string) {
 	s.t.Helper()
-	s.until("the rank is "+want, func(netedge.Census) bool { return s.rankOf(short) == want })
+	s.until("the rank is "+want, func(netedge.Census) bool { return s.rankOf(annsPage) == want })
 }
 
 // counted returns what the counts hold for a rank.

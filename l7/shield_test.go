@@ -21,7 +21,7 @@ func TestKnownVisitorsGoBeforeACrowdUnchallenged(t *testing.T) {
 		prepare func(*shieldSite) string
 	}{
 		{"a member", "member", func(s *shieldSite) string {
-			s.comesToRank(annsPage, "member")
+			s.annComesToRank("member")
 			return reader + "\nCookie: sid=user-ann"
 		}},
 		{"a cookie on another network", "returning", func(s *shieldSite) string { return reader + s.returningCookie() }},
@@ -174,7 +174,7 @@ func TestSwitchingTheShieldLosesNoRequest(t *testing.T) {
 	}
 
 	s.reload(shielded)
-	s.comesToRank(annsPage, "member")
+	s.annComesToRank("member")
 	for s.load().Queued == 0 && len(clients) < 2000 {
 		clients = append(clients, s.join("GET /held"))
 	}
