@@ -19,7 +19,9 @@ const (
 const (
 	usualPageTime = 50 * time.Millisecond
 	// mostRequests is what fleets may ask each second, in all drills that run side by side on two cores.
-	mostRequests = 4000
+	mostRequests = 1700
+	// fastestFleet is what one fleet may ask, alone on those cores.
+	fastestFleet = 2000
 )
 
 // matrix is the fleet drills to play.
@@ -85,7 +87,7 @@ func (m matrix) plans() []fleet.Plan {
 func (m matrix) plan(f fleet.Fleet, start fleet.Start, pageTime time.Duration, nodes int) fleet.Plan {
 	plan := fleet.NewPlan(f, start, pageTime)
 	plan.Nodes = nodes
-	for plan.Rate() > mostRequests/2 && plan.Workers > 1 {
+	for plan.Rate() > fastestFleet && plan.Workers > 1 {
 		plan.Workers--
 	}
 	if m.workers > 0 {

@@ -102,7 +102,7 @@ type Gate struct {
 // New returns a gate that has learned nothing.
 func New(settings Settings) *Gate {
 	g := &Gate{settings: settings, classifier: classifier.New(), demand: newDemand()}
-	g.limiter.SetSeats(settings.Seats)
+	g.limiter.SetSeats(settings.Seats, !settings.Shield)
 	return g
 }
 
@@ -111,7 +111,7 @@ func (g *Gate) Configure(settings Settings, now counters.Instant) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.settings = settings
-	g.limiter.SetSeats(settings.Seats)
+	g.limiter.SetSeats(settings.Seats, !settings.Shield)
 	g.advance(now)
 }
 

@@ -33,7 +33,8 @@ type Waiter struct {
 	Overloaded bool
 	// InCrowd is set if those like it ask for more than they get; Hopeless, if far more than the upstream could catch up on.
 	InCrowd, Hopeless bool
-	Crowd             float64
+	// Crowd is the size of its crowd, as a multiple of the least that is one.
+	Crowd float64
 	// Rung is the one that it may be offered, or Wait for none.
 	Rung Step
 	// Unsafe requests, such as forms, are costly to lose.

@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// firstLoad is taken for proven until the upstream has shown more, or in an overload less.
-	firstLoad = 2
 	// headroom is the load that a crowd gets over what is proven. The surplus waits at the upstream and keeps it busy.
 	// An upstream whose answers take more than that times their usual time has a queue.
 	headroom = 1.125
@@ -35,15 +33,18 @@ const (
 type capacity struct {
 	// proven is the load that it carries without delay, and peak the most that was since the last dip.
 	proven, peak float64
+	// least is taken for proven until the upstream has shown more, or under contention less.
+	least float64
 	// usualLoad is the mean of late, less any queue.
 	usualLoad float64
 	// delay is what its own queue added in the last round.
 	delay time.Duration
 	// saturated is set while more load would bring only delay.
-	saturated bool
-	prompt    int
-	dipUntil  counters.Instant
-	round     round
+	// wasSaturated stays set for as long as the contention does.
+	saturated, wasSaturated bool
+	prompt                  int
+	dipUntil                counters.Instant
+	round                   round
 }
 
 func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool) {
@@ -77,8 +78,9 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 		}
 	}
 	if c.proven = max(c.proven, 1); !contended {
-		c.proven = max(c.proven, firstLoad)
+		c.proven = max(c.proven, c.least)
 	}
+	c.wasSaturated = contended && (c.wasSaturated || c.saturated)
 	c.peak = max(c.peak, c.proven)
 	c.usualLoad += (min(load, c.proven) - c.usualLoad) / memory
 	return prompt
@@ -87,7 +89,7 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 func (c *capacity) limit(forCrowd bool, typical time.Duration, now counters.Instant) float64 {
 	growth := min(max(1+float64(risk)/float64(typical), leastGrowth), mostGrowth)
 	switch {
-	case !c.saturated && forCrowd:
+	case !c.saturated && forCrowd && c.wasSaturated:
 		return c.proven * min(growth, 2)
 	case !c.saturated:
 		return c.proven * growth

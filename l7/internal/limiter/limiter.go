@@ -95,9 +95,15 @@ type Limiter struct {
 }
 
 // SetSeats sets a positive number of seats, or Auto. What the limiter has learned stays.
-func (l *Limiter) SetSeats(seats int) {
-	l.fixed = max(seats, 0)
-	l.proven, l.usualLoad = max(l.proven, firstLoad), max(l.usualLoad, firstLoad)
+//
+// Auto starts low, to survive a start in the middle of a flood on several nodes. A lenient one starts higher and bears
+// more delay, for a caller that refuses whatever has waited for a fixed time.
+func (l *Limiter) SetSeats(seats int, lenient bool) {
+	l.fixed, l.least, l.pace.lenient = max(seats, 0), 2, lenient
+	if lenient {
+		l.least = 4
+	}
+	l.proven, l.usualLoad = max(l.proven, l.least), max(l.usualLoad, l.least)
 }
 
 // Cost returns the upstream time that a request is expected to take.

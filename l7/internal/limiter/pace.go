@@ -39,6 +39,7 @@ type pace struct {
 	lateness, pause time.Duration
 	// unanswered is the usual time of the requests at the upstream.
 	unanswered time.Duration
+	lenient    bool
 }
 
 func spanFor(usual time.Duration) time.Duration {
@@ -62,6 +63,10 @@ func (p *pace) answer(usual, took, meanUsual time.Duration, now counters.Instant
 // allows reports whether more may be sent although the load is high.
 func (p *pace) allows(meanUsual time.Duration, now counters.Instant) bool {
 	p.sent.add(0, spanFor(meanUsual), now)
-	return p.sent.value < surge*p.best && p.lateness < risk+p.pause &&
+	bearable := risk + p.pause
+	if p.lenient {
+		bearable += 2 * meanUsual
+	}
+	return p.sent.value < surge*p.best && p.lateness < bearable &&
 		float64(p.unanswered) < p.best*float64(longestPause+2*meanUsual)
 }

@@ -30,7 +30,7 @@ func (l *Limiter) Save() Learned {
 // Load gives the saved times little weight, as the upstream may have changed too.
 func (l *Limiter) Load(learned Learned) {
 	const mostLoad, longest = 1 << 20, time.Hour
-	l.proven = min(max(learned.Proven, firstLoad), mostLoad)
+	l.proven = min(max(learned.Proven, l.least), mostLoad)
 	for _, saved := range learned.Kinds {
 		k := kind{id: saved.ID, claim: memory, outwaits: saved.Outwaits}
 		k.timing = timing{usual: min(max(saved.Usual, minCost), longest), answers: memory / 4}
