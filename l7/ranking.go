@@ -124,7 +124,10 @@ func (x *exchange) underPressure() bool {
 }
 
 // rankSparesChallenge reports whether the request's rank keeps every rung from it.
-func (x *exchange) rankSparesChallenge() bool { return x.gate() != nil && x.inGoodStanding() }
+// A crawler that is still being verified is spared too; the budget for that bounds their number.
+func (x *exchange) rankSparesChallenge() bool {
+	return x.gate() != nil && (x.inGoodStanding() || x.crawlerPending)
+}
 
 // inGoodStanding reports whether the request would not queue among strangers.
 func (x *exchange) inGoodStanding() bool {

@@ -53,7 +53,7 @@ func (p *Proxy) guardUpstream(name string, u *upstream, rules *policy.Policy) {
 	if u.Seats == 0 && !rules.Shield {
 		return
 	}
-	settings := gate.Settings{Seats: u.Seats, Timeout: rules.QueueTimeout, Shield: rules.Shield}
+	settings := gate.Settings{Seats: u.Seats, Timeout: rules.QueueTimeout, Shield: rules.Shield, DryRun: rules.DryRun}
 	if u.Seats <= 0 {
 		settings.Seats = limiter.Auto
 	}

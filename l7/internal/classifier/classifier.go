@@ -135,7 +135,7 @@ func (c *Classifier) Classify(e *Evidence, horizon counters.Instant) Class {
 	class.Rank, class.Basis = c.Rank(e, horizon)
 	if name := e.name(class.Basis); name != 0 {
 		// Copies of a cookie are one client, but one that is not its owner at home.
-		class.Client = usage.Mix(name, flag(e.Cookie.SameNetwork))
+		class.Client = usage.Mix(name, flag(e.Cookie.SameNetwork && class.Basis != ByAccount))
 		class.Network = usage.Mix(class.Client, 1)
 	}
 	switch class.Basis {

@@ -78,8 +78,8 @@ func (g *Gate) largeDemand(cost time.Duration) time.Duration {
 	return max(time.Duration(largeShare*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
 }
 
-// smallGroupsOf names the account of all small groups of a rank. They count as large if together they get twice
-// what one may ask for, or a fleet would gain by splitting itself up.
+// smallGroupsOf names the account of all small groups of a rank. They count as large if together they ask for twice
+// what one may, or a fleet would gain by splitting itself up.
 func smallGroupsOf(rank classifier.Rank) uint64 { return usage.Mix(uint64(rank), math.MaxUint32) }
 
 // weigh judges a ticket's group. A ticket that was once large stays so.
@@ -91,8 +91,8 @@ func (g *Gate) weigh(t *Ticket, now counters.Instant) {
 		t.entry.Penalty = min(t.entry.Penalty, mostAssetPenalty)
 	}
 	// Beside a flood, a group that was merely caught up in its start is no crowd.
-	t.inCrowd = overloaded && (size >= 1 && unmet >= g.demand.unmet.Total()/mostPenalty || t.heavy)
-	t.hopeless = overloaded && unmet > g.timesBreadth(g.patience()+t.cost)
+	t.inCrowd = overloaded && (size >= 1 && t.rank != classifier.Member && unmet >= g.demand.unmet.Total()/mostPenalty || t.heavy)
+	t.hopeless = t.inCrowd && (t.heavy || t.rank == classifier.Stranger) && unmet > g.timesBreadth(g.patience()+t.cost)
 	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || t.isQuickAsset() || g.limiter.IsQuick(t.cost) {
 		return
 	}

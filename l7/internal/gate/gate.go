@@ -23,6 +23,8 @@ type Settings struct {
 	// Timeout is the longest wait for a seat, or 0 for none. Under the shield the ladder scales its waits by it.
 	Timeout time.Duration
 	Shield  bool
+	// DryRun keeps the ladder from refusing a request before the timeout.
+	DryRun bool
 }
 
 // Request is what the gate knows of a request.
@@ -95,8 +97,9 @@ type Gate struct {
 	// queue holds all who wait, in their order of arrival. small holds those of them whose group is not large.
 	queue, small chain.List[*Ticket]
 	streams      int
-	// rehearsed is the cohort that a dry run last found flooding.
-	rehearsed Cohort
+	// turnedAway is the cohort of a request that was turned away at about turnedAwayAt.
+	turnedAway   Cohort
+	turnedAwayAt counters.Instant
 }
 
 // New returns a gate that has learned nothing.
@@ -187,9 +190,6 @@ func (g *Gate) dequeue(t *Ticket) {
 
 func (g *Gate) seat(t *Ticket, now counters.Instant) {
 	t.state = seated
-	if !t.calm && !t.large && !t.isQuickAsset() {
-		g.demand.asked.Add(smallGroupsOf(t.rank), t.cost)
-	}
 	g.limiter.Take(&t.seat, t.forLimiter(), now)
 }
 
@@ -271,8 +271,11 @@ func (g *Gate) nextStep(t *Ticket, waited time.Duration, now counters.Instant) (
 		waiter.Rung = t.nextRung()
 	}
 	step, wait := ladder.Decide(waiter)
-	if step == ladder.Refuse && timeout == 0 {
+	switch {
+	case step == ladder.Refuse && timeout == 0:
 		return ladder.Wait, g.patience()
+	case step == ladder.Refuse && g.settings.DryRun && waited < timeout:
+		return ladder.Wait, timeout - waited
 	}
 	return step, wait
 }
@@ -286,6 +289,7 @@ func (g *Gate) Leave(t *Ticket, answered bool, now counters.Instant) {
 	case queued:
 		g.dequeue(t)
 		g.pressure.turnAway(t.cost, now)
+		g.noteTurnedAway(t, now)
 	case seated:
 		g.unseat(t, answered, now)
 	}

@@ -62,6 +62,9 @@ func (g *Gate) place(t *Ticket, now counters.Instant) {
 	}
 	g.demand.asked.Add(t.group, t.cost)
 	g.weigh(t, now)
+	if !t.large && !t.isQuickAsset() {
+		g.demand.asked.Add(smallGroupsOf(t.rank), t.cost)
+	}
 	// In a crowd the oldest have mostly been given up on.
 	t.entry.NewestFirst = t.inCrowd || !g.settings.Shield && t.rank == classifier.Stranger
 }

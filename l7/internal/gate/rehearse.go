@@ -27,9 +27,7 @@ func (g *Gate) Rehearse(t *Ticket, now counters.Instant) (waits bool, then ladde
 	if !g.pressure.overloaded(now) {
 		return true, ladder.Wait
 	}
-	if g.rehearsed.ID != t.cohort || g.rehearsed.Waiting == 0 {
-		g.rehearsed = Cohort{ID: t.cohort, Agent: shorten(t.Agent), Waiting: 1}
-	}
+	g.noteTurnedAway(t, now)
 	if rung := t.nextRung(); rung != ladder.Wait {
 		return true, rung
 	}

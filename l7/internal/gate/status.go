@@ -38,13 +38,13 @@ type Cohort struct {
 	work    time.Duration
 }
 
-// MostWaiting returns the cohort that has the most work in the newer part of the queue.
+// MostWaiting returns the cohort that has the most work in the newer part of the queue, or if that is empty one that has just left it.
 func (g *Gate) MostWaiting() (most Cohort) {
 	const sample = 4096
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.pressure.waiting == 0 {
-		return g.rehearsed
+		return g.turnedAway
 	}
 	cohorts := map[uint64]Cohort{}
 	var agent []byte
@@ -59,6 +59,14 @@ func (g *Gate) MostWaiting() (most Cohort) {
 	}
 	most.Agent = shorten(agent)
 	return most
+}
+
+// noteTurnedAway takes a sample now and then, as it copies the agent.
+func (g *Gate) noteTurnedAway(t *Ticket, now counters.Instant) {
+	const every = 100 * time.Millisecond
+	if now.Sub(g.turnedAwayAt) >= every {
+		g.turnedAway, g.turnedAwayAt = Cohort{ID: t.cohort, Agent: shorten(t.Agent), Waiting: 1}, now
+	}
 }
 
 func shorten(agent []byte) string {

@@ -68,7 +68,7 @@ func Decide(w Waiter) (Step, time.Duration) {
 	case w.Hopeless:
 		limit = brief
 	case w.InCrowd:
-		limit = w.Patience
+		limit = w.Patience / 2 // it may have climbed the ladder before, and must still be answered in time
 	}
 	if w.Waited >= limit {
 		return then, 0

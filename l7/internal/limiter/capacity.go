@@ -57,6 +57,9 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	c.delay, prompt = r.meanDelay(), ratio < headroom
 	// By Little's law, this is the load that the upstream was working on rather than queueing.
 	carried := load / ratio
+	if ratio > outlier/2 {
+		carried = min(carried, c.proven) // the true ratio may be far higher than the capped one
+	}
 	switch {
 	case contended && c.saturated:
 		// Each node adds the same small load, which pulls the shares of several together. Slow pages cannot afford it.

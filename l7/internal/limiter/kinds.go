@@ -99,11 +99,9 @@ func (k *kinds) claim(id uint64) *kind {
 	return cell
 }
 
-func (k *kinds) own(id uint64) (usual time.Duration, known bool) {
-	if cell := k.find(id); cell != nil {
-		usual = cell.usual
-	}
-	return usual, usual > 0
+func (k *kinds) isUntimed(id uint64) bool {
+	cell := k.find(id)
+	return cell == nil || cell.answers < fewAnswers
 }
 
 func (k *kinds) isNew(id uint64) bool {
@@ -114,9 +112,9 @@ func (k *kinds) isNew(id uint64) bool {
 // usual leans on other requests of the same purpose while a kind has few answers, unless it is plainly unlike them.
 func (k *kinds) usual(r *Request) (usual time.Duration, known bool) {
 	cell, others := k.find(r.Kind), &k.others[r.Purpose]
-	switch hasOwn := cell != nil && cell.usual > 0; {
+	switch hasOwn := cell != nil && cell.answers > 0; {
 	case hasOwn && cell.answers < fewAnswers && max(cell.usual, others.usual) < outlier*min(cell.usual, others.usual):
-		own := time.Duration(max(cell.answers, 1))
+		own := time.Duration(cell.answers)
 		return (own*cell.usual + (fewAnswers-own)*others.usual) / fewAnswers, true
 	case hasOwn:
 		return cell.usual, true
@@ -128,32 +126,30 @@ func (k *kinds) usual(r *Request) (usual time.Duration, known bool) {
 	return unknownCost, false
 }
 
-func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
+// learnOthers lets the answer of a kind that has had few stand for all such kinds.
+func (k *kinds) learnOthers(r *Request, took time.Duration) {
+	if cell := k.find(r.Kind); cell == nil || cell.answers < fewAnswers && !cell.outwaits {
+		k.others[r.Purpose].learn(k.believable(r, took))
+	}
+}
+
+// believable makes an asset that seems slow show that many times, as nearly all are quick.
+func (k *kinds) believable(r *Request, took time.Duration) time.Duration {
 	if usual, _ := k.usual(r); r.Purpose == Asset {
-		// Nearly all assets are quick, so one that seems slow has to show that many times.
-		took = min(took, usual+usual/4)
+		return min(took, usual+usual/4)
 	}
+	return took
+}
+
+func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
+	took = k.believable(r, took)
 	cell := k.claim(r.Kind)
-	if cell == nil || cell.answers < fewAnswers && !cell.outwaits {
-		k.others[r.Purpose].learn(took)
-	}
 	if cell == nil {
 		return
 	}
 	cell.learn(took)
 	if calm {
 		cell.calmAnswers = min(cell.calmAnswers+1, familiarAfter)
-	}
-}
-
-// bound takes an answer that may include a wait at the upstream. It tells something only of a kind that has no better
-// one, and only if it is far quicker than was thought: that is how a page's assets are found in the middle of a flood.
-func (k *kinds) bound(r *Request, took time.Duration) {
-	if usual, _ := k.usual(r); r.Purpose == Page || took > usual/2 {
-		return
-	}
-	if cell := k.claim(r.Kind); cell != nil && cell.answers == 0 {
-		cell.usual = took
 	}
 }
 

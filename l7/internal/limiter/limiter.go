@@ -150,7 +150,7 @@ func (l *Limiter) HasRoom(r *Request, now counters.Instant) bool {
 // isWorthTrying reports whether a request may turn out to be quick, and is the only one of its kind to find that out.
 // Long polls that come first after a start would otherwise take every seat.
 func (l *Limiter) isWorthTrying(r *Request) bool {
-	if _, known := l.kinds.own(r.Kind); known || l.pressure == Overloaded {
+	if cell := l.kinds.find(r.Kind); cell != nil && cell.answers > 0 || l.pressure == Overloaded {
 		return false
 	}
 	var mayWait float64
@@ -221,17 +221,15 @@ func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
 	}
 	took := max(now.Sub(s.since), minCost)
 	waits := s.waits || l.fixed == 0 && l.kinds.waits(&s.request)
-	// An asset that is slow under pressure has more likely met a queue, unless even the fewest seats have not helped.
-	doubtful := s.request.Purpose == Asset && l.pressure != Calm && l.fixed == 0 && l.proven > 1 && took > s.usual
-	if s.light && !doubtful || waits || !doubtful && l.seemsToKeepUp() && l.kinds.isNew(s.request.Kind) {
-		l.kinds.learn(&s.request, took, l.pressure == Calm)
-	} else {
-		l.kinds.bound(&s.request, took)
-	}
+	// An answer is judged by what was known before it, or a flood of new kinds would hide its own delay.
+	usual, known := l.kinds.usual(&s.request)
+	l.learn(s, took, waits)
 	if waits {
 		return
 	}
-	usual, _ := l.kinds.usual(&s.request)
+	if !known && s.light {
+		usual, _ = l.kinds.usual(&s.request)
+	}
 	l.pace.answer(usual, took, meanUsual, now)
 	l.lastAnswer, l.newestAnswered = now, max(l.newestAnswered, s.since)
 	if weight > 0 {
@@ -239,11 +237,28 @@ func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
 	}
 }
 
+func (l *Limiter) learn(s *Seat, took time.Duration, waits bool) {
+	r, calm := &s.request, l.pressure == Calm
+	// An asset that is slow under pressure has more likely met a queue, unless even the fewest seats have not helped.
+	doubtful := r.Purpose == Asset && !calm && l.fixed == 0 && l.proven > 1 && took > s.usual
+	// No queue makes an answer quicker, so one that is far quicker than was thought counts at any load.
+	quicker := r.Purpose != Page && took < s.usual/2
+	switch {
+	case waits:
+		l.kinds.learn(r, took, calm)
+	case s.light && !doubtful, quicker && l.kinds.isUntimed(r.Kind):
+		l.kinds.learnOthers(r, took)
+		l.kinds.learn(r, took, calm)
+	case !doubtful && l.seemsToKeepUp() && l.kinds.isNew(r.Kind):
+		l.kinds.learn(r, took, calm)
+	}
+}
+
 func (l *Limiter) seemsToKeepUp() bool {
 	if l.round.quickRounds > 0 {
 		return l.round.quickDelay < tolerance && l.pressure != Overloaded
 	}
-	return l.pressure == Calm && !l.saturated && !l.round.heldBack
+	return l.pressure == Calm && !l.saturated && !l.round.heldBack && l.pace.lateness < tolerance
 }
 
 func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Duration, now counters.Instant) {
@@ -347,6 +362,10 @@ func (l *Limiter) Silence(now counters.Instant) time.Duration {
 func (l *Limiter) Breadth() float64 {
 	if l.fixed > 0 {
 		return float64(l.fixed)
+	}
+	if l.saturated && l.pressure == Overloaded && l.meanUsual() < risk {
+		// Such answers are many enough to measure it, and the load is more than it, as they are allowed to queue.
+		return max(l.pace.answered.value, l.pace.best/2, leastWeight)
 	}
 	return max(l.proven, l.pace.answered.value)
 }
