@@ -4,8 +4,10 @@ ARGS ?=
 ARCHS ?= amd64 arm64
 # The proxies that the benchmark measures beside Seawall. Its tests start them too.
 PEERS = nginx haproxy /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
+# Where make bench installs Gitea. It runs as nobody when the benchmark runs as root, so all must be able to read this.
+GITEA ?= $(CURDIR)/bin/gitea
 
-.PHONY: build test test-tools typecheck check-api fuzz bench soak package
+.PHONY: build test test-tools typecheck check-api fuzz simulate bench soak package
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
@@ -20,6 +22,7 @@ test:
 	CGO_ENABLED=0 bin/golangci-lint run ./...
 	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
 	go test -race -vet=off -p 3 $$(go list ./... | grep -vx seawall/bench/drill)
+	CGO_ENABLED=0 go test -vet=off ./l7/internal/gate # its long simulations are left out under the race detector
 	go test -race -vet=off ./bench/drill # alone, since its visitors keep to a schedule
 
 test-tools:
@@ -37,9 +40,13 @@ check-api:
 fuzz:
 	.ci/fuzz
 
+simulate:
+	go test -v -timeout 1h -run UnderFleets ./l7/internal/gate -seeds 50
+
 bench: build
-	.ci/install-packages $(PEERS) redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux
-	go run ./bench $(ARGS)
+	.ci/install-packages $(PEERS) redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux git chromium
+	command -v gitea || test -x $(GITEA)/bin/gitea || micromamba create -y -q -p $(GITEA) --override-channels -c conda-forge gitea
+	PATH=$$PATH:$(GITEA)/bin go run ./bench $(ARGS)
 
 soak: build
 	.ci/install-packages redis-server taskset:util-linux

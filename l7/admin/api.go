@@ -117,7 +117,7 @@ type Switch struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Upstream is the state of an upstream that has seats. Seats is 0 while Auto holds nothing back.
+// Upstream is the state of an upstream that has seats. Under Auto, Seats is the present number.
 type Upstream struct {
 	Seats      int  `json:"seats"`
 	Auto       bool `json:"auto"`

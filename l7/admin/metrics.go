@@ -132,7 +132,7 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("limit_refused_total", "Requests that a limit refused, or would have but for dry-run.", float64(count.Refused), "limit", name)
 	}
 	for name, load := range proxy.Upstreams {
-		r.add("upstream_seats", "Requests that an upstream may have at once; 0 while auto holds nothing back.", float64(load.Seats), "upstream", name)
+		r.add("upstream_seats", "Requests that an upstream may have at once; under auto, the present number.", float64(load.Seats), "upstream", name)
 		r.add("upstream_seats_taken", "Requests at an upstream.", float64(load.Taken), "upstream", name)
 		r.add("upstream_queued", "Requests that wait for a seat.", float64(load.Queued), "upstream", name)
 		r.add("upstream_streams", "Long polls and streams at an upstream, which need no seat.", float64(load.Streams), "upstream", name)
