@@ -33,7 +33,7 @@ type browserFacts struct {
 	// workID is the id that a good proof of work was earned under, or 0.
 	workID uint64
 	// lastRung is the rung whose page has sent this request again, or 0. A browser that has not climbed
-	// it by now cannot, and is better left in the queue.
+	// it by now cannot, and is told so.
 	lastRung uint8
 	// page is set for a GET whose reply fills a tab. Only there can a cookie be set or a rung be climbed.
 	page bool

@@ -147,7 +147,7 @@ func (x *exchange) sitOut() {
 	if x.snapshot.shield.on {
 		longest = longestShieldedSitOut
 	}
-	for x.hasTicket && x.sentAny && !x.rehearsed && x.conn.Wait(0, x.ticket.UsualEnd(longest)) == nil {
+	for x.hasTicket && x.sentAny && !x.rehearsed && x.conn.Wait(0, x.target().gate.UsualEnd(&x.ticket, longest)) == nil {
 		continue
 	}
 }

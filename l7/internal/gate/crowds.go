@@ -19,8 +19,8 @@ const (
 	leastBacklog = 250 * time.Millisecond
 	// A crowd's requests count as many times dearer as it is larger than that, up to mostPenalty.
 	mostPenalty, mostAssetPenalty = 32, 2
-	// largeShare is the part of the upstream from which a client is heavy, and a group large.
-	largeShare = 0.25
+	// From these parts of the upstream a client is heavy, and a group large.
+	heavyFrom, largeFrom = 0.1, 0.25
 )
 
 // demand tells the parties that flood from those that do not, by what they ask for rather than by who they are.
@@ -65,17 +65,21 @@ type crowding struct {
 }
 
 // isHeavy counts a request against its client.
-func (g *Gate) isHeavy(client uint64, cost time.Duration) bool {
-	g.demand.asked.Add(client, cost)
-	if !g.settings.Shield {
-		// Here that only puts it behind the others of its rank, so it can be found sooner.
-		return g.demand.asked.Recent(client) > max(g.largeDemand(cost)/5, fewRequests*cost)
+func (g *Gate) isHeavy(class *classifier.Class, cost time.Duration) bool {
+	g.demand.asked.Add(class.Client, cost)
+	share := heavyFrom
+	switch {
+	case class.Rank == classifier.Crawler:
+		share = largeFrom // it is a whole search engine, and its rank is light already
+	case !g.settings.Shield:
+		share /= 2 // there it only goes behind the others of its rank, so it can be found sooner
 	}
-	return g.demand.asked.Recent(client) > g.largeDemand(cost)
+	return g.demand.asked.Recent(class.Client) > g.demandOf(share, cost)
 }
 
-func (g *Gate) largeDemand(cost time.Duration) time.Duration {
-	return max(time.Duration(largeShare*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
+// demandOf returns what a party has lately asked for, if that is a given share of the upstream.
+func (g *Gate) demandOf(share float64, cost time.Duration) time.Duration {
+	return max(time.Duration(share*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
 }
 
 // smallGroupsOf names the account of all small groups of a rank. They count as large if together they ask for twice
@@ -96,7 +100,7 @@ func (g *Gate) weigh(t *Ticket, now counters.Instant) {
 	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || t.isQuickAsset() || g.limiter.IsQuick(t.cost) {
 		return
 	}
-	large := g.largeDemand(t.cost)
+	large := g.demandOf(largeFrom, t.cost)
 	t.large = g.demand.asked.Recent(t.group) > large || g.demand.asked.Recent(smallGroupsOf(t.rank)) > 2*large
 }
 

@@ -23,7 +23,7 @@ type Settings struct {
 	// Timeout is the longest wait for a seat, or 0 for none. Under the shield the ladder scales its waits by it.
 	Timeout time.Duration
 	Shield  bool
-	// DryRun keeps the ladder from refusing a request before the timeout.
+	// DryRun refuses a request at the timeout, and not when the ladder would.
 	DryRun bool
 }
 
@@ -77,11 +77,6 @@ func (t *Ticket) nextRung() ladder.Step {
 		return ladder.Wait
 	}
 	return ladder.Next(t.Cookie.ID != 0, t.Work != 0)
-}
-
-// UsualEnd returns when the upstream is likely to have finished a request that has a seat.
-func (t *Ticket) UsualEnd(atMost time.Duration) counters.Instant {
-	return t.seat.Since().Add(min(t.cost, atMost))
 }
 
 // Gate holds the seats of one upstream.
@@ -252,7 +247,7 @@ func (g *Gate) Review(t *Ticket, now counters.Instant) (hasSeat bool, step ladde
 
 func (g *Gate) nextStep(t *Ticket, waited time.Duration, now counters.Instant) (ladder.Step, time.Duration) {
 	timeout := g.settings.Timeout
-	if !g.settings.Shield {
+	if !g.settings.Shield || g.settings.DryRun && timeout > 0 && waited >= timeout {
 		// The limiter acts only when it is called, so those who wait look in now and then.
 		wait := g.patience() / 4
 		if timeout > 0 && waited >= timeout {
@@ -276,6 +271,8 @@ func (g *Gate) nextStep(t *Ticket, waited time.Duration, now counters.Instant) (
 		return ladder.Wait, g.patience()
 	case step == ladder.Refuse && g.settings.DryRun && waited < timeout:
 		return ladder.Wait, timeout - waited
+	case g.settings.DryRun && timeout > 0:
+		wait = min(wait, timeout-waited)
 	}
 	return step, wait
 }
@@ -316,6 +313,13 @@ func (g *Gate) lessQueueing(overrun time.Duration) time.Duration {
 		return overrun
 	}
 	return max(overrun-delays*g.limiter.Delay(), 0)
+}
+
+// UsualEnd returns when the upstream is likely to have finished a request that has a seat.
+func (g *Gate) UsualEnd(t *Ticket, atMost time.Duration) counters.Instant {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return t.seat.Since().Add(min(max(t.cost, g.limiter.CostUnanswered(t.forLimiter())), atMost))
 }
 
 // Served lets a request that needed no seat, such as a cache hit, make history too. It returns the request's rank.

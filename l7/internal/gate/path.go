@@ -28,7 +28,7 @@ const heavyShare = 1.0 / 20
 func (g *Gate) place(t *Ticket, now counters.Instant) {
 	g.demand.advance(g.limiter.Typical(), now)
 	class := g.classifier.Classify(&t.Evidence, g.pressure.horizon(now))
-	t.rank, t.cohort, t.heavy = class.Rank, class.Cohort, g.isHeavy(class.Client, t.cost)
+	t.rank, t.cohort, t.heavy = class.Rank, class.Cohort, g.isHeavy(&class, t.cost)
 	t.followsPage = class.FollowsPage && !t.heavy
 	rank, kind := scheduler.Branch{ID: uint64(class.Rank), Weight: rankWeights[class.Rank]}, uint64(0)
 	if !g.settings.Shield && class.Rank == classifier.Member {

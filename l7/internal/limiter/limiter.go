@@ -111,9 +111,19 @@ func (l *Limiter) Cost(r *Request, now counters.Instant) time.Duration {
 	usual, known := l.kinds.usual(r)
 	switch {
 	case !known && l.newestAnswered == 0:
-		return max(usual, l.Silence(now))
+		return max(usual, min(l.Silence(now), hungAfter))
 	case l.fixed == 0 && l.kinds.waits(r):
 		return min(usual, passedBy)
+	}
+	return usual
+}
+
+// CostUnanswered returns the time to assume for a request whose client has left. Calling it an asset earns nothing
+// until its kind has been timed, or a client could pass any number of dear pages through one seat by hanging up.
+func (l *Limiter) CostUnanswered(r *Request) time.Duration {
+	usual, _ := l.kinds.usual(r)
+	if r.Purpose == Asset && l.kinds.isUntimed(r.Kind) {
+		return max(usual, l.kinds.others[Page].usual, l.kinds.others[Other].usual, unknownCost)
 	}
 	return usual
 }
@@ -328,7 +338,7 @@ func (l *Limiter) isWaiting(s *Seat, passed time.Duration) bool {
 		return false
 	case l.kinds.waits(&s.request):
 		return true
-	case passed < passedBy+s.usual:
+	case passed < passedBy+min(s.usual, hungAfter):
 		return false
 	}
 	if l.pressure != Overloaded {

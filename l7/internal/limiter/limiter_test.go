@@ -63,6 +63,13 @@ func TestKindTimedInCalmOutlastsAnyCongestion(t *testing.T) {
 	}
 }
 
+func TestAnUntimedAssetThatIsLeftCostsAsMuchAsAPage(t *testing.T) {
+	l, _ := timed(&Request{Kind: 1, Purpose: Page}, search)
+	if got := l.CostUnanswered(&Request{Kind: 2, Purpose: Asset}); got != search {
+		t.Errorf("it costs %v", got)
+	}
+}
+
 func TestWhatWasLearnedIsLoaded(t *testing.T) {
 	r := &Request{Kind: 1, Purpose: Page}
 	old, now := timed(r, search)
