@@ -156,7 +156,7 @@ func TestWrongSettings(t *testing.T) {
 }
 
 func TestEverySettingIsDocumentedWithItsDefault(t *testing.T) {
-	page, err := readText(filepath.Join("..", "docs", "settings.md"))
+	page, err := readText(filepath.Join("..", "docs", "reference", "settings.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -310,7 +310,7 @@ func TestNeedsRestart(t *testing.T) {
 }
 
 func TestDocumentedPoliciesLoad(t *testing.T) {
-	page, err := readText(filepath.Join("..", "docs", "policy-file.md"))
+	page, err := readText(filepath.Join("..", "docs", "reference", "policy-file.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

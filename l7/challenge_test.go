@@ -19,7 +19,7 @@ func challengeAlways(s *setup) { s.Challenge = policy.ChallengeAlways }
 
 func challengeAuto(s *setup) { s.Challenge, s.ChallengeBits = policy.ChallengeAuto, 8 }
 
-// solvePuzzle follows docs/challenge.md.
+// solvePuzzle follows docs/reference/challenge.md.
 func solvePuzzle(t *testing.T, page reply) string {
 	t.Helper()
 	puzzle := page.Header.Get("Seawall-Challenge")

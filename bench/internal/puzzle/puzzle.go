@@ -1,4 +1,4 @@
-// Package puzzle is the client's side of the proof of work in docs/challenge.md.
+// Package puzzle is the client's side of the proof of work in docs/reference/challenge.md.
 package puzzle
 
 import (

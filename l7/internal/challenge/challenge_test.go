@@ -21,7 +21,7 @@ var home = netip.MustParseAddr("192.0.2.7")
 
 func easyGate() *Gate { return New([]byte("secret"), 6) }
 
-// solve follows docs/challenge.md.
+// solve follows docs/reference/challenge.md.
 func solve(puzzle string) string {
 	bits, _ := strconv.Atoi(strings.Split(puzzle, ".")[1])
 	message := append(make([]byte, 8), puzzle...)
