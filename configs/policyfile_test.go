@@ -310,21 +310,26 @@ func TestNeedsRestart(t *testing.T) {
 }
 
 func TestDocumentedPoliciesLoad(t *testing.T) {
-	page, err := readText(filepath.Join("..", "docs", "reference", "policy-file.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	keys, err := readText("saas/jwks.json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	examples := strings.Split(page, "```yaml\n")[1:]
-	for _, rest := range examples {
-		example, _, _ := strings.Cut(rest, "```")
-		loadFile(t, example, "keys.json", keys, "keys.sha256", "", "pay.secret", testSecret)
-	}
-	if len(examples) == 0 {
-		t.Error("found no examples")
+	for _, name := range []string{
+		"getting-started", "under-attack", "tasks/members", "reference/policy-file", "reference/upstreams", "reference/routes",
+		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache",
+	} {
+		page, err := readText(filepath.Join("..", "docs", name+".md"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		examples := strings.Split(page, "```yaml\n")[1:]
+		for _, rest := range examples {
+			example, _, _ := strings.Cut(rest, "```")
+			loadFile(t, example, "keys.json", keys, "keys.sha256", "", "pay.secret", testSecret)
+		}
+		if len(examples) == 0 {
+			t.Errorf("found no examples in %s", name)
+		}
 	}
 }
 

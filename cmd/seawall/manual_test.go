@@ -95,3 +95,15 @@ func TestManualPagesNamedInSourceExist(t *testing.T) {
 		}
 	}
 }
+
+func TestManualIndexListsEveryPage(t *testing.T) {
+	t.Parallel()
+	const index = "docs/README.md"
+	pages := filesUnder(t, "docs")
+	listed := linksOf(index, pages[index])
+	for page := range pages {
+		if path.Ext(page) == ".md" && page != index && !slices.Contains(listed, page) {
+			t.Errorf("%s does not list %s", index, page)
+		}
+	}
+}

@@ -52,14 +52,14 @@ func TestMetrics(t *testing.T) {
 		t.Errorf("clients made %d lines of %d", is, was)
 	}
 
-	for _, path := range []string{monitoring + "alerts.yaml", monitoring + "grafana.json", repository + "/docs/tasks/monitoring.md"} {
+	for _, path := range []string{monitoring + "alerts.yaml", monitoring + "grafana.json", repository + "/docs/reference/metrics.md"} {
 		for _, name := range regexp.MustCompile(`seawall_\w+`).FindAllString(string(must(os.ReadFile(path))), -1) {
 			if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(after) {
 				t.Errorf("%s names %s, which is no metric", path, name)
 			}
 		}
 	}
-	manual := string(must(os.ReadFile(repository + "/docs/tasks/monitoring.md")))
+	manual := string(must(os.ReadFile(repository + "/docs/reference/metrics.md")))
 	for _, match := range regexp.MustCompile(`# TYPE seawall_(\w+)`).FindAllStringSubmatch(after, -1) {
 		if name := match[1]; !strings.HasPrefix(name, "process_") && !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("the manual lacks %s", name)

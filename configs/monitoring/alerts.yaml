@@ -1,4 +1,4 @@
-# Alert rules for Prometheus; name this file under rule_files. docs/tasks/monitoring.md explains the metrics.
+# Alert rules for Prometheus; name this file under rule_files. docs/reference/metrics.md explains the metrics.
 groups:
   - name: seawall
     rules:
