@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,29 +43,35 @@ func parseListen(s string) (string, error) {
 const (
 	unixPrefix   = "unix:"
 	securePrefix = "https://"
+	h2cPrefix    = "h2c://"
 )
 
-// parseUpstream returns host:port, https://host:port or unix:PATH.
+// schemes says how a server's address begins for each scheme of a URL, and the port if it gives none.
+var schemes = map[string]struct{ prefix, port string }{"http": {"", ":80"}, "https": {securePrefix, ":443"}, "h2c": {h2cPrefix, ":80"}}
+
+// parseUpstream returns host:port, https://host:port, h2c://host:port or unix:PATH.
 func parseUpstream(s string) (string, error) {
 	const longestSocketPath = 107
 	if socket, isUnix := strings.CutPrefix(s, unixPrefix); isUnix {
-		if socket = strings.TrimPrefix(socket, "//"); socket == "" || len(socket) > longestSocketPath {
+		socket = strings.TrimPrefix(socket, "//")
+		if socket == "" || len(socket) > longestSocketPath {
 			return "", fmt.Errorf("want a socket path of up to %d bytes, such as unix:/run/app.sock", longestSocketPath)
 		}
 		return unixPrefix + socket, nil
 	}
-	prefix, usualPort := "", ":80"
-	if protocol, rest, isURL := strings.Cut(s, "://"); isURL {
-		if s = strings.TrimSuffix(rest, "/"); strings.EqualFold(protocol, "https") {
-			prefix, usualPort = securePrefix, ":443"
-		}
+	prefix := ""
+	if name, rest, isURL := strings.Cut(s, "://"); isURL {
+		scheme, known := schemes[strings.ToLower(name)]
+		s, prefix = strings.TrimSuffix(rest, "/"), scheme.prefix
 		switch {
-		case prefix == "" && !strings.EqualFold(protocol, "http") || s == "":
+		case slices.Contains([]string{"h2", "grpc", "grpcs"}, strings.ToLower(name)):
+			return "", errors.New("for HTTP/2 or gRPC, want h2c://host:port, or https://host:port with protocol: h2 in the policy file")
+		case !known || s == "":
 			s = ""
 		case strings.ContainsAny(s, "/?#@"):
 			return "", errors.New("requests are forwarded as they came, so want only a host and port, such as http://127.0.0.1:3000")
 		case !strings.Contains(s[strings.LastIndex(s, "]")+1:], ":"):
-			s += usualPort
+			s += scheme.port
 		}
 	}
 	host, port, ok := splitEndpoint(s)

@@ -103,6 +103,8 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 		return wrong("trusted-only", "admitting only trusted peers would refuse everyone; it %s", trustSome)
 	case spec.mode == "tcp" && spec.bans == netedge.BansByRequest:
 		return wrong("mode", "a relay has no requests; want bans: accept or off")
+	case spec.mode == "tcp" && upstream.HTTP2:
+		return wrong("mode", "a relay passes bytes on as they are; want its upstream without h2c:// or protocol: h2")
 	case port != 0 && slices.ContainsFunc(b.result.Listeners, func(l Listener) bool { return l.Addr == spec.addr }):
 		return wrong("listen", "%s is given twice", spec.addr)
 	}

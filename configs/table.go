@@ -117,7 +117,7 @@ func (v *values) table() table {
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
 				help: "Address to serve; without a host, both IP families."},
 			{name: "upstream", arg: "ADDR", traits: repeatable, store: servers(&v.upstream),
-				help: "Server to protect: host:port, http://host:port, https://host:port or unix:PATH."},
+				help: "Server to protect: host:port, http://host:port, https://host:port, h2c://host:port or unix:PATH."},
 			{name: "upstream-health", arg: "PATH", store: maybe(&v.upstreamHealth, orOff(parseTarget)),
 				help: "Ask each of those servers for this path at intervals, and pass over one that fails."},
 			{name: "upstream-ca-file", arg: "FILE", derived: "the system's", store: fileName(&v.upstreamCAFile),

@@ -19,6 +19,8 @@ type upstreamSpec struct {
 	netedge.UpstreamOptions
 	seats, streams optional[int]
 	health         string
+	// protocol is "h2", "http1" or empty.
+	protocol string
 	// where is its place in the file, if it has one.
 	where string
 }
@@ -32,6 +34,7 @@ func (b *builder) upstreamKeys(u *upstreamSpec) decoder {
 			decode = fields{
 				"servers":             readServers,
 				"send_proxy_protocol": scalar(&u.SendProxyProtocol, orOff(choice(map[string]int{"v1": 1, "v2": 2}))),
+				"protocol":            scalar(&u.protocol, oneOf("http1", "h2")),
 				"concurrency":         single(maybe(&u.seats, orOff(parseSeats))),
 				"streams":             single(maybe(&u.streams, orOff(parseInt))),
 				"health":              scalar(&u.health, orOff(parseTarget)),
@@ -70,13 +73,39 @@ func (b *builder) addUpstreams() error {
 	}
 	b.policy.Upstreams, b.policy.Pools = map[string]netedge.UpstreamOptions{}, map[string]policy.Pool{}
 	for name, u := range b.upstreams {
+		where := cmp.Or(u.where, b.whereSet("upstream"))
+		if err := u.settleProtocol(); err != nil {
+			return fmt.Errorf("%s: %w", where, err)
+		}
 		isSecure := slices.ContainsFunc(u.Servers, func(server string) bool { return strings.HasPrefix(server, securePrefix) })
 		if !isSecure && (len(u.RootCAs) > 0 || u.ServerName != "") {
-			b.warn("%s: a CA file or server name is set, but no server is https://, so nothing is encrypted", cmp.Or(u.where, b.whereSet("upstream")))
+			b.warn("%s: a CA file or server name is set, but no server is https://, so nothing is encrypted", where)
 		}
 		streams := u.streams.or(b.upstreamStreams.or((b.result.MaxConns + 1) / 2))
 		b.policy.Upstreams[name] = u.UpstreamOptions
 		b.policy.Pools[name] = policy.Pool{Seats: u.seats.or(b.upstreamConcurrency), Streams: cmp.Or(streams, math.MaxInt32), Health: u.health}
+	}
+	return nil
+}
+
+// settleProtocol turns h2c:// into the option that it stands for.
+func (u *upstreamSpec) settleProtocol() error {
+	u.Servers = slices.Clone(u.Servers)
+	marked := 0
+	for i, server := range u.Servers {
+		if address, isH2C := strings.CutPrefix(server, h2cPrefix); isH2C {
+			u.Servers[i] = address
+			marked++
+		}
+	}
+	u.HTTP2 = marked > 0 || u.protocol == "h2"
+	switch {
+	case marked > 0 && u.protocol == "http1":
+		return errors.New("h2c:// means HTTP/2, but protocol is http1; keep one of the two")
+	case marked > 0 && marked < len(u.Servers) && u.protocol == "":
+		return errors.New("the servers of an upstream speak one protocol; want h2c:// before all or none, or protocol: h2")
+	case u.HTTP2 && u.SendProxyProtocol != 0:
+		return errors.New("a PROXY header names one client, but an HTTP/2 connection carries many; want send_proxy_protocol: off")
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/policy"
+	"seawall/netedge"
 )
 
 func TestPools(t *testing.T) {
@@ -28,6 +29,32 @@ upstreams:
 	})
 	same(t, "names", []string{p.Upstreams["default"].ServerName, p.Upstreams["own"].ServerName}, []string{"flag.internal", ""})
 	same(t, "warnings of a name without TLS", len(load(t, upstream+"--upstream-server-name a").Warnings), 1)
+}
+
+func TestProtocolOfAnUpstream(t *testing.T) {
+	flag, _ := folder(t, "policy.yaml", `
+upstreams:
+  secure: {servers: "https://a", protocol: h2}
+  mixed: {servers: ["h2c://b:1", "unix:/run/b.sock"], protocol: h2}
+  old: {servers: "https://a", protocol: http1}
+`)
+	same(t, "upstreams", load(t, flag+"--upstream H2C://c").Policy.Upstreams, map[string]netedge.UpstreamOptions{
+		"default": {Servers: []string{"c:80"}, HTTP2: true},
+		"secure":  {Servers: []string{"https://a:443"}, HTTP2: true},
+		"mixed":   {Servers: []string{"b:1", "unix:/run/b.sock"}, HTTP2: true},
+		"old":     {Servers: []string{"https://a:443"}},
+	})
+	for content, want := range map[string]string{
+		`upstreams: {a: {servers: "h2c://a:1", protocol: http1}}`:                      "keep one of the two",
+		`upstreams: {a: {servers: "a:1", protocol: h3}}`:                               "h2",
+		`upstreams: {a: ["h2c://a:1", "b:1"]}`:                                         "one protocol",
+		`upstreams: {a: "grpc://a:1"}`:                                                 "want h2c://host:port",
+		`upstreams: {a: {servers: "h2c://a:1", send_proxy_protocol: v2}}`:              "send_proxy_protocol: off",
+		"upstreams: {a: 'h2c://a:1'}\nlisteners: [{addr: 22, mode: tcp, upstream: a}]": "a relay passes bytes",
+	} {
+		flag, _ := folder(t, "policy.yaml", content)
+		wantError(t, newLoader(t, upstream+flag).Load(keep(new(*Config))), "policy.yaml:", want)
+	}
 }
 
 func TestClusterKeysOfALimit(t *testing.T) {

@@ -37,12 +37,15 @@ type UpstreamOptions struct {
 	// SendProxyProtocol is 1 or 2 to start each connection with a PROXY header of that version.
 	// Such connections name one client, so they are never pooled.
 	SendProxyProtocol int
+	// HTTP2 says that the servers speak HTTP/2: agreed by ALPN over TLS, and otherwise from the first byte.
+	HTTP2 bool
 }
 
 // Upstream is a group of servers and the idle connections to them.
 type Upstream struct {
 	servers           []*server
 	sendProxyProtocol int
+	http2             bool
 	turn              atomic.Uint32
 }
 
@@ -51,9 +54,9 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.servers, func(_ string, s weak.Pointer[server]) bool { return isGone(s) })
-	u := &Upstream{sendProxyProtocol: options.SendProxyProtocol}
+	u := &Upstream{sendProxyProtocol: options.SendProxyProtocol, http2: options.HTTP2}
 	for _, address := range options.Servers {
-		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, "\n", string(options.RootCAs))
+		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, options.HTTP2, "\n", string(options.RootCAs))
 		s := e.servers[identity].Value()
 		if s == nil {
 			s = &server{address: address, log: e.log, lookUp: e.lookUp, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
@@ -77,6 +80,9 @@ func (o *UpstreamOptions) clientTLS(address string) *tls.Config {
 	}
 	host, _, _ := net.SplitHostPort(address)
 	config := &tls.Config{ServerName: cmp.Or(o.ServerName, host), ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	if o.HTTP2 {
+		config.NextProtos = []string{"h2"}
+	}
 	if len(o.RootCAs) > 0 {
 		config.RootCAs = x509.NewCertPool()
 		config.RootCAs.AppendCertsFromPEM(o.RootCAs)
