@@ -107,7 +107,7 @@ func appendStatusLine(head []byte, reply *wire.Response) []byte {
 }
 
 func (x *exchange) relayFinalHead(reply *wire.Response, rest []byte) error {
-	x.upstream.Praise()
+	x.upstream.MarkUp()
 	x.upstreamTime = max(x.conn.Now().Sub(x.sentAt), 1)
 	x.leaveSeat(true)
 	if x.showHeadToMembers(reply, rest) || x.showHeadToCache(reply, rest) {

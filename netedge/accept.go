@@ -26,19 +26,12 @@ type gate struct {
 	listener *Listener
 }
 
-// arrival is an admitted connection on its way to a loop. It already counts in Edge.open.
-type arrival struct {
-	fd       int
-	listener *Listener
-	client
-}
-
 func (l *loop) watchGate(g gate) error {
-	return l.control(unix.EPOLL_CTL_ADD, g.fd, unix.EPOLLIN|unix.EPOLLEXCLUSIVE, gateGeneration)
+	return l.poller.Control(unix.EPOLL_CTL_ADD, g.fd, unix.EPOLLIN|unix.EPOLLEXCLUSIVE, gateGeneration)
 }
 
 func (l *loop) ignoreGate(g gate) {
-	_ = l.control(unix.EPOLL_CTL_DEL, g.fd, 0, 0) // fails only if it was not being watched
+	_ = l.poller.Control(unix.EPOLL_CTL_DEL, g.fd, 0, 0) // fails only if it was not being watched
 }
 
 func (l *loop) addGates(listener *Listener) error {
@@ -87,94 +80,66 @@ func (l *loop) pauseAccepting(cause unix.Errno) {
 	for _, g := range l.gates {
 		l.ignoreGate(g)
 	}
-	l.reopenGates = l.now.Add(acceptPause)
-	if l.edge.reported.startsRun(&Refusal{Client: netip.IPv4Unspecified(), Reason: "descriptors"}, l.now) {
+	l.reopenGatesAt = l.now.Add(acceptPause)
+	if l.startsRun(&Refusal{Client: netip.IPv4Unspecified(), Reason: "descriptors"}) {
 		l.edge.log.Warn("new connections must wait; raise the open-file limit or lower --max-conns", "error", cause.Error())
 	}
 }
 
 func (l *loop) resumeAccepting() {
-	l.reopenGates = Never
+	l.reopenGatesAt = Never
 	for _, g := range l.gates {
 		l.ignoreGate(g)
 		if l.watchGate(g) != nil {
-			l.reopenGates = l.now.Add(acceptPause)
+			l.reopenGatesAt = l.now.Add(acceptPause)
 		}
 	}
 }
 
-func (l *loop) arrive(fd int, peer netip.AddrPort, listener *Listener) {
-	rules := listener.rules.Load()
-	if rules.TrustedOnly && !rules.Trusted.Contains(peer.Addr()) && !rules.Allow.Contains(peer.Addr()) {
-		l.refuse(peer.Addr(), causeUntrusted)
-		sys.Reset(fd)
-		return
-	}
-	who, ok := l.admit(peer, rules)
-	if !ok {
-		sys.Reset(fd)
-		return
-	}
-	a := arrival{fd, listener, who}
-	if host := l.chooseHost(l.edge.overfull(l.edge.open.Add(1))); host == l || !host.inbox.post(message{arrival: a}) {
-		l.seat(&a)
-	}
+func (l *loop) newcomer(fd int, listener *Listener) *Conn {
+	c := l.takeConn(listener)
+	l.poller.Adopt(&c.stream.Socket, fd)
+	return c
 }
 
-func (e *Edge) overfull(open int64) bool {
-	limit := e.maxConns.Load()
-	return limit > 0 && open > limit
+func (l *loop) arrive(fd int, peer netip.AddrPort, listener *Listener) {
+	c := l.newcomer(fd, listener)
+	defer l.contain(c)
+	if !c.admit(peer) {
+		l.drop(c, sys.Reset)
+		return
+	}
+	l.edge.slots.Take(&c.account.Client)
+	if host := l.chooseHost(); host != l && host.inbox.post(message{fd: fd, listener: listener, client: c.account.Client}) {
+		l.recycle(c) // the descriptor and the slots are the host's now
+		return
+	}
+	l.enterRoom(c)
 }
 
 // chooseHost picks the loop for a newcomer: one with the best victim if slots are short, and
 // otherwise a less busy one.
-func (l *loop) chooseHost(full bool) *loop {
-	loops := l.edge.loops
-	if len(loops) == 1 {
-		return l
+func (l *loop) chooseHost() *loop {
+	if l.edge.slots.OverCap() {
+		return l.loopWithVictim()
 	}
-	l.nextPeer = (l.nextPeer + 1) % len(loops)
-	if full {
-		host, best := l, l.victims.rank(l.now)
-		for i := range loops {
-			if other := loops[(l.nextPeer+i)%len(loops)]; other != l {
-				if rank := other.victims.publishedRank(l.now); rank > best {
-					host, best = other, rank
-				}
-			}
-		}
-		return host
-	}
-	if other := loops[l.nextPeer]; l.conns.Load() > other.conns.Load()+imbalance {
+	if other := l.nextLoop(); l.conns.Load() > other.conns.Load()+imbalance {
 		return other
 	}
 	return l
 }
 
-// seat gives an arrival its place in the waiting room.
-func (l *loop) seat(a *arrival) {
-	if l.stopped || l.edge.overfull(l.edge.open.Load()) && !l.makeRoomFor(a) {
-		l.turnAway(a)
-		return
-	}
-	c := l.takeConn()
-	if l.watch(&c.Socket, a.fd, false) != nil {
-		l.turnAway(a)
+// enterRoom gives an admitted newcomer its place in the waiting room.
+func (l *loop) enterRoom(c *Conn) {
+	defer l.contain(c)
+	if l.stopped || l.edge.slots.OverCap() && !l.makeRoomFor(c) || l.watch(&c.Socket, false) != nil {
+		l.expel(&c.account, causeFull)
 		return
 	}
 	l.conns.Add(1)
-	c.owner, c.listener, c.client = c, a.listener, a.client
-	rules := c.Rules()
-	if rules.ProxyProtocol && c.trusted {
+	if rules := c.Rules(); rules.ProxyProtocol && c.Trusted() {
 		l.enter(c, awaitingProxyHeader, rules.HeaderTimeout)
-		return
+	} else {
+		l.greet(c, nil, rules.HeaderTimeout)
 	}
-	l.greet(c, nil, rules.HeaderTimeout)
-}
-
-func (l *loop) turnAway(a *arrival) {
-	l.refuse(a.peer.Addr(), causeFull)
-	a.releaseSlots()
-	l.edge.open.Add(-1)
-	sys.Reset(a.fd)
 }

@@ -6,59 +6,51 @@ import (
 	"seawall/counters"
 )
 
-// admit applies the lists, bans and limits by address, cheapest first.
-func (l *loop) admit(peer netip.AddrPort, rules *activeRules) (client, bool) {
-	addr := peer.Addr()
-	who := client{
-		peer: peer, key: counters.AddrKey(addr, rules.IPv6Prefix),
-		trusted: rules.Trusted.Contains(addr), allowed: rules.Allow.Contains(addr),
-	}
+// admit names the connection's client, and applies the lists, bans and limits by address, cheapest first.
+func (c *Conn) admit(peer netip.AddrPort) bool {
+	who, addr, rules := &c.account.Client, peer.Addr(), c.listener.rules.Load()
+	who.Peer, who.Key = peer, counters.AddrKey(addr, rules.IPv6Prefix)
+	who.Trusted, who.Allowed = rules.Trusted.Contains(addr), rules.Allow.Contains(addr)
 	switch {
-	case who.allowed || who.trusted:
-		// A trusted proxy is not the client: what it carries is judged by request.
-		return who, true
+	case who.Exempt():
+		return true
+	case rules.TrustedOnly && c.state != awaitingProxyHeader:
+		c.refuse(causeUntrusted)
 	case rules.Deny.Contains(addr):
-		l.refuse(addr, causeDenied)
-		return who, false
+		c.refuse(causeDenied)
 	case rules.Bans == BansAtAccept && rules.Banned.Contains(addr):
-		l.refuse(addr, causeBannedByHand)
-		return who, false
+		c.refuse(causeBannedByHand)
+	default:
+		return c.takeSlots(rules)
 	}
-	why, over := l.takeSlots(&who, rules)
-	if !over {
-		return who, true
-	}
-	l.report(&Refusal{Client: addr, Reason: why.reason, Setting: why.setting, DryRun: rules.DryRun})
-	if !rules.DryRun {
-		who.releaseSlots()
-		who.slot = counters.Slot{}
-	}
-	return who, rules.DryRun
+	return false
 }
 
-func (l *loop) takeSlots(who *client, rules *activeRules) (why cause, over bool) {
-	if rules.isBanned(who, l.now) {
-		return causeBanned, true
-	}
-	if decision := rules.connRate.Take(who.key, l.now); !decision.Admitted() {
-		if decision.Flood {
-			l.blame(who, rules, counters.Flood)
+func (c *Conn) takeSlots(rules *activeRules) (admitted bool) {
+	who, now := &c.account.Client, c.Now()
+	if rules.Bans == BansAtAccept {
+		if _, banned := rules.score.Banned(who.Key, now); banned {
+			return c.overLimit(causeBanned)
 		}
-		return causeConnRate, true
 	}
-	key := who.key
+	decision := rules.connRate.Take(who.Key, now)
+	if !decision.Admitted() {
+		if decision.Flood {
+			c.Blame(counters.Flood)
+		}
+		return c.overLimit(causeConnRate)
+	}
+	key := who.Key
 	if rules.Scope != "" {
 		key = key.Join(rules.scope)
 	}
-	var free bool
-	if who.slot, free = l.edge.table.AcquireSlot(key, rules.ConnsPerIP, l.now); !free {
-		return causeConnsPerIP, true
+	who.AddressSlot, admitted = c.loop.edge.table.AcquireSlot(key, rules.ConnsPerIP, now)
+	if !admitted {
+		return c.overLimit(causeConnsPerIP)
 	}
-	if rules.clusterConns != nil {
-		var decision counters.Decision
-		if who.clusterSlot, decision = rules.clusterConns.AcquireUnsynced(who.key, l.now); !decision.Admitted() {
-			return causeClusterConns, true
-		}
+	if rules.clusterConns == nil {
+		return true
 	}
-	return cause{}, false
+	who.ClusterSlot, decision = rules.clusterConns.AcquireUnsynced(who.Key, now)
+	return decision.Admitted() || c.overLimit(causeClusterConns)
 }

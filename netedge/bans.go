@@ -29,21 +29,13 @@ func IsPrivate(addr netip.Addr) bool {
 	return isLocalhost || addr.IsPrivate() || addr.IsLinkLocalUnicast() || sharedSpace.Contains(addr)
 }
 
-func (r *activeRules) isBanned(who *client, now counters.Instant) bool {
-	if r.Bans != BansAtAccept {
-		return false
-	}
-	_, banned := r.score.Banned(who.key, now)
-	return banned
-}
-
-// blame adds to a client's score.
-func (l *loop) blame(who *client, rules *activeRules, evidence counters.Evidence) {
-	if who.trusted || who.allowed || rules.Bans == BansOff {
+// Blame adds evidence of abuse to the peer's score.
+func (c *Conn) Blame(evidence counters.Evidence) {
+	rules, addr := c.listener.rules.Load(), c.Peer()
+	if c.account.Exempt() || rules.Bans == BansOff {
 		return
 	}
-	addr := who.peer.Addr()
-	verdict := rules.score.Record(who.key, evidence, rules.BanPrivate || !IsPrivate(addr), l.now)
+	verdict := rules.score.Record(c.account.Key, evidence, rules.BanPrivate || !IsPrivate(addr), c.Now())
 	if !verdict.Changed {
 		return
 	}
@@ -54,5 +46,11 @@ func (l *loop) blame(who *client, rules *activeRules, evidence counters.Evidence
 	if rules.DryRun {
 		details = append(details, "dry_run", true)
 	}
-	l.edge.log.Info("client is "+verdict.State.String(), details...)
+	c.loop.edge.log.Info("client is "+verdict.State.String(), details...)
+}
+
+// refuseSlow counts against a client that began a request and did not finish it in time.
+func (c *Conn) refuseSlow(why cause) {
+	c.refuse(why)
+	c.Blame(counters.Unfinished)
 }

@@ -34,8 +34,8 @@ func (e *Edge) Census() Census {
 				census.Closing++
 			}
 		}
-		for c := range l.branches {
-			if c.task.work == nil {
+		for _, t := range l.branches {
+			if t.work == nil && t.conn.stream.Open {
 				census.Streams++
 			}
 		}

@@ -9,11 +9,6 @@ import (
 )
 
 const (
-	// largeReply is the size from which a reply may sit in the kernel long enough to matter. The
-	// client stays a reader until it has acknowledged such a reply, so that neither the idle timeout
-	// cuts a slow download nor a client that never reads keeps the kernel's memory.
-	largeReply = 16 << 10
-
 	// A closing connection is cut off at any of these.
 	lingerSilence = 2 * time.Second
 	lingerTime    = 15 * time.Second
@@ -23,30 +18,30 @@ const (
 )
 
 func (l *loop) beginClosing(c *Conn) {
-	c.closeWrite()
-	c.flushing = c.flushing || c.holdsUnsent()
-	c.pending, c.ahead, c.lingerUntil, c.lingerFrom = nil, nil, l.now.Add(lingerTime), c.received
+	c.stream.CloseWrite()
+	c.flushing = c.flushing || c.stream.Unsent() > 0
+	c.pending, c.lingerUntil, c.lingerFrom = nil, l.now.Add(lingerTime), c.stream.Received
 	l.enter(c, closing, lingerSilence)
 	l.linger(c)
 }
 
 // linger drops what a closing connection still sends.
 func (l *loop) linger(c *Conn) {
-	if !c.readable {
+	if !c.stream.Readable {
 		return
 	}
-	_, err := c.took(sys.Discard(int(c.fd), discardSize))
+	_, err := c.stream.Discard(discardSize)
 	switch {
 	case errors.Is(err, ErrAgain):
 	case errors.Is(err, io.EOF) && c.flushing:
 		l.checkFlush(c)
 	case err != nil:
-		l.drop(c, (*Socket).Close)
-	case c.received-c.lingerFrom > lingerBytes:
-		l.drop(c, (*Socket).Reset)
+		l.drop(c, sys.Close)
+	case c.stream.Received-c.lingerFrom > lingerBytes:
+		l.drop(c, sys.Reset)
 	default:
 		if !c.flushing {
-			l.timers.set(&c.Socket, min(l.now.Add(lingerSilence), c.lingerUntil))
+			l.deadlines.Set(&c.account, min(l.now.Add(lingerSilence), c.lingerUntil))
 		}
 		l.schedule(c)
 	}
@@ -54,14 +49,13 @@ func (l *loop) linger(c *Conn) {
 
 // checkFlush looks at how far the client has taken a reply that the kernel holds.
 func (l *loop) checkFlush(c *Conn) {
-	unread, solvent := c.settleReader()
+	unread, hasGrace := c.settleReader()
 	c.flushing = unread > 0
 	switch {
-	case c.broken || c.state == closing && c.peerClosed && !c.flushing:
-		l.drop(c, (*Socket).Close)
-	case c.flushing && !solvent:
-		l.refuse(c.Peer(), causeSlowReader)
-		l.drop(c, (*Socket).Reset)
+	case c.Broken() || c.state == closing && c.PeerClosed() && !c.flushing:
+		l.drop(c, sys.Close)
+	case c.flushing && !hasGrace:
+		l.expel(&c.account, causeSlowReader)
 	case c.state == closing:
 		l.enter(c, closing, lingerSilence)
 	case c.state == readingHead:

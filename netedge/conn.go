@@ -5,14 +5,49 @@ import (
 	"net/netip"
 
 	"seawall/counters"
+	"seawall/netedge/internal/account"
 	"seawall/netedge/internal/hello"
+	"seawall/netedge/internal/socket"
+	"seawall/netedge/internal/stream"
 	"seawall/netedge/internal/sys"
 )
+
+// ErrAgain means that a socket has nothing to read yet.
+var ErrAgain = socket.ErrAgain
+
+// Socket is a non-blocking stream of bytes to a client or a server.
+type Socket struct {
+	// loop is never written again, so Wake may read it.
+	loop *loop
+	// owner is the client connection that this socket serves; nil in the idle pool.
+	owner *Conn
+	// origin is nil for a client's socket.
+	origin *origin
+	stream stream.Stream
+}
+
+// Read returns some bytes, or [ErrAgain], io.EOF or the socket's failure.
+func (s *Socket) Read(p []byte) (int, error) { return s.stream.Read(p) }
+
+// Send writes some of p, which may be nothing. While the socket stays Writable, it will take more.
+func (s *Socket) Send(p []byte) (int, error) { return s.stream.Send(&[3][]byte{p}) }
+
+// SendParts is Send for three slices in a row.
+func (s *Socket) SendParts(parts [3][]byte) (int, error) { return s.stream.Send(&parts) }
+
+// Writable reports whether a Send is worth trying.
+func (s *Socket) Writable() bool { return s.stream.Writable || !s.stream.Open }
+
+// PeerClosed reports whether the peer has closed its sending half, or more.
+func (s *Socket) PeerClosed() bool { return s.stream.PeerClosed }
+
+// Broken reports whether the connection has been reset or has failed.
+func (s *Socket) Broken() bool { return s.stream.Broken }
 
 type connState uint8
 
 const (
-	unused connState = iota
+	unused connState = iota // spare, or not yet let in
 	awaitingProxyHeader
 	awaitingHello
 	awaitingTurn // for its handshake
@@ -28,10 +63,8 @@ const (
 // it to the [Next] that Serve returns.
 type Conn struct {
 	Socket
-	// home is the loop for good; unlike Socket.loop it is never written again, so Wake may read it.
-	home     *loop
+	account  account.Account
 	listener *Listener
-	client
 	// destination is the address that a PROXY header said the client called.
 	destination *netip.AddrPort
 	// pending holds the bytes of an unfinished head, while no task does.
@@ -41,10 +74,6 @@ type Conn struct {
 	handshake *list.Element
 	// fingerprints are nil without TLS. Streams share their connection's.
 	fingerprints *hello.Fingerprints
-
-	sender   senderCredit
-	reader   readerCredit
-	standing standing
 	// lingerUntil and lingerFrom bound the time and the bytes of a closing connection.
 	lingerUntil counters.Instant
 	lingerFrom  int64
@@ -56,42 +85,54 @@ type Conn struct {
 	secured, multiplexed bool
 }
 
-// client is who is at the other end, and what admitting them took.
-type client struct {
-	peer              netip.AddrPort
-	key               counters.Key
-	slot, clusterSlot counters.Slot
-	trusted, allowed  bool
+// Channel carries one stream of a connection that holds many. Its methods run on the stream's coroutine.
+type Channel interface {
+	// Read acts like [Socket.Read], and Send like [Socket.SendParts]. After either has fallen short,
+	// the channel calls [Conn.Signal] once it can do more.
+	Read(p []byte) (int, error)
+	Send(parts [3][]byte) (int, error)
+	// Held reports whether it is our own flow control that keeps the client from Sending, or the
+	// connection's other streams that keep it from Reading. It is false once that connection has ended.
+	Held(Awaited) bool
+	// End is the last call. The stream's Conn is reused afterwards.
+	End(Next)
 }
 
-func (who *client) releaseSlots() {
-	who.slot.Release()
-	who.clusterSlot.Release()
-}
+func connOf(a *account.Account) *Conn { return a.Conn.(*Conn) }
 
 // Peer returns the address of the other end, or the one its PROXY header gave.
-func (c *Conn) Peer() netip.Addr { return c.peer.Addr() }
+func (c *Conn) Peer() netip.Addr { return c.account.Peer.Addr() }
 
 // Trusted reports whether the peer is a trusted proxy.
-func (c *Conn) Trusted() bool { return c.trusted }
+func (c *Conn) Trusted() bool { return c.account.Trusted }
+
+// Channel returns what carries a stream, or nil for a connection.
+func (c *Conn) Channel() Channel {
+	channel, _ := c.stream.Channel.(Channel)
+	return channel
+}
+
+func (c *Conn) held(awaited Awaited) bool {
+	return c.stream.Channel != nil && c.Channel().Held(awaited)
+}
 
 // Rules returns the listener's current rules, which must not be changed.
 func (c *Conn) Rules() *Rules { return &c.listener.rules.Load().Rules }
 
 // Now returns the time at which the loop last woke.
-func (c *Conn) Now() counters.Instant { return c.home.now }
+func (c *Conn) Now() counters.Instant { return c.loop.now }
 
 // Loop returns the index of the connection's loop, for state that needs no lock.
-func (c *Conn) Loop() int { return c.home.index }
+func (c *Conn) Loop() int { return c.loop.index }
 
 // Draining reports whether the edge is shutting down.
-func (c *Conn) Draining() bool { return c.home.draining }
+func (c *Conn) Draining() bool { return c.loop.draining }
 
-// Scratch returns a buffer that the whole loop shares. Its content lasts until the next Wait or Yield.
-func (c *Conn) Scratch() []byte { return c.home.scratch }
+// Scratch returns a buffer that the whole loop shares. Its content lasts until the next Wait, Yield or Offload.
+func (c *Conn) Scratch() []byte { return c.loop.scratch }
 
 // Wake ends the connection's current Wait. Any goroutine may call it at any time.
-func (c *Conn) Wake() { c.home.inbox.post(message{wake: c}) }
+func (c *Conn) Wake() { c.loop.inbox.post(message{wake: c}) }
 
 // Buffered returns the bytes that have been received and not yet read. They stay in place until
 // Serve returns.
@@ -102,13 +143,13 @@ func (c *Conn) Discard(n int) { c.task.offset += n }
 
 // Read returns buffered bytes first, and otherwise acts like [Socket.Read].
 func (c *Conn) Read(p []byte) (int, error) {
-	if n := copy(p, c.Buffered()); n > 0 {
-		c.Discard(n)
-		c.task.readFromBuffer = true
-		return n, nil
+	n := copy(p, c.Buffered())
+	c.task.readFromBuffer = n > 0
+	if n == 0 {
+		return c.stream.Read(p)
 	}
-	c.task.readFromBuffer = false
-	return c.Socket.Read(p)
+	c.Discard(n)
+	return n, nil
 }
 
 // Unread puts back the end of what the last Read returned.
@@ -120,44 +161,11 @@ func (c *Conn) Unread(tail []byte) {
 	}
 }
 
+func (c *Conn) bytesMoved() int64 { return c.stream.Received + c.stream.Sent }
+
 func (c *Conn) localAddr() netip.AddrPort {
 	if c.destination != nil {
 		return *c.destination
 	}
-	return sys.LocalAddr(int(c.fd))
-}
-
-// drop ends a connection and gives back its slots. A task that is serving it finds its next Wait failing.
-func (l *loop) drop(c *Conn, end func(*Socket)) {
-	if !c.open {
-		return
-	}
-	l.victims.remove(c)
-	c.releaseSlots()
-	l.handshakes.forget(c)
-	if l.edge.open.Add(-1); c.channel != nil {
-		l.dropBranch(c)
-	} else {
-		l.conns.Add(-1)
-		end(&c.Socket)
-	}
-	if c.task != nil {
-		l.schedule(c)
-	} else {
-		l.recycle(c)
-	}
-}
-
-func (l *loop) takeConn() *Conn {
-	if c, ok := l.freeConns.take(); ok {
-		return c
-	}
-	return &Conn{home: l}
-}
-
-func (l *loop) recycle(c *Conn) {
-	c.tls, c.channel, c.fingerprints, c.secured, c.multiplexed = nil, nil, nil, false, false
-	c.state, c.listener, c.destination, c.pending, c.flushing = unused, nil, nil, nil, false
-	c.sender, c.reader, c.standing = senderCredit{}, readerCredit{}, standing{}
-	l.freeConns.put(c)
+	return sys.LocalAddr(int(c.stream.FD))
 }

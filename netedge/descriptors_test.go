@@ -3,6 +3,8 @@ package netedge
 import (
 	"syscall"
 	"testing"
+
+	"seawall/netedge/internal/socket"
 )
 
 // useUpDescriptors leaves the process none until the test ends.
@@ -15,7 +17,7 @@ func useUpDescriptors(t *testing.T) {
 		taken = append(taken, fd)
 	}
 	t.Cleanup(func() {
-		closeAll(taken)
+		socket.CloseAll(taken)
 		must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
 	})
 }

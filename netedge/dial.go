@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"slices"
@@ -10,39 +11,113 @@ import (
 	"golang.org/x/sys/unix"
 
 	"seawall/counters"
+	"seawall/netedge/internal/account"
+	"seawall/netedge/internal/proxyproto"
 	"seawall/netedge/internal/sys"
 )
 
 // ErrNoDescriptors means that this process, not the upstream, is at its limit.
 var ErrNoDescriptors = errors.New("out of file descriptors")
 
-// unixRetry is the pause after a Unix socket's backlog was full, for which there is no event.
-const unixRetry = 5 * time.Millisecond
+var errNoHTTP2 = errors.New("the server does not offer HTTP/2 in its TLS handshake")
 
-func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, error) {
-	if path, ok := target.unixPath(); ok {
-		for {
-			s, err := c.dial(target, &unix.SockaddrUnix{Name: path}, unix.AF_UNIX, deadline)
-			if !errors.Is(err, unix.EAGAIN) {
-				return s, err
-			}
-			if err = c.Wait(0, min(deadline, c.Now().Add(unixRetry))); err != nil {
-				return nil, err
-			}
+const (
+	// failoverTimeout bounds a connect while there is another address to try.
+	failoverTimeout = 3 * time.Second
+	// unixRetry is the pause after a Unix socket's backlog was full, for which there is no event.
+	unixRetry = 5 * time.Millisecond
+)
+
+// Connect returns a socket to the upstream: a pooled one that has been idle for less than maxIdle,
+// or a new one. The connection holds one such socket at a time, until its Close, Reset or Release.
+func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Instant) (s *Socket, reused bool, err error) {
+	first := u.choose(c.Now())
+	if pooled := u.servers[first].takeIdle(c.loop, maxIdle); pooled != nil {
+		c.adopt(pooled)
+		return pooled, true, nil
+	}
+	for step, target := range u.inTurn(first, c.Now()) {
+		s, err = c.connect(u, target, c.failoverBy(deadline, step < len(u.servers)-1))
+		if !isServersFault(err) {
+			break
 		}
 	}
-	known := target.addresses(c)
-	err, first := known.err, int(target.preferred.Load())
-	for step := range known.addrs {
-		index, until := (first+step)%len(known.addrs), deadline
-		if step < len(known.addrs)-1 {
-			until = min(deadline, c.Now().Add(failoverTimeout))
+	return s, false, err
+}
+
+func (c *Conn) failoverBy(deadline counters.Instant, hasOthers bool) counters.Instant {
+	if hasOthers {
+		return min(deadline, c.Now().Add(failoverTimeout))
+	}
+	return deadline
+}
+
+func isServersFault(err error) bool {
+	return err != nil && !errors.Is(err, net.ErrClosed) && !errors.Is(err, ErrNoDescriptors)
+}
+
+// connect makes a new connection, and marks the server down if it is to blame for a failure.
+func (c *Conn) connect(u *Upstream, target *server, deadline counters.Instant) (_ *Socket, err error) {
+	defer func() {
+		if isServersFault(err) {
+			target.markDown(c.Now(), err)
 		}
-		name, family := sys.Sockaddr(known.addrs[index])
+	}()
+	s, err := c.dialServer(target, deadline)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.greet(s, u, deadline); err != nil {
+		s.Reset()
+		return nil, err
+	}
+	return s, nil
+}
+
+// greet sends what comes before the client's bytes: a PROXY header, then a TLS handshake.
+func (c *Conn) greet(s *Socket, u *Upstream, deadline counters.Instant) error {
+	if u.sendProxyProtocol != 0 {
+		s.origin.single = true
+		header := proxyproto.Header{Source: c.account.Peer, Destination: c.localAddr()}
+		if err := s.stream.SendAll(header.Append(nil, u.sendProxyProtocol)); err != nil {
+			return err
+		}
+	}
+	config := s.origin.server.tls
+	if config == nil {
+		return nil
+	}
+	err := s.stream.Handshake(tls.Client, config, &c.loop.tls, nil, func() error { return c.Wait(0, deadline) })
+	if err == nil && u.http2 && s.stream.Protocol() != "h2" {
+		return errNoHTTP2
+	}
+	return err
+}
+
+func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, error) {
+	for target.network == "unix" {
+		s, err := c.dial(target, &unix.SockaddrUnix{Name: target.target}, unix.AF_UNIX, deadline)
+		if !errors.Is(err, unix.EAGAIN) {
+			return s, err
+		}
+		if err := c.Wait(0, min(deadline, c.Now().Add(unixRetry))); err != nil {
+			return nil, err
+		}
+	}
+	target.renew(c.Now())
+	for until := target.name.WaitUntil(c, c.Now()); c.Wait(0, until) == nil; {
+		until = target.name.WaitUntil(nil, c.Now())
+	}
+	known := target.name.Result()
+	err, first := known.Err, int(target.preferred.Load())
+	for step := range known.Addrs {
+		index := (first + step) % len(known.Addrs)
+		name, family := sys.Sockaddr(known.Addrs[index])
 		var s *Socket
-		if s, err = c.dial(target, name, family, until); err == nil {
+		s, err = c.dial(target, name, family, c.failoverBy(deadline, step < len(known.Addrs)-1))
+		if err == nil {
 			target.preferred.Store(int32(index))
-			s.dialled = known
+			s.origin.dialled = known
 			return s, nil
 		}
 	}
@@ -50,9 +125,7 @@ func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, e
 }
 
 func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline counters.Instant) (*Socket, error) {
-	if !c.open {
-		return nil, net.ErrClosed
-	}
+	l := c.loop
 	fd, err := c.newSocket(family)
 	if err != nil {
 		return nil, err
@@ -60,38 +133,44 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 	if family != unix.AF_UNIX {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // slower without it, but correct
 	}
-	if size := c.home.edge.socketQueue; size > 0 {
+	if size := l.edge.socketQueue; size > 0 {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size) // it only saves memory
 	}
-	s := &Socket{}
-	if err = unix.Connect(fd, name); err == nil || errors.Is(err, unix.EINPROGRESS) {
-		err = c.home.watch(s, fd, true)
+	if pool := &target.pools[l.index]; !pool.listed {
+		pool.listed, l.dialled = true, append(slices.DeleteFunc(l.dialled, isGone), weak.Make(target))
 	}
-	if err != nil {
-		sys.Close(fd)
-		return nil, err
-	}
-	s.server = target
-	if pool := &target.idle[c.home.index]; !pool.dialled {
-		pool.dialled, c.home.dialled = true, append(slices.DeleteFunc(c.home.dialled, isGone), weak.Make(target))
-	}
+	o := &origin{server: target}
+	s := &o.socket
+	s.loop, s.origin = l, o
+	l.poller.Adopt(&s.stream.Socket, fd)
 	c.adopt(s)
-	for err == nil && !s.writable {
-		if err = c.Wait(0, deadline); c.broken {
-			err = net.ErrClosed
-		}
-	}
-	if err == nil && s.broken {
-		err = connectError(fd)
-	}
-	if err != nil {
+	if err := c.awaitConnect(s, name, deadline); err != nil {
 		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func connectError(fd int) error {
+func (c *Conn) awaitConnect(s *Socket, name unix.Sockaddr, deadline counters.Instant) error {
+	fd := int(s.stream.FD)
+	if err := unix.Connect(fd, name); err != nil && !errors.Is(err, unix.EINPROGRESS) {
+		return err
+	}
+	if err := c.loop.watch(s, true); err != nil {
+		return err
+	}
+	for !s.stream.Writable {
+		err := c.Wait(0, deadline)
+		if c.Broken() {
+			return net.ErrClosed
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !s.Broken() {
+		return nil
+	}
 	if code, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR); err == nil && code != 0 {
 		return unix.Errno(code)
 	}
@@ -99,14 +178,17 @@ func connectError(fd int) error {
 }
 
 func (c *Conn) newSocket(family int) (int, error) {
-	c.home.victims.remove(c)
+	if !c.stream.Open {
+		return -1, net.ErrClosed
+	}
+	c.loop.victims.Remove(&c.account)
 	for attempt := 0; ; attempt++ {
 		fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 		if !errors.Is(err, unix.EMFILE) && !errors.Is(err, unix.ENFILE) {
 			return fd, err
 		}
 		// Another loop may take the freed descriptor first.
-		if attempt == candidates || !c.home.freeDescriptor() {
+		if attempt == account.Candidates || !c.loop.freeDescriptor() {
 			return -1, ErrNoDescriptors
 		}
 	}

@@ -2,15 +2,16 @@ package netedge
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/netip"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"weak"
 
 	"seawall/counters"
+	"seawall/netedge/internal/account"
+	"seawall/netedge/internal/recent"
+	"seawall/netedge/offload"
 )
 
 // Options configure an [Edge].
@@ -34,53 +35,23 @@ type Options struct {
 
 // Edge is a set of event loops and the listeners that feed them.
 type Edge struct {
-	table    *counters.Table
-	log      *slog.Logger
-	clock    func() counters.Instant
-	lookUp   func(address string) ([]netip.AddrPort, error)
-	loops    []*loop
-	running  sync.WaitGroup
-	maxConns atomic.Int64
-	open     atomic.Int64
-	ended    atomic.Bool
-	reported recentRefusals
-	quitters quitters
-
-	socketQueue                 int
-	keepProcessors, withoutRing bool
+	table       *counters.Table
+	log         *slog.Logger
+	clock       func() counters.Instant
+	lookUp      func(ctx context.Context, address string) ([]netip.AddrPort, error)
+	lookUps     offload.Pool
+	socketQueue int
+	loops       []*loop
+	running     sync.WaitGroup
+	ended       atomic.Bool
+	slots       account.Slots
+	// refused holds who was refused for what. abandoned holds the addresses that left their last handshake unfinished.
+	refused, abandoned recent.Set
 
 	mu        sync.Mutex
 	listeners []*Listener
 	// servers last for as long as an Upstream or a socket leads to them.
 	servers map[string]weak.Pointer[server]
-}
-
-// Start runs the event loops until [Edge.Shutdown].
-func Start(options Options) (*Edge, error) {
-	e := &Edge{table: options.Table, log: options.Log, clock: options.Clock, lookUp: lookUp, servers: map[string]weak.Pointer[server]{}}
-	e.socketQueue, e.keepProcessors, e.withoutRing = options.SocketQueue, options.KeepProcessors, options.withoutRing
-	if e.clock == nil {
-		e.clock = e.table.Now
-	}
-	e.SetMaxConns(options.MaxConns)
-	count := options.Loops
-	if count == 0 {
-		count = runtime.GOMAXPROCS(0)
-	}
-	for index := range count {
-		l, err := newLoop(e, index)
-		if err != nil {
-			for _, made := range e.loops {
-				made.release()
-			}
-			return nil, fmt.Errorf("starting an event loop: %w", err)
-		}
-		e.loops = append(e.loops, l)
-	}
-	for _, l := range e.loops {
-		e.running.Go(l.run)
-	}
-	return e, nil
 }
 
 // Loops returns the number of event loops, which bounds [Conn.Loop].
@@ -90,29 +61,10 @@ func (e *Edge) Loops() int { return len(e.loops) }
 func (e *Edge) Now() counters.Instant { return e.clock() }
 
 // SetMaxConns changes [Options.MaxConns].
-func (e *Edge) SetMaxConns(limit int) { e.maxConns.Store(int64(limit)) }
+func (e *Edge) SetMaxConns(limit int) { e.slots.Cap.Store(int64(limit)) }
 
-// Shutdown stops accepting and lets open requests finish. When ctx ends it resets the connections
-// that remain, and returns their number. Call it once.
-func (e *Edge) Shutdown(ctx context.Context) (cut int) {
-	e.mu.Lock()
-	listeners := e.listeners
-	e.mu.Unlock()
-	for _, listener := range listeners {
-		listener.Close()
-	}
-	e.onEachLoop((*loop).drain)
-	for _, l := range e.loops {
-		select {
-		case <-l.drained:
-		case <-ctx.Done():
-		}
-	}
-	e.onEachLoop(func(l *loop) { cut += l.stop() })
-	e.running.Wait()
-	e.ended.Store(true)
-	return cut
-}
+// Open returns the number of connections and streams that count against the cap.
+func (e *Edge) Open() int { return int(e.slots.Taken.Load()) }
 
 // onEachLoop runs work on one loop after the other, and returns when all have done it.
 func (e *Edge) onEachLoop(work func(*loop)) {
@@ -125,7 +77,7 @@ func (e *Edge) onEachLoop(work func(*loop)) {
 // Shutdown it does nothing.
 func (e *Edge) Visit(loop int, work func()) {
 	done := make(chan struct{})
-	if e.loops[loop].inbox.post(message{call: func() { work(); close(done) }}) {
+	if e.loops[loop].inbox.post(message{call: func() { defer close(done); work() }}) {
 		<-done
 	}
 }

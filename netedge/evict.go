@@ -1,7 +1,9 @@
 package netedge
 
-// candidates bounds how many connections one eviction looks at.
-const candidates = 16
+import (
+	"seawall/netedge/internal/account"
+	"seawall/netedge/internal/sys"
+)
 
 // evict closes the least useful connection: a stalled one of the largest holder, oldest first; else
 // the longest queued; else the longest idle; else one of the young. It reports false if all are at work.
@@ -9,37 +11,33 @@ func (l *loop) evict() bool {
 	if l.evictOverdue() {
 		return true
 	}
-	for s, n := l.victims.idle.oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
-		if !s.readable {
-			l.drop(s.owner, (*Socket).Close)
-			return true
-		}
-	}
-	if s := l.victims.queued.oldest; s != nil {
-		l.expel(s.owner, causeEvicted)
+	if a := l.victims.Idle(hasNoInput); a != nil {
+		l.drop(connOf(a), sys.Close)
 		return true
 	}
-	for tier := tiers - 1; tier >= 0; tier-- {
-		for s, n := l.victims.stalled[tier][0].oldest, 0; s != nil && n < candidates; s, n = s.link.newer, n+1 {
-			if c := s.owner; (c.task == nil || c.state == shakingHands) && !c.flushing && !s.readable {
-				l.expelStalled(c)
-				return true
-			}
-		}
-	}
-	return false
+	return l.expel(l.victims.Queued(0, l.now), causeEvicted) || l.expelStalled(l.victims.Young(hasNoRequest))
 }
 
-// evictOverdue is evict without the idle and the young.
+func hasNoInput(a *account.Account) bool { return !connOf(a).stream.HasInput() }
+
+func hasNoRequest(a *account.Account) bool {
+	c := connOf(a)
+	return (c.task == nil || c.state == shakingHands) && !c.flushing && hasNoInput(a)
+}
+
+// evictOverdue is evict without the idle and the young. It also spares a request that has only just queued:
+// with idle connections in all other slots, each arrival would push out the one before, and none would be served.
 func (l *loop) evictOverdue() bool {
-	if l.evictStalled() {
-		return true
+	return l.evictStalled() || l.expel(l.victims.Queued(account.StallAge, l.now), causeEvicted)
+}
+
+// makeRoomFor admits a thick flood only as fast as its members stall. Evicting the young instead would
+// let nobody finish a request, and an honest crowd would then look like a flood by itself.
+func (l *loop) makeRoomFor(c *Conn) bool {
+	if l.victims.SparesIdle(l.conns.Load(), l.now) && !c.account.Allowed {
+		return l.evictOverdue()
 	}
-	if !l.victims.queuedLong(l.now) {
-		return false
-	}
-	l.expel(l.victims.queued.oldest.owner, causeEvicted)
-	return true
+	return l.evict()
 }
 
 // freeDescriptor is evict for a process that is out of descriptors, which idle upstream connections hold too.
@@ -48,8 +46,8 @@ func (l *loop) freeDescriptor() bool {
 		return true
 	}
 	for _, dialled := range l.dialled {
-		if s := dialled.Value(); s != nil && s.idle[l.index].oldest != nil {
-			s.idle[l.index].oldest.Close()
+		if s := dialled.Value().oldestIdle(l); s != nil {
+			s.Close()
 			return true
 		}
 	}
@@ -57,88 +55,100 @@ func (l *loop) freeDescriptor() bool {
 }
 
 func (l *loop) evictStalled() bool {
-	for range candidates {
-		c, _ := l.victims.stalest(l.now.Add(-stallAge))
-		if c == nil {
+	for range account.Candidates {
+		a := l.victims.OverdueStalled(l.now)
+		if a == nil {
 			return false
 		}
+		// It may have read on, or finished, since the last look.
+		c := connOf(a)
 		if c.flushing && c.task == nil {
-			// It may have read on, or finished, since the last look.
-			if l.checkFlush(c); !c.open {
-				return true
-			}
-			if !c.standing.stalled || c.link.since == l.now {
-				continue
-			}
-		} else if l.readsOn(c) {
-			continue
+			l.checkFlush(c)
+		} else {
+			l.checkReader(c)
 		}
-		l.expelStalled(c)
-		return true
+		if !c.stream.Open || a.Overdue(l.now) && l.expelStalled(a) {
+			return true
+		}
 	}
 	return false
 }
 
-// readsOn takes a fresh look at a connection that is being served and seems stalled, since a reader's
-// progress wakes nobody until much of the kernel's buffer is free. One that has moved waits anew.
-func (l *loop) readsOn(c *Conn) (moved bool) {
+// checkReader takes a fresh look at a connection that is being served and seems stalled, since a reader's
+// progress wakes nobody until much of the kernel's buffer is free. One that has moved is stalled no longer.
+func (l *loop) checkReader(c *Conn) (moved bool) {
+	defer l.contain(c)
 	switch {
 	case c.task == nil || c.task.awaited&Reading == 0:
-	case c.channel == nil:
-		unread, solvent := c.settleReader()
-		moved = solvent && (unread == 0 || c.hasMoved())
-	case c.channel.Held(Reading):
-		carrier := c.task.carrier
-		moved = !carrier.standing.stalled || l.now.Sub(carrier.link.since) < stallAge || l.readsOn(carrier)
+	case c.stream.Channel == nil:
+		unread, hasGrace := c.settleReader()
+		moved = hasGrace && (unread == 0 || c.account.HasMoved(c.bytesMoved()))
+	case c.held(Reading):
+		moved = !c.task.carrier.account.Overdue(l.now) || l.checkReader(c.task.carrier)
 	}
 	if moved {
-		l.victims.remove(c)
+		l.victims.Remove(&c.account)
 		l.schedule(c)
 	}
 	return moved
 }
 
-func (l *loop) expel(c *Conn, why cause) {
-	if c.state != closing || c.flushing {
-		l.refuse(c.Peer(), why)
+// expel reports false if there is no victim.
+func (l *loop) expel(victim *account.Account, why cause) bool {
+	if victim == nil {
+		return false
 	}
-	l.drop(c, (*Socket).Reset)
+	c := connOf(victim)
+	if c.state != closing || c.flushing {
+		c.refuse(why)
+	}
+	l.drop(c, sys.Reset)
+	return true
+}
+
+func (l *loop) expelStalled(victim *account.Account) bool {
+	if victim != nil {
+		l.victims.NoteEvicted(l.conns.Load(), l.now)
+	}
+	return l.expel(victim, causeEvicted)
+}
+
+// nextLoop returns each loop in turn, this one too.
+func (l *loop) nextLoop() *loop {
+	l.nextPeer = (l.nextPeer + 1) % len(l.edge.loops)
+	return l.edge.loops[l.nextPeer]
+}
+
+// loopWithVictim returns the loop whose best victim has the lowest priority.
+func (l *loop) loopWithVictim() *loop {
+	host, lowest := l, l.victims.Lowest(l.now)
+	l.nextLoop() // so that equals take turns
+	for range l.edge.loops {
+		other := l.nextLoop()
+		if priority := other.victims.Published(l.now); other != l && priority < lowest {
+			host, lowest = other, priority
+		}
+	}
+	return host
 }
 
 // HoldSpool marks whether the connection holds disk space that evicting it would free.
-func (c *Conn) HoldSpool(holds bool) {
-	if c.standing.holdsSpool != holds {
-		c.home.victims.remove(c)
-		c.standing.holdsSpool = holds
-	}
-}
+func (c *Conn) HoldSpool(holds bool) { c.loop.victims.HoldSpool(&c.account, holds) }
 
 // ReclaimSpool evicts a holder of disk space that has stalled in one of the given ways, here or else
 // on the other loops. The space comes free a moment later.
 func (c *Conn) ReclaimSpool(among Awaited) {
-	l := c.home
-	l.victims.remove(c)
-	if l.evictHolder(among) || len(l.edge.loops) == 1 {
-		return
+	l := c.loop
+	l.victims.Remove(&c.account)
+	if !l.evictHolder(among) && len(l.edge.loops) > 1 {
+		other := l.nextLoop()
+		other.inbox.post(message{call: func() { other.evictHolder(among) }})
 	}
-	l.nextPeer = (l.nextPeer + 1) % len(l.edge.loops)
-	other := l.edge.loops[l.nextPeer]
-	other.inbox.post(message{call: func() { other.evictHolder(among) }})
 }
 
-// evictHolder spares a reader between two steps, as a few honest downloads can fill the spool.
 func (l *loop) evictHolder(among Awaited) bool {
-	const lookedAt = 4 * candidates
-	for tier := tiers - 1; tier >= 0; tier-- {
-		next := l.victims.stalled[tier][1].oldest
-		for n := 0; next != nil && n < lookedAt && l.now.Sub(next.link.since) >= stallAge; n++ {
-			c := next.owner
-			next = next.link.newer
-			if c.task != nil && c.task.awaited&among != 0 && l.now >= c.reader.movingUntil && !l.readsOn(c) {
-				l.expel(c, causeSpoolFull)
-				return true
-			}
-		}
-	}
-	return false
+	return l.expel(l.victims.WithSpool(l.now, func(a *account.Account) bool {
+		c := connOf(a)
+		return c.task != nil && c.task.awaited&among != 0 && !l.checkReader(c)
+	}), causeSpoolFull)
 }

@@ -1,28 +1,33 @@
 package netedge
 
 import (
+	"cmp"
 	"container/list"
 	"crypto/tls"
 	"errors"
-	"net"
+	"time"
 
-	"seawall/counters"
 	"seawall/netedge/internal/hello"
+	"seawall/netedge/internal/sys"
 )
 
-// maxHandshakes caps those under way on one loop. At the cap the oldest makes room.
-const maxHandshakes = 1024
+const (
+	// maxHandshakes caps those under way on one loop. At the cap the oldest makes room.
+	maxHandshakes = 1024
+	// abandonedFor is how long an address goes last after a handshake that cost us a signature in vain.
+	abandonedFor = 90 * time.Second
+)
 
 // handshakes paces a loop's TLS handshakes. Each costs as much as dozens of requests, so the loop
 // begins one in each round, and goes back to its open connections in between.
 type handshakes struct {
 	// light and heavy hold the connections whose ClientHello is whole. Heavy ones, whose address has
-	// many waiting or gave its last handshake up, go last.
+	// many waiting or abandoned its last handshake, go last.
 	light, heavy list.List
 	underWay     list.List
 }
 
-func (h *handshakes) anyWaiting() bool { return h.light.Len()+h.heavy.Len() > 0 }
+func (h *handshakes) next() *list.Element { return cmp.Or(h.light.Front(), h.heavy.Front()) }
 
 // forget takes a connection off whichever list it is on.
 func (h *handshakes) forget(c *Conn) {
@@ -64,16 +69,16 @@ func (ln *Listener) serverTLS() *tls.Config {
 func (l *loop) readHello(c *Conn, data []byte) {
 	whole, err := hello.Whole(data)
 	if err != nil {
-		l.refuse(c.Peer(), causeHandshake)
-		l.drop(c, (*Socket).Reset)
+		l.expel(&c.account, causeHandshake)
 		return
 	}
-	if l.hold(c, data, HeadAbsent); !whole {
+	l.hold(c, data, HeadAbsent)
+	if !whole {
 		return
 	}
 	const browserConnections = 8
 	queue := &l.handshakes.light
-	if !c.trusted && (*l.victims.countOf(c) > browserConnections || l.edge.quitters.has(c.key, l.now)) {
+	if !c.Trusted() && (l.victims.StalledLike(&c.account) > browserConnections || l.edge.abandoned.Has(c.account.Key.Hash(), abandonedFor, l.now)) {
 		queue = &l.handshakes.heavy
 	}
 	c.state, c.handshake = awaitingTurn, queue.PushBack(c)
@@ -81,49 +86,46 @@ func (l *loop) readHello(c *Conn, data []byte) {
 
 func (l *loop) beginHandshake() {
 	h := &l.handshakes
-	first := h.light.Front()
-	if first == nil {
-		first = h.heavy.Front()
-	}
+	first := h.next()
 	if first == nil {
 		return
 	}
 	c := first.Value.(*Conn)
-	if c.peerClosed {
-		l.drop(c, (*Socket).Close)
+	defer l.contain(c)
+	if c.PeerClosed() {
+		l.drop(c, sys.Close)
 		return
 	}
 	if h.underWay.Len() >= maxHandshakes {
-		l.expel(h.underWay.Front().Value.(*Conn), causeEvicted)
+		l.expel(&h.underWay.Front().Value.(*Conn).account, causeEvicted)
 	}
 	h.forget(c)
 	c.handshake = h.underWay.PushBack(c)
-	c.task, c.state = l.takeTask(c, nil), shakingHands
+	l.giveTask(c, shakingHands, nil)
 	c.task.work = (*Conn).shakeHands
 	l.resume(c)
 }
 
 func (c *Conn) shakeHands() Next {
-	open := func(wire net.Conn) *tls.Conn { return tls.Server(wire, c.listener.tls) }
-	early := c.pending
+	l, early, deadline := c.loop, c.pending, c.account.Deadline()
 	c.pending = nil
 	if fingerprints, ok := hello.Fingerprint(early); ok {
 		c.fingerprints = &fingerprints
 	}
-	err := c.secure(&c.Socket, early, open, expendable, c.timer.deadline)
-	c.home.handshakes.forget(c)
-	c.home.edge.quitters.note(c.key, err != nil, c.Now())
-	switch {
-	case err == nil:
-		c.secured = true
-		c.multiplexed = c.tls.conn.ConnectionState().NegotiatedProtocol == "h2"
+	err := c.stream.Handshake(tls.Server, c.listener.tls, &l.tls, early, func() error { return c.Wait(expendable, deadline) })
+	l.handshakes.forget(c)
+	if err == nil {
+		l.edge.abandoned.Remove(c.account.Key.Hash())
+		c.secured, c.multiplexed = true, c.stream.Protocol() == "h2"
 		return KeepAlive
+	}
+	l.edge.abandoned.Add(c.account.Key.Hash(), l.now)
+	switch {
 	case errors.Is(err, ErrDeadline):
-		c.home.refuse(c.Peer(), causeSlowHead)
-		c.Blame(counters.Unfinished)
+		c.refuseSlow(causeSlowHead)
 		return Abort
-	case c.open && !c.peerClosed:
-		c.home.refuse(c.Peer(), causeHandshake)
+	case c.stream.Open && !c.PeerClosed():
+		c.refuse(causeHandshake)
 	}
 	return Linger
 }
@@ -150,3 +152,6 @@ func (c *Conn) SteadyJA4() []byte {
 
 // Multiplexed reports whether the client chose HTTP/2 in its handshake.
 func (c *Conn) Multiplexed() bool { return c.multiplexed }
+
+// Multiplex marks a connection that carries streams although no handshake said so. A shutdown then wakes it.
+func (c *Conn) Multiplex() { c.multiplexed = true }

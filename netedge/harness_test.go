@@ -83,8 +83,8 @@ func newRig(t *testing.T, options Options, rules Rules) *rig {
 	t.Cleanup(func() {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
-		if r.Shutdown(ended); r.open.Load() != 0 {
-			t.Errorf("%d connections still count as open", r.open.Load())
+		if r.Shutdown(ended); r.Open() != 0 {
+			t.Errorf("%d connections still count as open", r.Open())
 		}
 		must(t, table.Close())
 	})

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"seawall/netedge/internal/socket"
 	"seawall/netedge/internal/sys"
 )
 
@@ -35,12 +36,12 @@ type filler struct {
 func (f filler) Serve(c *Conn) Next {
 	next := Next(c.Buffered()[0] - '0')
 	c.Discard(2)
-	_ = unix.SetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 4096)
+	_ = unix.SetsockoptInt(int(c.stream.FD), unix.SOL_SOCKET, unix.SO_SNDBUF, 4096)
 	filled := 0
-	for n, errno := 0, unix.Errno(0); errno == 0; n, errno = sys.Send(int(c.fd), make([]byte, 1<<16)) {
+	for n, errno := 0, unix.Errno(0); errno == 0; n, errno = sys.Send(int(c.stream.FD), make([]byte, 1<<16)) {
 		filled += n
 	}
-	last := strings.Repeat("x", postSize)
+	last := strings.Repeat("x", socket.PostSize)
 	n, _ := c.Send([]byte(last))
 	f.sent <- string(make([]byte, filled)) + last[:n]
 	return next
@@ -66,10 +67,10 @@ type mirror struct{ lines }
 func (mirror) Scan([]byte, int) HeadState { return HeadWhole }
 
 func (mirror) Serve(c *Conn) Next {
-	_ = unix.SetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
+	_ = unix.SetsockoptInt(int(c.stream.FD), unix.SOL_SOCKET, unix.SO_SNDBUF, 32<<10)
 	sizes := rand.New(rand.NewPCG(1, 2))
 	var held []byte
-	for buffer := make([]byte, 3*postSize); ; {
+	for buffer := make([]byte, 3*socket.PostSize); ; {
 		var n int
 		var err error
 		if len(held) > 0 {
@@ -92,14 +93,14 @@ func TestBatchedReadsAndSendsKeepEveryStreamInOrder(t *testing.T) {
 	withAndWithoutRing(t, Rules{Protocol: mirror{}}, func(t *testing.T, r *rig) {
 		var clients sync.WaitGroup
 		defer clients.Wait()
-		for seed := range byte(2 * eventsAtOnce) {
+		for seed := range byte(2 * socket.EventsAtOnce) {
 			conn, err := net.Dial("tcp", r.listener.Addr().String())
 			must(t, err)
 			c, source, text := newCaller(t, conn), rand.NewChaCha8([32]byte{seed}), make([]byte, 100<<10)
 			_, _ = source.Read(text)
 			clients.Go(func() {
 				for rest, n := text, 0; len(rest) > 0 && err == nil; rest = rest[n:] {
-					n, err = c.Write(rest[:min(len(rest), 1+int(source.Uint64()%(2*aheadSize)))])
+					n, err = c.Write(rest[:min(len(rest), 1+int(source.Uint64()%(2*socket.AheadSize)))])
 				}
 				_ = c.CloseWrite()
 			})
@@ -112,7 +113,7 @@ func TestBatchedReadsAndSendsKeepEveryStreamInOrder(t *testing.T) {
 	})
 }
 
-// With more events than eventsAtOnce, an earlier group may drain a socket through its owner's other one.
+// With more events than socket.EventsAtOnce, an earlier group may drain a socket through its owner's other one.
 // What comes after that has an event of its own, but only for as long as it stays in the kernel.
 func TestBytesThatFollowADrainedEventAreNotStranded(t *testing.T) {
 	r := newRig(t, Options{Loops: 1}, Rules{})
@@ -124,8 +125,8 @@ func TestBytesThatFollowADrainedEventAreNotStranded(t *testing.T) {
 		}
 		var events []unix.EpollEvent
 		for c := range l.clients {
-			_, _ = unix.Poll([]unix.PollFd{{Fd: c.fd, Events: unix.POLLIN}}, int(patience.Milliseconds()))
-			events = append(events, unix.EpollEvent{Events: unix.EPOLLIN, Fd: c.fd, Pad: int32(c.generation)})
+			_, _ = unix.Poll([]unix.PollFd{{Fd: c.stream.FD, Events: unix.POLLIN}}, int(patience.Milliseconds()))
+			events = append(events, unix.EpollEvent{Events: unix.EPOLLIN, Fd: c.stream.FD, Pad: int32(c.stream.Generation)})
 		}
 		l.dispatch(events)
 		for _, c := range callers {
@@ -133,7 +134,7 @@ func TestBytesThatFollowADrainedEventAreNotStranded(t *testing.T) {
 		}
 		l.readAhead(events)
 		l.act(events, 0)
-		l.ahead.keepUntaken()
+		l.poller.KeepUnread()
 	})
 	for _, c := range callers {
 		c.expect("127.0.1.1\n127.0.1.1\n")
@@ -152,7 +153,7 @@ func (p pourer) Serve(c *Conn) Next {
 			break
 		}
 	}
-	p.sent <- sys.Unacknowledged(int(c.fd))
+	p.sent <- sys.Unacknowledged(int(c.stream.FD))
 	return Abort
 }
 

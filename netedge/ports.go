@@ -26,7 +26,8 @@ func (e *Edge) Ports() []Port {
 		port := Port{Rules: ln.rules.Load().Rules}
 		for _, fd := range ln.fds {
 			addr := sys.LocalAddr(fd)
-			if port.Addrs = append(port.Addrs, addr); addr.Addr() != netip.IPv6Unspecified() {
+			port.Addrs = append(port.Addrs, addr)
+			if addr.Addr() != netip.IPv6Unspecified() {
 				continue
 			}
 			if only, err := unix.GetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); err == nil && only == 0 {

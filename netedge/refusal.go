@@ -5,8 +5,6 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"net/netip"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"seawall/counters"
@@ -50,14 +48,20 @@ var (
 
 type refusalCount struct{ refused, dryRun uint64 }
 
-// Report counts a refusal, and logs it if it is the first of a run.
-func (c *Conn) Report(r *Refusal) { c.loop.report(r) }
-
-func (l *loop) refuse(client netip.Addr, why cause) {
-	l.report(&Refusal{Client: client, Reason: why.reason, Setting: why.setting})
+func (c *Conn) refuse(why cause) {
+	c.Report(&Refusal{Client: c.Peer(), Reason: why.reason, Setting: why.setting})
 }
 
-func (l *loop) report(r *Refusal) {
+// overLimit is refuse for a limit that a dry run only reports.
+func (c *Conn) overLimit(why cause) (admitted bool) {
+	dryRun := c.Rules().DryRun
+	c.Report(&Refusal{Client: c.Peer(), Reason: why.reason, Setting: why.setting, DryRun: dryRun})
+	return dryRun
+}
+
+// Report counts a refusal, and logs it if it is the first of a run.
+func (c *Conn) Report(r *Refusal) {
+	l := c.loop
 	count := l.refusals[r.Reason]
 	if count == nil {
 		count = &refusalCount{}
@@ -71,7 +75,7 @@ func (l *loop) report(r *Refusal) {
 		count.refused++
 	}
 	log := l.edge.log
-	if !l.edge.reported.startsRun(r, l.now) || !log.Enabled(context.Background(), slog.LevelInfo) {
+	if !l.startsRun(r) || !log.Enabled(context.Background(), slog.LevelInfo) {
 		return
 	}
 	details := []any{"client", r.Client.String(), "reason", r.Reason}
@@ -83,29 +87,12 @@ func (l *loop) report(r *Refusal) {
 	log.Info(message, details...)
 }
 
-// recentRefusals remembers who was refused for what, so that a run of refusals logs one line.
-// Its size is fixed: a collision forgets a run, which costs one more line.
-type recentRefusals struct {
-	seedOnce sync.Once
-	seed     maphash.Seed
-	// Each entry is a fingerprint above the second of the latest refusal.
-	entries [1 << 14]atomic.Uint64
-}
+var refusalSeed = maphash.MakeSeed()
 
-// runGap is the pause that ends a run of refusals.
-const runGap = time.Minute
-
-func (rr *recentRefusals) startsRun(r *Refusal, now counters.Instant) bool {
-	rr.seedOnce.Do(func() { rr.seed = maphash.MakeSeed() })
-	hash := counters.AddrKey(r.Client, 128).Hash() ^ maphash.String(rr.seed, r.Reason)
-	if r.Limit != "" {
-		hash += maphash.String(rr.seed, r.Limit)
-	}
-	entry := &rr.entries[hash%uint64(len(rr.entries))]
-	second := uint32(time.Duration(now) / time.Second)
-	old, fresh := entry.Load(), hash>>32<<32|uint64(second)
-	if old != fresh {
-		entry.Store(fresh)
-	}
-	return old>>32 != hash>>32 || int32(second-uint32(old)) > int32(runGap/time.Second)
+// startsRun lets a run of like refusals log one line. A pause of a minute ends the run.
+func (l *loop) startsRun(r *Refusal) bool {
+	hash := counters.AddrKey(r.Client, 128).Hash() ^ maphash.String(refusalSeed, r.Reason) + maphash.String(refusalSeed, r.Limit)
+	continues := l.edge.refused.Has(hash, time.Minute, l.now)
+	l.edge.refused.Add(hash, l.now)
+	return !continues
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/netedge/internal/stream"
 )
 
 // stepsPerTurn is how many pieces a relay moves before the loop's other connections get a turn.
@@ -32,7 +33,7 @@ func (t *TCPRelay) Serve(c *Conn) Next {
 	if err != nil {
 		return Abort
 	}
-	upstream.Praise()
+	upstream.MarkUp()
 	return c.relay(upstream, &relayTerms{firstByteBy: firstByteBy, paceSender: true})
 }
 
@@ -49,30 +50,31 @@ type relayTerms struct {
 }
 
 func (c *Conn) relay(upstream *Socket, terms *relayTerms) Next {
-	l := c.home
-	up := flow{from: &c.Socket, to: upstream, held: c.Buffered()}
-	down := flow{from: upstream, to: &c.Socket}
-	defer up.release(l)
-	defer down.release(l)
-	c.Discard(len(up.held))
+	l := c.loop
+	up := stream.Flow{From: &c.stream, To: &upstream.stream, Held: c.Buffered()}
+	down := stream.Flow{From: &upstream.stream, To: &c.stream}
+	defer up.Pipe.Abandon()
+	defer down.Pipe.Abandon()
+	c.Discard(len(up.Held))
 	c.ExpectBody()
 
-	lastMoved, receivedBefore := l.now, c.received-int64(len(up.held))
-	for steps := 0; !up.ended || !down.ended; {
-		movedUp, upErr := up.step(l)
-		movedDown, downErr := down.step(l)
-		if upErr != nil && upstream.broken && !c.broken {
-			// The upstream's last words may still be unread.
-			up.ended, upErr = true, nil
+	lastMoved, receivedBefore := l.now, c.stream.Received-int64(len(up.Held))
+	for steps := 0; !up.Ended || !down.Ended; {
+		movedUp, upErr := up.Step(l.scratch)
+		movedDown, downErr := down.Step(l.scratch)
+		if upErr != nil && upstream.Broken() && !c.Broken() {
+			// The upstream's last bytes may still be unread.
+			up.Ended, upErr = true, nil
 		}
 		err := errors.Join(upErr, downErr)
-		terms.spoke = terms.spoke || c.received > receivedBefore
+		terms.spoke = terms.spoke || c.stream.Received > receivedBefore
 		switch {
-		case err != nil || c.broken:
+		case err != nil || c.Broken():
 			return Abort
 		case movedUp || movedDown:
 			lastMoved = l.now
-			if steps++; steps%stepsPerTurn == 0 {
+			steps++
+			if steps%stepsPerTurn == 0 {
 				err = c.Yield()
 			}
 		default:
@@ -83,22 +85,23 @@ func (c *Conn) relay(upstream *Socket, terms *relayTerms) Next {
 			return Abort
 		}
 	}
-	for upstream.settle(); upstream.holdsUnsent() && c.Wait(0, After(lastMoved, c.Rules().StreamIdleTimeout)) == nil; {
+	upstream.stream.Flush()
+	for upstream.stream.Unsent() > 0 && c.Wait(0, After(lastMoved, c.Rules().StreamIdleTimeout)) == nil {
 		continue // the loop sends it as room comes
 	}
 	upstream.Close()
 	return Close
 }
 
-func (c *Conn) awaitRelay(up, down *flow, terms *relayTerms, lastMoved counters.Instant) error {
+func (c *Conn) awaitRelay(up, down *stream.Flow, terms *relayTerms, lastMoved counters.Instant) error {
 	deadline := After(lastMoved, c.Rules().StreamIdleTimeout)
 	var awaited Awaited
 	switch {
-	case down.blocked():
+	case down.Blocked():
 		awaited = Reading
-	case terms.paceSender && c.Rules().MinRate > 0 && !up.ended && !up.blocked():
+	case terms.paceSender && c.Rules().MinRate > 0 && !up.Ended && !up.Blocked():
 		awaited = Sending
-	case !terms.spoke || down.ended:
+	case !terms.spoke || down.Ended:
 		awaited = expendable
 	}
 	if !terms.spoke {
@@ -107,10 +110,32 @@ func (c *Conn) awaitRelay(up, down *flow, terms *relayTerms, lastMoved counters.
 	err := c.Wait(awaited, deadline)
 	switch {
 	case errors.Is(err, ErrSlowSender):
-		c.home.refuse(c.Peer(), causeSlowSender)
-		c.Blame(counters.Unfinished)
+		c.refuseSlow(causeSlowSender)
 	case errors.Is(err, ErrDeadline) && deadline == terms.firstByteBy:
-		c.home.refuse(c.Peer(), causeSilent)
+		c.refuse(causeSilent)
 	}
 	return err
+}
+
+// CanSplice reports whether [Conn.Splice] may be tried.
+func (c *Conn) CanSplice(from *Socket) bool {
+	c.stream.Flush()
+	return from.stream.Plain() && from.stream.CanFill() && c.stream.Plain() && c.stream.Writable && !c.PeerClosed()
+}
+
+// Splice passes up to limit bytes on to the client inside the kernel. It returns how many it took, which
+// is 0 if a plain read must tell why, and in the scratch buffer those of them that the client did not take.
+func (c *Conn) Splice(from *Socket, limit int64) (taken int, unsent []byte, err error) {
+	pipe, _ := from.stream.Fill(int(min(limit, int64(len(c.Scratch()))))) // a failure marks it Broken
+	taken = pipe.Held
+	if taken > 0 {
+		_, _ = c.stream.Drain(&pipe) // a failure shows again when the rest is sent
+	}
+	if pipe.Held > 0 {
+		unsent, err = pipe.ReadAll(c.Scratch())
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return taken, unsent, nil
 }

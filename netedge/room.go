@@ -5,15 +5,12 @@ import (
 	"io"
 	"time"
 
-	"seawall/counters"
 	"seawall/netedge/internal/proxyproto"
+	"seawall/netedge/internal/sys"
 )
 
-const (
-	headReadSize = 32 << 10
-	// drainGrace lets a request that is already on the wire be answered rather than cut by a close.
-	drainGrace = time.Second
-)
+// drainGrace lets a request that is already on the wire be answered rather than cut by a close.
+const drainGrace = time.Second
 
 // enter puts a connection in a state of the waiting room.
 func (l *loop) enter(c *Conn, state connState, timeout time.Duration) {
@@ -24,11 +21,12 @@ func (l *loop) enter(c *Conn, state connState, timeout time.Duration) {
 	if c.flushing {
 		timeout = settleEvery
 	}
-	l.timers.set(&c.Socket, After(l.now, timeout))
+	l.deadlines.Set(&c.account, After(l.now, timeout))
 	if state == idle && !c.flushing {
-		l.victims.addIdle(c, l.now)
+		l.victims.Remove(&c.account)
+		l.victims.AddIdle(&c.account, l.now)
 	} else {
-		l.victims.addStalled(c, l.now)
+		l.victims.AddStalled(&c.account, c.bytesMoved(), l.now)
 	}
 }
 
@@ -38,7 +36,7 @@ func (l *loop) park(c *Conn, rest []byte) {
 	if len(rest) > 0 {
 		l.hold(c, rest, c.Rules().Protocol.Scan(rest, 0))
 	}
-	if c.readable {
+	if c.stream.HasInput() {
 		l.schedule(c)
 	}
 }
@@ -53,7 +51,7 @@ func (l *loop) listen(c *Conn) {
 		l.beginClosing(c)
 		return
 	case err != nil:
-		l.drop(c, (*Socket).Close)
+		l.drop(c, sys.Close)
 		return
 	}
 	data, seen := l.scratch[:n], len(c.pending)
@@ -69,18 +67,21 @@ func (l *loop) listen(c *Conn) {
 	default:
 		l.examine(c, data, seen)
 	}
-	if c.readable && c.task == nil {
+	if c.stream.HasInput() && c.task == nil {
 		l.schedule(c)
 	}
 }
 
 // examine serves a connection if data begins with a whole head.
 func (l *loop) examine(c *Conn, data []byte, seen int) {
-	if head := c.Rules().Protocol.Scan(data, seen); head == HeadWhole {
-		l.start(c, data)
-	} else {
+	if head := c.Rules().Protocol.Scan(data, seen); head != HeadWhole {
 		l.hold(c, data, head)
+		return
 	}
+	l.giveTask(c, serving, data)
+	c.pending = nil
+	l.victims.Remove(&c.account)
+	l.resume(c)
 }
 
 // hold keeps the bytes of an unfinished head. The header deadline of a new connection runs from
@@ -101,29 +102,24 @@ func (l *loop) hold(c *Conn, data []byte, head HeadState) {
 func (l *loop) readProxyHeader(c *Conn, data []byte) {
 	header, size, err := proxyproto.Parse(data)
 	if err != nil {
-		l.refuse(c.Peer(), causeProxyHeader)
-		l.drop(c, (*Socket).Reset)
+		l.expel(&c.account, causeProxyHeader)
 		return
 	}
 	if size == 0 {
 		l.hold(c, data, HeadAbsent)
 		return
 	}
-	rules := c.listener.rules.Load()
-	l.victims.remove(c)
+	l.victims.Remove(&c.account)
 	destination := header.Destination
-	if header.Source.IsValid() {
-		var ok bool
-		if c.client, ok = l.admit(header.Source, rules); !ok {
-			l.drop(c, (*Socket).Reset)
-			return
-		}
-	} else {
+	if !header.Source.IsValid() {
 		destination = c.localAddr()
+	} else if !c.admit(header.Source) {
+		l.drop(c, sys.Reset)
+		return
 	}
 	c.destination, c.pending = &destination, nil
 	// A balancer sends its header as it connects, which may be long before the client's first request.
-	l.greet(c, data[size:], rules.IdleTimeout)
+	l.greet(c, data[size:], c.Rules().IdleTimeout)
 }
 
 // greet starts on what the client itself sends.
@@ -139,25 +135,24 @@ func (l *loop) greet(c *Conn, data []byte, timeout time.Duration) {
 
 // expire handles the deadline of a connection that no task is serving.
 func (l *loop) expire(c *Conn) {
+	defer l.contain(c)
 	switch {
 	case c.flushing:
-		c.reader.unsettled += settleEvery
+		c.account.Reader.Waited += settleEvery
 		l.checkFlush(c)
 	case c.state == readingHead:
-		l.refuse(c.Peer(), causeSlowHead)
-		c.Blame(counters.Unfinished)
+		c.refuseSlow(causeSlowHead)
 		if _, err := c.Send(c.Rules().Protocol.SlowHead(c)); err != nil {
-			l.drop(c, (*Socket).Reset)
+			l.drop(c, sys.Reset)
 			return
 		}
 		l.beginClosing(c)
 	case c.state == awaitingHello && len(c.pending) > 0:
-		l.refuse(c.Peer(), causeSlowHead)
-		c.Blame(counters.Unfinished)
-		l.drop(c, (*Socket).Reset)
+		c.refuseSlow(causeSlowHead)
+		l.drop(c, sys.Reset)
 	default:
 		// Browsers open connections that they never use, and would take a 408 for their next reply.
-		l.drop(c, (*Socket).Close)
+		l.drop(c, sys.Close)
 	}
 }
 
@@ -169,7 +164,7 @@ func (l *loop) drain() {
 			l.schedule(c)
 		}
 		if !c.flushing && c.task == nil && c.state != closing && c.state != readingHead {
-			l.timers.set(&c.Socket, min(c.timer.deadline, l.now.Add(drainGrace)))
+			l.deadlines.Set(&c.account, min(c.account.Deadline(), l.now.Add(drainGrace)))
 		}
 	}
 }

@@ -1,159 +1,61 @@
 package netedge
 
 import (
-	"context"
 	"crypto/tls"
+	"errors"
 	"log/slog"
-	"net"
-	"net/netip"
-	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 	"weak"
 
 	"seawall/counters"
+	"seawall/netedge/internal/resolve"
 )
 
 const (
-	unixPrefix   = "unix:"
-	securePrefix = "https://"
-	// resolveEvery is how old a name's addresses may get before a request has them looked up again.
-	resolveEvery   = 10 * time.Second
-	resolveTimeout = 3 * time.Second
-	// Addresses that have failed, or are older than doubtfulAfter, may be someone else's by now. A dial
-	// waits for new ones, but not for as long as a name server that is down would take.
-	doubtfulAfter   = 3 * resolveEvery
-	resolvePatience = 500 * time.Millisecond
 	// retryDownAfter is how long a server that failed is passed over, if there are others.
 	retryDownAfter = 2 * time.Second
+	// pooledFor is how long an idle upstream connection is kept.
+	pooledFor = 15 * time.Second
 )
 
-// server is one address of an upstream: host:port, https://host:port or unix:PATH.
+// server is one address of an upstream. Upstreams that list the same address share it.
 type server struct {
 	address string
-	log     *slog.Logger
-	lookUp  func(address string) ([]netip.AddrPort, error)
+	// network is tcp or unix, and target is the address without its prefix.
+	network, target string
+	name            resolve.Name
+	preferred       atomic.Int32 // the index of the name's address that worked last
+	log             *slog.Logger
 	// tls is nil for a server that speaks plain text.
-	tls *tls.Config
-	// sick is set while the server fails its health checks.
-	sick atomic.Bool
-	// idle holds the pooled connections of each loop.
-	idle []paddedList
-	busy atomic.Int32
+	tls   *tls.Config
+	pools []pool // one for each loop
+	busy  atomic.Int32
 	// failedAt is when the server last failed a connection; 0 while the server is up.
 	failedAt atomic.Int64
-
-	// named is set if the address holds a name, which may come to stand for other addresses.
-	named bool
-	// resolved is replaced only when the addresses change.
-	resolved   atomic.Pointer[resolution]
-	resolvedAt atomic.Int64
-	// preferred indexes the resolved address that worked last.
-	preferred atomic.Int32
-
-	// mu guards the dials that wait for a look-up, and until when they do.
-	mu           sync.Mutex
-	waiting      []*Conn
-	awaitedUntil counters.Instant
 }
 
-// paddedList keeps the loops off each other's cache lines.
-type paddedList struct {
-	socketList
-	// dialled is set once the loop lists the server among those it has dialled.
-	dialled bool
-	_       [39]byte
+// pool holds idle connections, oldest first. Those that close meanwhile are skipped when their turn comes.
+type pool struct {
+	idle   []*Socket
+	listed bool     // in loop.dialled
+	_      [39]byte // keeps the loops off each other's cache lines
+}
+
+// origin is an upstream socket and where it leads.
+type origin struct {
+	socket Socket
+	server *server
+	// dialled is what the server's name stood for at the time.
+	dialled   *resolve.Result
+	idleSince counters.Instant
+	// single marks a socket that must not serve a second client.
+	single bool
 }
 
 func isGone(s weak.Pointer[server]) bool { return s.Value() == nil }
 
-type resolution struct {
-	addrs []netip.AddrPort
-	err   error
-}
-
-func (s *server) unixPath() (string, bool) { return strings.CutPrefix(s.address, unixPrefix) }
-
-// resolve blocks, so it never runs on a loop. A failure keeps the addresses known before.
-func (s *server) resolve() {
-	addrs, err := s.lookUp(strings.TrimPrefix(s.address, securePrefix))
-	if old := s.resolved.Load(); old == nil || len(old.addrs) == 0 || err == nil && !sameAddrs(old.addrs, addrs) {
-		s.resolved.Store(&resolution{addrs, err})
-	}
-	s.mu.Lock()
-	waiting := s.waiting
-	s.waiting, s.awaitedUntil = nil, 0
-	s.mu.Unlock()
-	for _, c := range waiting {
-		c.Wake()
-	}
-}
-
-// sameAddrs ignores the order, which name servers rotate.
-func sameAddrs(a, b []netip.AddrPort) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(a, func(addr netip.AddrPort) bool { return !slices.Contains(b, addr) })
-}
-
-func lookUp(address string) ([]netip.AddrPort, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
-	defer cancel()
-	host, service, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", service)
-	if err != nil {
-		return nil, err
-	}
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	addrs := make([]netip.AddrPort, len(ips))
-	for i, ip := range ips {
-		addrs[i] = netip.AddrPortFrom(ip, uint16(port))
-	}
-	return addrs, err
-}
-
-// renew has old addresses looked up again in the background.
-func (s *server) renew(now counters.Instant) {
-	if !s.named {
-		return
-	}
-	last, failed := s.resolvedAt.Load(), s.failedAt.Load() != 0
-	age := now.Sub(counters.Instant(last))
-	if due := age > resolveEvery || failed && age > time.Second; !due || !s.resolvedAt.CompareAndSwap(last, int64(now)) {
-		return
-	}
-	if failed || age > doubtfulAfter {
-		s.mu.Lock()
-		s.awaitedUntil = now.Add(resolvePatience)
-		s.mu.Unlock()
-	}
-	go s.resolve()
-}
-
-// addresses returns those to dial for the connection, which may wait a moment for them.
-func (s *server) addresses(c *Conn) *resolution {
-	s.renew(c.Now())
-	for listed := false; s.named; listed = true {
-		s.mu.Lock()
-		until := s.awaitedUntil
-		if !listed && c.Now() < until {
-			s.waiting = append(s.waiting, c)
-		}
-		s.mu.Unlock()
-		if c.Wait(0, until) != nil {
-			break
-		}
-	}
-	return s.resolved.Load()
-}
-
-func (s *server) isDown(now counters.Instant) bool {
-	failedAt := s.failedAt.Load()
-	return s.sick.Load() || failedAt != 0 && now.Sub(counters.Instant(failedAt)) < retryDownAfter
-}
+func (s *server) renew(now counters.Instant) { s.name.Renew(s.failedAt.Load() != 0, now) }
 
 func (s *server) markDown(now counters.Instant, cause error) {
 	if s.failedAt.Swap(int64(now)) == 0 {
@@ -161,8 +63,89 @@ func (s *server) markDown(now counters.Instant, cause error) {
 	}
 }
 
-func (s *server) markUp() {
-	if s.failedAt.Load() != 0 && s.failedAt.Swap(0) != 0 {
-		s.log.Info("upstream is up", "server", s.address)
+// Blame has the socket's server passed over for a while, as it has failed a request.
+func (s *Socket) Blame(cause error) { s.origin.server.markDown(s.loop.now, cause) }
+
+// MarkUp notes that the socket's server has answered.
+func (s *Socket) MarkUp() {
+	if server := s.origin.server; server.failedAt.Load() != 0 && server.failedAt.Swap(0) != 0 {
+		server.log.Info("upstream is up", "server", server.address)
+	}
+}
+
+// Outdated reports whether the name of the socket's server has come to stand for other addresses.
+func (s *Socket) Outdated() bool { return s.origin.dialled != s.origin.server.name.Result() }
+
+func (c *Conn) adopt(s *Socket) {
+	s.owner, c.task.upstream = c, s
+	s.origin.server.busy.Add(1)
+}
+
+func (s *Socket) leaveOwner() {
+	if s.owner != nil {
+		s.origin.server.busy.Add(-1)
+		s.owner.task.upstream, s.owner = nil, nil
+	}
+}
+
+// Release pools an upstream socket that has nothing left to send or read. Anything that it receives
+// while pooled closes it.
+func (s *Socket) Release() {
+	l := s.loop
+	s.stream.Flush()
+	_, err := s.Read(l.probe[:])
+	if s.origin.single || s.PeerClosed() || s.stream.Unsent() > 0 || !errors.Is(err, ErrAgain) {
+		s.Close()
+		return
+	}
+	s.leaveOwner()
+	pool := &s.origin.server.pools[l.index]
+	pool.idle, s.origin.idleSince = append(pool.idle, s), l.now
+	l.retireIdleAt = min(l.retireIdleAt, l.now.Add(pooledFor))
+}
+
+// takeIdle returns the most recently used connection, so that the others age and retire.
+func (s *server) takeIdle(l *loop, maxIdle time.Duration) *Socket {
+	s.renew(l.now)
+	for pool := &s.pools[l.index]; len(pool.idle) > 0; {
+		last := len(pool.idle) - 1
+		newest := pool.idle[last]
+		// Input means stray bytes, or the server's close.
+		sound := newest.stream.Open && !newest.stream.HasInput() && !newest.Outdated()
+		if sound && l.now.Sub(newest.origin.idleSince) >= maxIdle {
+			break
+		}
+		pool.idle[last], pool.idle = nil, pool.idle[:last]
+		if sound {
+			return newest
+		}
+		newest.Close()
+	}
+	return nil
+}
+
+// oldestIdle accepts the nil of a server that is gone.
+func (s *server) oldestIdle(l *loop) *Socket {
+	if s == nil {
+		return nil
+	}
+	for pool := &s.pools[l.index]; len(pool.idle) > 0; pool.idle[0], pool.idle = nil, pool.idle[1:] {
+		if pool.idle[0].stream.Open {
+			return pool.idle[0]
+		}
+	}
+	return nil
+}
+
+func (l *loop) retireIdle() {
+	l.retireIdleAt = Never
+	for _, dialled := range l.dialled {
+		for s := dialled.Value().oldestIdle(l); s != nil; s = dialled.Value().oldestIdle(l) {
+			if due := s.origin.idleSince.Add(pooledFor); due > l.now {
+				l.retireIdleAt = min(l.retireIdleAt, due)
+				break
+			}
+			s.Close()
+		}
 	}
 }

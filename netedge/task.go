@@ -1,13 +1,16 @@
 package netedge
 
 import (
-	"fmt"
 	"iter"
-	"runtime/debug"
+
+	"seawall/netedge/internal/sys"
 )
 
-// keptInput is the most memory that a spare task keeps for input.
-const keptInput = 2 * headReadSize
+const (
+	headReadSize = 32 << 10
+	// keptInput is the most memory that a spare task keeps for input.
+	keptInput = 2 * headReadSize
+)
 
 // task is a coroutine that serves one connection at a time, and the buffer of its input.
 type task struct {
@@ -24,6 +27,7 @@ type task struct {
 	awaited Awaited
 	// carrier is the connection of a stream. It may be used only while the channel says that it is Held.
 	carrier *Conn
+	branch  int // a stream's index in loop.branches
 	// work, if set, runs in place of the protocol.
 	work func(*Conn) Next
 
@@ -40,34 +44,24 @@ func newTask() *task {
 	t := &task{}
 	t.run, t.stop = iter.Pull(func(yield func(bool) bool) {
 		t.suspend = yield
-		for {
+		for more := true; more; more = yield(true) {
 			t.noteStack()
 			t.serve()
-			if !yield(true) {
-				return
-			}
 		}
 	})
 	return t
 }
 
-func endTask(t *task) { t.stop() }
-
 // serve handles requests for as long as whole heads are buffered.
 func (t *task) serve() {
 	c := t.conn
-	defer func() {
-		if fault := recover(); fault != nil {
-			t.next = Abort
-			c.home.edge.log.Error("a request crashed; its connection is reset",
-				"fault", fmt.Sprint(fault), "stack", string(debug.Stack()))
-		}
-	}()
+	defer c.loop.contain(c)
+	isStream := c.stream.Channel != nil
 	switch {
 	case t.work != nil:
 		t.next = t.work(c)
 		return
-	case c.channel != nil && (c.broken || !c.open):
+	case isStream && (c.Broken() || !c.stream.Open):
 		t.next = Abort // cancelled before it began
 		return
 	}
@@ -75,7 +69,7 @@ func (t *task) serve() {
 		protocol := c.Rules().Protocol
 		t.next = protocol.Serve(c)
 		rest := c.Buffered()
-		if t.next != KeepAlive || c.channel != nil || len(rest) == 0 || protocol.Scan(rest, 0) != HeadWhole || c.Yield() != nil {
+		if t.next != KeepAlive || isStream || len(rest) == 0 || protocol.Scan(rest, 0) != HeadWhole || c.Yield() != nil {
 			return
 		}
 		if t.offset > len(rest) {
@@ -84,61 +78,67 @@ func (t *task) serve() {
 	}
 }
 
-func (l *loop) takeTask(c *Conn, input []byte) *task {
-	t, ok := l.freeTasks.take()
+// giveTask readies a task for the connection, which resume then runs.
+func (l *loop) giveTask(c *Conn, state connState, input []byte) {
+	t, ok := l.freeTasks.Take()
 	if !ok {
 		t = newTask()
 	}
-	t.conn, t.input, t.offset, t.sentBefore = c, append(t.input[:0], input...), 0, c.sent
-	return t
+	t.conn, t.input, t.offset, t.sentBefore = c, append(t.input[:0], input...), 0, c.stream.Sent
+	c.task, c.state = t, state
 }
 
-// start serves a connection whose input begins with a whole head.
-func (l *loop) start(c *Conn, input []byte) {
-	c.task, c.state, c.pending = l.takeTask(c, input), serving, nil
-	l.victims.remove(c)
-	l.resume(c)
-}
-
+// resume runs the connection's task until it waits. Once the task is done, resume acts on its Next.
 func (l *loop) resume(c *Conn) {
-	t := c.task
-	if done, _ := t.run(); !done {
+	if done, _ := c.task.run(); !done {
 		return
 	}
+	s, next, rest := &c.stream, c.task.next, c.Buffered()
+	if !s.Open {
+		next = Abort
+	}
+	if next != KeepAlive {
+		s.Flush()
+	}
+	c.flushing = c.flushing || s.Sent-c.task.sentBefore > largeReply || s.Unsent() > 0
+	l.retireTask(c)
+	if s.Channel != nil {
+		c.Channel().End(next)
+	}
+	switch {
+	case !s.Open:
+		l.recycle(c)
+	case next == Abort || s.Channel != nil:
+		l.drop(c, sys.Reset)
+	case next == KeepAlive && c.state == shakingHands:
+		l.victims.Remove(&c.account)
+		l.enter(c, awaitingHead, c.Rules().HeaderTimeout)
+		l.schedule(c)
+		l.examine(c, nil, 0)
+	case next == KeepAlive:
+		l.park(c, rest)
+	case next == Close && !c.flushing && s.Plain() && len(rest) == 0 && (!s.Readable || s.PeerClosed):
+		l.drop(c, sys.Close)
+	default:
+		l.beginClosing(c)
+	}
+}
+
+// retireTask leaves the task's input in place until the next giveTask.
+func (l *loop) retireTask(c *Conn) {
+	t := c.task
 	if t.upstream != nil {
 		t.upstream.Reset()
 	}
-	if t.next != KeepAlive {
-		c.settle()
-	}
-	rest := c.Buffered()
-	c.task, t.conn, t.carrier, t.work, c.standing.holdsSpool = nil, nil, nil, nil, false
-	c.flushing = c.flushing || c.sent-t.sentBefore > largeReply || c.holdsUnsent()
-	if c.channel != nil {
-		if !c.open {
-			t.next = Abort
-		}
-		c.channel.End(t.next)
-	}
-	switch {
-	case !c.open:
-		l.recycle(c)
-	case t.next == Abort || c.channel != nil:
-		l.drop(c, (*Socket).Reset)
-	case t.next == KeepAlive && c.state == shakingHands:
-		l.victims.remove(c)
-		l.enter(c, awaitingHead, c.Rules().HeaderTimeout)
-		l.examine(c, nil, 0)
-		l.schedule(c)
-	case t.next == KeepAlive:
-		l.park(c, rest)
-	case t.next == Close && !c.flushing && c.tls == nil && len(rest) == 0 && (!c.readable || c.peerClosed):
-		l.drop(c, (*Socket).Close)
-	default:
-		l.beginClosing(c)
+	if t.carrier != nil {
+		last := len(l.branches) - 1
+		l.branches[t.branch], l.branches[last].branch = l.branches[last], t.branch
+		l.branches[last], l.branches = nil, l.branches[:last]
 	}
 	if cap(t.input) > keptInput {
 		t.input = nil
 	}
-	l.freeTasks.put(t)
+	c.HoldSpool(false)
+	c.task, t.conn, t.carrier, t.work = nil, nil, nil, nil
+	l.freeTasks.Put(t)
 }

@@ -68,7 +68,7 @@ func TestUnreadKeyUpdatesDoNotPileUp(t *testing.T) {
 	}
 	r.onEachLoop(func(l *loop) {
 		for c := range l.clients {
-			_ = unix.SetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_SNDBUF, 16<<10) // a larger one only takes longer
+			_ = unix.SetsockoptInt(int(c.stream.FD), unix.SOL_SOCKET, unix.SO_SNDBUF, 16<<10) // a larger one only takes longer
 		}
 	})
 	_, line, _ := strings.Cut(secrets.String(), "CLIENT_TRAFFIC_SECRET_0")

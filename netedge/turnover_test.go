@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"seawall/netedge/internal/account"
 )
 
 const floodedSlots = 8
@@ -21,7 +23,7 @@ func flooded(t *testing.T, first string) (r *rig, regular caller) {
 	regular = r.dial("127.0.0.3", "a\n").expect("127.0.0.3\n")
 	for range 3 {
 		r.dialMany(floodedSlots-1, first)
-		r.advance(stallAge)
+		r.advance(account.StallAge)
 	}
 	return r, regular
 }
@@ -37,7 +39,7 @@ func TestAThickFloodLeavesIdleConnectionsAlone(t *testing.T) {
 
 func TestIdleConnectionsMakeRoomAgainAfterAFlood(t *testing.T) {
 	r, regular := flooded(t, "unfinished")
-	r.advance(2 * turnoverWindow)
+	r.advance(2 * account.TurnoverWindow)
 	r.dialMany(floodedSlots, "work\n")
 	regular.expectEnd()
 }
@@ -107,7 +109,7 @@ func TestAnHonestCrowdDoesNotKeepTheTurnoverUp(t *testing.T) {
 
 func TestNewcomersGetInAsOftenAsSlowBodies(t *testing.T) {
 	r := newRig(t, Options{Loops: 1, MaxConns: 16}, Rules{})
-	// Eight slots that are each held for stallAge admit a third of the arrivals.
+	// Eight slots that are each held for account.StallAge admit a third of the arrivals.
 	share := r.crowd(3000, 2, 0.2)
 	if share < 0.25 {
 		t.Errorf("%.2f were served", share)

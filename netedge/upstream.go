@@ -5,25 +5,15 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"strings"
 	"sync/atomic"
-	"time"
 	"weak"
 
 	"seawall/counters"
 	"seawall/netedge/internal/proxyproto"
-)
-
-const (
-	// pooledFor is how long an idle upstream connection is kept.
-	pooledFor = 15 * time.Second
-	// failoverTimeout bounds a connect while there is another address to try.
-	failoverTimeout = 3 * time.Second
 )
 
 // UpstreamOptions describe where connections are forwarded to.
@@ -44,6 +34,7 @@ type UpstreamOptions struct {
 // Upstream is a group of servers and the idle connections to them.
 type Upstream struct {
 	servers           []*server
+	sick              []atomic.Bool // set while a server fails this upstream's health check
 	sendProxyProtocol int
 	http2             bool
 	turn              atomic.Uint32
@@ -54,18 +45,12 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.servers, func(_ string, s weak.Pointer[server]) bool { return isGone(s) })
-	u := &Upstream{sendProxyProtocol: options.SendProxyProtocol, http2: options.HTTP2}
+	u := &Upstream{sick: make([]atomic.Bool, len(options.Servers)), sendProxyProtocol: options.SendProxyProtocol, http2: options.HTTP2}
 	for _, address := range options.Servers {
 		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, options.HTTP2, "\n", string(options.RootCAs))
 		s := e.servers[identity].Value()
 		if s == nil {
-			s = &server{address: address, log: e.log, lookUp: e.lookUp, tls: options.clientTLS(address), idle: make([]paddedList, len(e.loops))}
-			if _, isUnix := s.unixPath(); !isUnix {
-				_, notLiteral := netip.ParseAddrPort(strings.TrimPrefix(address, securePrefix))
-				s.named = notLiteral != nil
-				s.resolvedAt.Store(int64(e.clock()))
-				s.resolve()
-			}
+			s = e.newServer(address, &options)
 			e.servers[identity] = weak.Make(s)
 		}
 		u.servers = append(u.servers, s)
@@ -73,11 +58,21 @@ func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	return u
 }
 
-func (o *UpstreamOptions) clientTLS(address string) *tls.Config {
-	address, secure := strings.CutPrefix(address, securePrefix)
-	if !secure {
-		return nil
+func (e *Edge) newServer(address string, options *UpstreamOptions) *server {
+	s := &server{address: address, log: e.log, pools: make([]pool, len(e.loops))}
+	if path, isUnix := strings.CutPrefix(address, "unix:"); isUnix {
+		s.network, s.target = "unix", path
+		return s
 	}
+	s.network, s.target = "tcp", strings.TrimPrefix(address, "https://")
+	if s.target != address {
+		s.tls = options.clientTLS(s.target)
+	}
+	s.name.Start(s.target, e.lookUp, &e.lookUps, e.clock())
+	return s
+}
+
+func (o *UpstreamOptions) clientTLS(address string) *tls.Config {
 	host, _, _ := net.SplitHostPort(address)
 	config := &tls.Config{ServerName: cmp.Or(o.ServerName, host), ClientSessionCache: tls.NewLRUClientSessionCache(1)}
 	if o.HTTP2 {
@@ -98,7 +93,7 @@ func (u *Upstream) Servers() int { return len(u.servers) }
 // SetHealth records the verdict of a check on server i. Sick servers are used only if all are.
 func (u *Upstream) SetHealth(i int, problem error) {
 	s := u.servers[i]
-	switch wasSick := s.sick.Swap(problem != nil); {
+	switch wasSick := u.sick[i].Swap(problem != nil); {
 	case problem != nil && !wasSick:
 		s.log.Warn("upstream fails its health check", "server", s.address, "error", problem.Error())
 	case problem == nil && wasSick:
@@ -109,11 +104,8 @@ func (u *Upstream) SetHealth(i int, problem error) {
 // Dial makes a blocking connection to server i, for health checks. It never runs on a loop.
 func (u *Upstream) Dial(ctx context.Context, i int) (conn net.Conn, err error) {
 	s := u.servers[i]
-	network, address := "tcp", strings.TrimPrefix(s.address, securePrefix)
-	if path, isUnix := s.unixPath(); isUnix {
-		network, address = "unix", path
-	}
-	if conn, err = new(net.Dialer).DialContext(ctx, network, address); err != nil {
+	conn, err = new(net.Dialer).DialContext(ctx, s.network, s.target)
+	if err != nil {
 		return nil, err
 	}
 	if u.sendProxyProtocol != 0 {
@@ -128,11 +120,10 @@ func (u *Upstream) Dial(ctx context.Context, i int) (conn net.Conn, err error) {
 	return conn, nil
 }
 
-// Blame has the socket's server passed over for a while, as it has failed a request.
-func (s *Socket) Blame(cause error) { s.server.markDown(s.loop.now, cause) }
-
-// Praise notes that the socket's server has answered.
-func (s *Socket) Praise() { s.server.markUp() }
+func (u *Upstream) isDown(i int, now counters.Instant) bool {
+	failedAt := u.servers[i].failedAt.Load()
+	return u.sick[i].Load() || failedAt != 0 && now.Sub(counters.Instant(failedAt)) < retryDownAfter
+}
 
 // choose returns the index of the least busy server that is up, taking turns among equals.
 func (u *Upstream) choose(now counters.Instant) int {
@@ -143,7 +134,7 @@ func (u *Upstream) choose(now counters.Instant) int {
 	best := first
 	for step := range u.servers {
 		i := (first + step) % len(u.servers)
-		if s := u.servers[i]; !s.isDown(now) && (u.servers[best].isDown(now) || s.busy.Load() < u.servers[best].busy.Load()) {
+		if !u.isDown(i, now) && (u.isDown(best, now) || u.servers[i].busy.Load() < u.servers[best].busy.Load()) {
 			best = i
 		}
 	}
@@ -157,96 +148,11 @@ func (u *Upstream) inTurn(first int, now counters.Instant) []*server {
 	}
 	var up, down []*server
 	for step := range u.servers {
-		if s := u.servers[(first+step)%len(u.servers)]; s.isDown(now) {
-			down = append(down, s)
+		if i := (first + step) % len(u.servers); u.isDown(i, now) {
+			down = append(down, u.servers[i])
 		} else {
-			up = append(up, s)
+			up = append(up, u.servers[i])
 		}
 	}
 	return append(up, down...)
-}
-
-// Connect returns a socket to the upstream: a pooled one that has been idle for less than maxIdle,
-// or a new one. The connection holds one such socket at a time, until its Close, Reset or Release.
-func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Instant) (s *Socket, reused bool, err error) {
-	l := c.home
-	first := u.choose(l.now)
-	if s = u.servers[first].takeIdle(l, maxIdle); s != nil {
-		c.adopt(s)
-		return s, true, nil
-	}
-	for step, target := range u.inTurn(first, l.now) {
-		until := deadline
-		if step < len(u.servers)-1 {
-			until = min(deadline, l.now.Add(failoverTimeout))
-		}
-		if s, err = c.dialServer(target, until); err == nil {
-			if err = c.greet(s, u.sendProxyProtocol, until); err == nil {
-				return s, false, nil
-			}
-			s.Reset()
-		}
-		if errors.Is(err, net.ErrClosed) || errors.Is(err, ErrNoDescriptors) {
-			break
-		}
-		target.markDown(l.now, err)
-	}
-	return nil, false, err
-}
-
-// greet sends what comes before the client's bytes: a PROXY header, then a TLS handshake.
-func (c *Conn) greet(s *Socket, proxyVersion int, deadline counters.Instant) error {
-	if proxyVersion != 0 {
-		s.single = true
-		// A new socket's buffer always has room for the header.
-		if _, err := s.Send(proxyproto.Header{Source: c.peer, Destination: c.localAddr()}.Append(nil, proxyVersion)); err != nil {
-			return err
-		}
-	}
-	if config := s.server.tls; config != nil {
-		return c.secure(s, nil, func(wire net.Conn) *tls.Conn { return tls.Client(wire, config) }, 0, deadline)
-	}
-	return nil
-}
-
-// takeIdle returns the most recently used connection, so that the others age and retire.
-func (s *server) takeIdle(l *loop, maxIdle time.Duration) *Socket {
-	s.renew(l.now)
-	pool := &s.idle[l.index]
-	for pool.newest != nil && (pool.newest.readable || pool.newest.dialled != s.resolved.Load()) {
-		pool.newest.Close() // stray bytes, the server's close, or its name has moved on
-	}
-	newest := pool.newest
-	if newest == nil || l.now.Sub(newest.link.since) >= maxIdle {
-		return nil
-	}
-	newest.unlink()
-	newest.timer.deadline = Never
-	return newest
-}
-
-func (c *Conn) adopt(s *Socket) {
-	s.owner, c.task.upstream = c, s
-	s.server.busy.Add(1)
-}
-
-func (s *Socket) leaveOwner() {
-	if s.server != nil && s.owner != nil {
-		s.server.busy.Add(-1)
-		s.owner.task.upstream, s.owner = nil, nil
-	}
-}
-
-// Release pools an upstream socket that has nothing left to send or read. Anything that it receives
-// while pooled closes it.
-func (s *Socket) Release() {
-	s.settle()
-	if _, err := s.Read(s.loop.probe[:]); s.single || s.peerClosed || s.holdsUnsent() || !errors.Is(err, ErrAgain) {
-		s.Close()
-		return
-	}
-	l := s.loop
-	s.leaveOwner()
-	s.server.idle[l.index].add(s, l.now)
-	l.timers.set(s, l.now.Add(pooledFor))
 }

@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"seawall/netedge/internal/resolve"
 )
 
 // connector answers a line with the port of an upstream connection, which it then pools. "new" asks for an unused one.
@@ -29,7 +32,7 @@ func (p connector) Serve(c *Conn) Next {
 	s, _, err := c.Connect(p.upstream, maxIdle, Never)
 	answer := fmt.Sprint(err)
 	if err == nil {
-		if name, err := unix.Getpeername(int(s.fd)); err == nil {
+		if name, err := unix.Getpeername(int(s.stream.FD)); err == nil {
 			answer = fmt.Sprint(name.(*unix.SockaddrInet4).Port)
 		}
 		s.Release()
@@ -66,7 +69,7 @@ func TestNameIsFollowedToItsNewAddress(t *testing.T) {
 	current.Store(&blue)
 	r := newRig(t, Options{Loops: 1}, Rules{})
 	var nameServer sync.Mutex
-	r.lookUp = func(string) ([]netip.AddrPort, error) {
+	r.lookUp = func(context.Context, string) ([]netip.AddrPort, error) {
 		nameServer.Lock()
 		defer nameServer.Unlock()
 		return []netip.AddrPort{*current.Load()}, nil
@@ -76,11 +79,11 @@ func TestNameIsFollowedToItsNewAddress(t *testing.T) {
 
 	// Under steady traffic, which never needs a new connection, and does not wait for the look-up.
 	current.Store(&green)
-	r.advance(resolveEvery + time.Second)
+	r.advance(resolve.Every + time.Second)
 	nameServer.Lock()
 	client.reaches("any", blue)
 	nameServer.Unlock()
-	for deadline := time.Now().Add(patience); upstream.servers[0].resolved.Load().addrs[0] != green; r.Census() {
+	for deadline := time.Now().Add(patience); upstream.servers[0].name.Result().Addrs[0] != green; r.Census() {
 		if time.Now().After(deadline) {
 			t.Fatal("the name was not looked up again")
 		}

@@ -55,7 +55,7 @@ func (l *loop) ownerOf(coming []unix.EpollEvent, i int) *Conn {
 
 // taskOf guesses, for a connection that has none, that each event before it takes a spare one.
 func (l *loop) taskOf(coming []unix.EpollEvent, i int) *task {
-	switch c, spare := l.ownerOf(coming, i), l.freeTasks.items; {
+	switch c, spare := l.ownerOf(coming, i), l.freeTasks.Items; {
 	case c == nil:
 	case c.task != nil:
 		return c.task

@@ -16,6 +16,9 @@ const repository = "../.."
 // rooms are the top-level packages. Each imports only itself and those before it.
 var rooms = []string{"shm", "counters", "netedge", "l7", "configs", "cmd", "bench"}
 
+// edgeParts lists what each part of netedge may import of it. The rest, such as account, import nothing of netedge.
+var edgeParts = map[string][]string{"resolve": {"offload"}, "socket": {"sys", "freelist", "resolve"}, "stream": {"socket"}}
+
 // drills also serve the demo, so cmd imports them, and they import none of the product.
 var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/loopback", "bench/internal/puzzle"}
 
@@ -25,6 +28,8 @@ func mayImport(from, to string) bool {
 	switch {
 	case slices.Contains(drills, from):
 		return slices.Contains(drills, to)
+	case strings.HasPrefix(from, "netedge/internal/") && toRoom == "netedge", from == "netedge/offload":
+		return slices.Contains(edgeParts[path.Base(from)], path.Base(to))
 	case fromRoom == "cmd" && to == "bench/drill":
 		return true
 	}

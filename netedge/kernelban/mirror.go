@@ -97,11 +97,7 @@ func (m *Mirror) begin(now counters.Instant) error {
 	case err != nil:
 		return fmt.Errorf("nftables cannot be reached; it needs a kernel with nf_tables, and leave to open AF_NETLINK sockets: %w", err)
 	}
-	err := m.claim(t, now)
-	if err == nil {
-		err = m.fill(p, now)
-	}
-	if err != nil {
+	if err := m.claim(t, p, now); err != nil {
 		return errors.Join(fmt.Errorf("making the table inet %s: %w", t.name, err), m.release())
 	}
 	if len(p.addrs) == 0 {
@@ -119,7 +115,8 @@ func (m *Mirror) Close() error {
 
 func (m *Mirror) release() error {
 	t := m.table
-	if m.table, m.held = nil, nil; t == nil {
+	m.table, m.held = nil, nil
+	if t == nil {
 		return nil
 	}
 	if err := t.remove(); err != nil {
@@ -173,25 +170,23 @@ func (m *Mirror) sync(now counters.Instant) error {
 	} else if held {
 		return errTakenOver
 	}
-	err := m.claim(t, now)
-	if err == nil {
-		err = m.fill(p, now)
-	}
+	err := m.claim(t, p, now)
 	if err != nil {
 		m.held = nil
 	}
 	return err
 }
 
-func (m *Mirror) claim(t *table, now counters.Instant) error {
+func (m *Mirror) claim(t *table, p *plan, now counters.Instant) error {
 	m.table = t
 	if err := t.create(); err != nil {
 		return err
 	}
-	if m.held = (&contents{automatic: map[netip.Addr]counters.Instant{}, renewedAt: now}); m.trouble == nil || errors.Is(m.trouble, errTakenOver) {
+	m.held = &contents{automatic: map[netip.Addr]counters.Instant{}, renewedAt: now}
+	if m.trouble == nil || errors.Is(m.trouble, errTakenOver) {
 		m.options.Log.Info("bans are mirrored into the kernel", "table", "inet "+t.name)
 	}
-	return nil
+	return m.fill(p, now)
 }
 
 // fill lifts before it adds, since a ban that stays too long does more harm than one that comes late.
@@ -213,10 +208,12 @@ func (m *Mirror) fill(p *plan, now counters.Instant) error {
 	if err := m.table.setAutomatic(added, false); err != nil {
 		return err
 	}
-	if full = full || held.cutShort; full && !m.full {
+	full = full || held.cutShort
+	if full && !m.full {
 		m.options.Log.Warn("the kernel's ban sets are full; further bans are refused at accept", "automatic", len(held.automatic), "manual", len(held.manual))
 	}
-	if m.full = full; now.Sub(held.renewedAt) < m.leaseTime/renewalsPerLease {
+	m.full = full
+	if now.Sub(held.renewedAt) < m.leaseTime/renewalsPerLease {
 		return nil
 	}
 	held.renewedAt = now

@@ -226,7 +226,8 @@ func (t *table) setAutomatic(bans []ban, lift bool) error {
 		}
 		for set, elements := range bySet {
 			// Deleting an element that has just expired would fail the transaction, so it is added first.
-			if err = errors.Join(err, c.SetAddElements(set, elements)); lift {
+			err = errors.Join(err, c.SetAddElements(set, elements))
+			if lift {
 				for i := range elements {
 					elements[i].Timeout = 0
 				}

@@ -32,11 +32,13 @@ func Whole(data []byte) (bool, error) {
 		if size == 0 || total+size > maxSize {
 			return false, ErrNotTLS
 		}
-		if data = data[recordHeader:]; len(data) < size {
+		data = data[recordHeader:]
+		if len(data) < size {
 			return false, nil
 		}
 		copy(header[min(total, messageHeader):], data[:size])
-		if data, total = data[size:], total+size; header[0] != clientHello {
+		data, total = data[size:], total+size
+		if header[0] != clientHello {
 			return false, ErrNotTLS
 		}
 		if total >= messageHeader+(int(header[1])<<16|int(header[2])<<8|int(header[3])) {

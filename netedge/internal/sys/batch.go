@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"cmp"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -68,7 +69,7 @@ type Batch struct {
 }
 
 // UseRing fails where io_uring is old, switched off or filtered, as in most containers. The batch works regardless.
-func (b *Batch) UseRing() (err error) {
+func (b *Batch) UseRing() error {
 	p := ringParameters{flags: setupSubmitAll | setupCooperative}
 	fd, _, errno := syscall.RawSyscall(unix.SYS_IO_URING_SETUP, BatchSize, uintptr(unsafe.Pointer(&p)), 0)
 	if errno != 0 {
@@ -78,10 +79,10 @@ func (b *Batch) UseRing() (err error) {
 	array, entries := p.submit.further[2], p.complete.further[1]
 	size := max(int(array)+4*BatchSize, int(entries)+int(unsafe.Sizeof(*b.completions)))
 	const access, sharing = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_SHARED | unix.MAP_POPULATE
-	if b.maps[0], err = unix.Mmap(b.ring, 0, size, access, sharing); err == nil {
-		b.maps[1], err = unix.Mmap(b.ring, submissionsOffset, int(unsafe.Sizeof(*b.submissions)), access, sharing)
-	}
-	if err != nil {
+	var ringErr, submissionsErr error
+	b.maps[0], ringErr = unix.Mmap(b.ring, 0, size, access, sharing)
+	b.maps[1], submissionsErr = unix.Mmap(b.ring, submissionsOffset, int(unsafe.Sizeof(*b.submissions)), access, sharing)
+	if err := cmp.Or(ringErr, submissionsErr); err != nil {
 		b.closeRing()
 		return err
 	}
@@ -138,7 +139,8 @@ func (b *Batch) Run() {
 			move = Recv
 		}
 		n, errno := move(int(c.fd), c.buffer)
-		if b.results[i] = int32(n); errno != 0 {
+		b.results[i] = int32(n)
+		if errno != 0 {
 			b.results[i] = -int32(errno)
 		}
 	}
@@ -155,7 +157,8 @@ func (b *Batch) runInRing() (made int) {
 		}
 	}
 	atomic.StoreUint32(b.submitted, first+uint32(len(b.calls)))
-	if made = b.enter(len(b.calls), 0); made < len(b.calls) {
+	made = b.enter(len(b.calls), 0)
+	if made < len(b.calls) {
 		atomic.StoreUint32(b.submitted, first+uint32(made))
 	}
 	// A call that failed may be reported a moment later.

@@ -35,7 +35,10 @@ func Send(fd int, p []byte) (int, unix.Errno) {
 }
 
 // SendParts writes three slices to a socket in one call.
-func SendParts(fd int, parts [3][]byte) (int, unix.Errno) {
+func SendParts(fd int, parts *[3][]byte) (int, unix.Errno) {
+	if len(parts[1])+len(parts[2]) == 0 {
+		return Send(fd, parts[0])
+	}
 	var vectors [len(parts)]unix.Iovec
 	for i, part := range parts {
 		vectors[i].Base = unsafe.SliceData(part)

@@ -60,10 +60,7 @@ func raiseLoopback(t *testing.T) bool {
 	}
 	defer unix.Close(fd)
 	request, err := unix.NewIfreq("lo")
-	if err == nil {
-		err = unix.IoctlIfreq(fd, unix.SIOCGIFFLAGS, request)
-	}
-	if err != nil || request.Uint16()&unix.IFF_UP != 0 {
+	if err != nil || unix.IoctlIfreq(fd, unix.SIOCGIFFLAGS, request) != nil || request.Uint16()&unix.IFF_UP != 0 {
 		return false
 	}
 	request.SetUint16(request.Uint16() | unix.IFF_UP)

@@ -1,0 +1,4 @@
+package netedge
+
+// Deprecated: Use [Socket.MarkUp].
+func (s *Socket) Praise() { s.MarkUp() }
