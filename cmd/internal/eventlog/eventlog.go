@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"seawall/netedge/offload"
 )
 
 const (
@@ -34,12 +36,11 @@ type Log struct {
 	now                     func() time.Time
 	info, warnings, changes allowance
 	kinds                   kinds
-	queue                   chan []byte
 	dropped                 atomic.Uint64
-	// direct writes past the queue, so only the writing goroutine uses it.
+	// writer alone uses out, and direct, which writes to it past the queue.
+	writer offload.Pool
+	out    io.Writer
 	direct *slog.Logger
-	last   chan slog.Record
-	done   chan struct{}
 }
 
 // Start returns a log that writes to out until [Log.Close].
@@ -50,50 +51,39 @@ func Start(out io.Writer, now func() time.Time) *Log {
 		warnings: allowance{perSecond: warningsPerSecond, queueShare: queueLength * 3 / 4},
 		changes:  allowance{perSecond: infoPerSecond, queueShare: queueLength * 3 / 4},
 		kinds:    kinds{repaidAt: map[string]time.Time{}},
-		queue:    make(chan []byte, queueLength),
+		writer:   offload.Pool{Workers: 1, Queue: queueLength},
+		out:      out,
 		direct:   slog.New(slog.NewTextHandler(out, nil)),
-		last:     make(chan slog.Record, 1),
-		done:     make(chan struct{}),
 	}
 	queued := slog.NewTextHandler(queueWriter{l}, nil)
 	l.Events, l.Changes, l.Lifecycle = slog.New(capped{queued, l, &l.info}), slog.New(capped{queued, l, &l.changes}), slog.New(queued)
-	go l.write(out)
 	return l
 }
 
 // Close writes what is queued and then, unless message is empty, a last line.
 func (l *Log) Close(message string, details ...any) {
-	record := slog.NewRecord(l.now(), slog.LevelInfo, message, 0)
-	record.Add(details...)
-	l.last <- record
-	select {
-	case <-l.done:
-	case <-time.After(flushTimeout):
+	l.writer.Finish(func() {
+		l.reportDropped()
+		if message != "" {
+			l.direct.Info(message, details...)
+		}
+		l.out, l.direct = io.Discard, slog.New(slog.DiscardHandler)
+	}, flushTimeout)
+}
+
+// drop counts a line that is not written. The count is logged a second after the first.
+func (l *Log) drop() {
+	if l.dropped.Add(1) == 1 {
+		l.reportSoon()
 	}
 }
 
-// write ignores errors: there is nowhere left to report them.
-func (l *Log) write(out io.Writer) {
-	defer close(l.done)
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		select {
-		case line := <-l.queue:
-			_, _ = out.Write(line)
-		case <-ticker.C:
-			l.reportDropped()
-		case record := <-l.last:
-			for range len(l.queue) {
-				_, _ = out.Write(<-l.queue)
-			}
-			l.reportDropped()
-			if record.Message != "" {
-				_ = l.direct.Handler().Handle(context.Background(), record)
-			}
-			return
+func (l *Log) reportSoon() {
+	time.AfterFunc(time.Second, func() {
+		if !l.writer.Submit(l.reportDropped) {
+			l.reportSoon()
 		}
-	}
+	})
 }
 
 func (l *Log) reportDropped() {
@@ -108,10 +98,10 @@ func (h capped) admits(level slog.Level, spend int) bool {
 	if level >= slog.LevelWarn {
 		share = &l.warnings
 	}
-	if len(l.queue) < share.queueShare && share.take(l.now().Unix(), spend) {
+	if l.writer.Waiting() < share.queueShare && share.take(l.now().Unix(), spend) {
 		return true
 	}
-	l.dropped.Add(1)
+	l.drop()
 	return false
 }
 
@@ -162,10 +152,10 @@ func (k *kinds) take(kind string, now time.Time) bool {
 type queueWriter struct{ log *Log }
 
 func (w queueWriter) Write(line []byte) (int, error) {
-	select {
-	case w.log.queue <- bytes.Clone(line):
-	default:
-		w.log.dropped.Add(1)
+	line = bytes.Clone(line)
+	// There is nowhere to report a failed write.
+	if !w.log.writer.Submit(func() { _, _ = w.log.out.Write(line) }) {
+		w.log.drop()
 	}
 	return len(line), nil
 }
@@ -186,7 +176,7 @@ func (h capped) Handle(ctx context.Context, record slog.Record) error {
 		return nil
 	}
 	if !h.log.kinds.take(record.Message, h.log.now()) {
-		h.log.dropped.Add(1)
+		h.log.drop()
 		return nil
 	}
 	return h.next.Handle(ctx, record)

@@ -31,7 +31,7 @@ func (g *gated) finish(l *Log) (text string, dropped int) {
 		close(g.open)
 	}
 	l.Close("stopped", "refused", 7)
-	<-l.done
+	l.writer.Finish(func() {}, time.Minute)
 	for _, match := range regexp.MustCompile(`dropped=(\d+)`).FindAllStringSubmatch(g.text.String(), -1) {
 		count, _ := strconv.Atoi(match[1])
 		dropped += count
@@ -106,7 +106,7 @@ func TestATenMinuteAttackWritesABoundedNumberOfLines(t *testing.T) {
 		for i := range perSecond {
 			l.Events.Info(kinds[i%len(kinds)], "client", i)
 		}
-		for len(l.queue) > 0 { // a reader that keeps up, so that only the caps drop lines
+		for l.writer.Waiting() > 0 { // a reader that keeps up, so that only the caps drop lines
 			runtime.Gosched()
 		}
 	}
@@ -142,10 +142,8 @@ func TestCloseGivesUpOnAStalledReader(t *testing.T) {
 	defer close(out.open)
 	l := Start(out, time.Now)
 	l.Close("stopped")
-	select {
-	case <-l.done:
+	if l.writer.Finish(func() {}, time.Millisecond) {
 		t.Error("the writer finished although nothing was read")
-	default:
 	}
 }
 

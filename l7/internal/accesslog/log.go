@@ -1,6 +1,6 @@
 // Package accesslog writes one JSON line for each request, off the request path.
 //
-// A loop only appends to a bounded buffer of its own. A goroutine writes the buffers out; while it is
+// A loop only appends to a bounded buffer of its own. A worker writes the buffers out; while it is
 // stuck or failing, lines are dropped and counted.
 package accesslog
 
@@ -13,6 +13,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"seawall/netedge/offload"
 )
 
 const (
@@ -36,10 +38,11 @@ type Log struct {
 	lanes   []lane
 	seed    maphash.Seed
 	dropped atomic.Uint64
-	// torn is set when a write ended in the middle of a line.
-	torn       bool
-	wake, stop chan struct{}
-	done       chan struct{}
+	closed  atomic.Bool
+	// writer alone touches spare, and torn, which is set when a write ended in the middle of a line.
+	writer offload.Pool
+	spare  []byte
+	torn   bool
 }
 
 // lane is one loop's part. Its lock is shared only with the writer, which holds it briefly.
@@ -65,12 +68,19 @@ type run struct {
 
 // New starts a log that is written to out until Close.
 func New(out io.Writer, loops int, now func() time.Time) *Log {
-	l := &Log{
-		out: out, now: now, lanes: make([]lane, loops), seed: maphash.MakeSeed(),
-		wake: make(chan struct{}, 1), stop: make(chan struct{}), done: make(chan struct{}),
+	l := &Log{out: out, now: now, lanes: make([]lane, loops), seed: maphash.MakeSeed(), writer: offload.Pool{Workers: 1, Queue: 1}}
+	for i := range l.lanes {
+		l.lanes[i].runs = map[uint64]*run{}
 	}
-	go l.write()
+	time.AfterFunc(writeEvery, l.tick)
 	return l
+}
+
+func (l *Log) tick() {
+	if !l.closed.Load() {
+		l.writer.Submit(l.write)
+		time.AfterFunc(writeEvery, l.tick)
+	}
 }
 
 // Add never blocks.
@@ -88,10 +98,7 @@ func (l *Log) Add(loop int, e *Entry) {
 	}
 	lane.lines = append(e.appendDetails(lane.clock.appendTime(lane.lines, e.Began)), "}\n"...)
 	if before < wakeAt && len(lane.lines) >= wakeAt {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.writer.Submit(l.write) // it fails only if a write is waiting already
 	}
 }
 
@@ -105,9 +112,6 @@ func (l *Log) continuesRun(lane *lane, e *Entry) bool {
 		return true
 	case r != nil:
 		l.count(lane, r)
-	case lane.runs == nil:
-		lane.runs = map[uint64]*run{}
-		fallthrough
 	default:
 		r = &run{}
 		lane.runs[slot] = r
@@ -133,38 +137,23 @@ func (l *Log) Dropped() uint64 { return l.dropped.Load() }
 
 // Close writes what is left, unless the writer is stuck.
 func (l *Log) Close() {
-	close(l.stop)
-	select {
-	case <-l.done:
-	case <-time.After(closeTimeout):
-	}
+	l.closed.Store(true)
+	l.writer.Finish(l.write, closeTimeout)
 }
 
 func (l *Log) write() {
-	defer close(l.done)
-	ticker := time.NewTicker(writeEvery)
-	defer ticker.Stop()
-	var spare []byte
-	for closing := false; !closing; {
-		select {
-		case <-l.wake:
-		case <-ticker.C:
-		case <-l.stop:
-			closing = true
-		}
-		for i := range l.lanes {
-			spare = l.take(&l.lanes[i], spare, closing)
-			l.writeOut(spare)
-		}
+	for i := range l.lanes {
+		l.spare = l.take(&l.lanes[i])
+		l.writeOut(l.spare)
 	}
 }
 
-func (l *Log) take(lane *lane, spare []byte, closing bool) []byte {
+func (l *Log) take(lane *lane) []byte {
 	now := l.now()
 	lane.mu.Lock()
 	defer lane.mu.Unlock()
 	for slot, r := range lane.runs {
-		if closing || now.Sub(r.shownAt) >= countEvery {
+		if l.closed.Load() || now.Sub(r.shownAt) >= countEvery {
 			if r.repeats == 0 {
 				delete(lane.runs, slot)
 			}
@@ -173,7 +162,7 @@ func (l *Log) take(lane *lane, spare []byte, closing bool) []byte {
 		}
 	}
 	lines := lane.lines
-	lane.lines = spare[:0]
+	lane.lines = l.spare[:0]
 	return lines
 }
 

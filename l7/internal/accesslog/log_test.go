@@ -47,7 +47,8 @@ func TestStuckOrFullOutputDropsAndCounts(t *testing.T) {
 	}
 	go func() {
 		log.Close()
-		<-log.done
+		for !log.writer.Finish(func() {}, time.Second) {
+		}
 		stuck.Close()
 	}()
 	written, _ := io.ReadAll(reader)
