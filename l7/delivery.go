@@ -101,6 +101,7 @@ func (x *exchange) flushAll() error {
 		switch {
 		case err != nil:
 		case !moved:
+			_ = x.toClient.Room() // what the disk cannot take stays in memory
 			err = x.wait(0, netedge.Never)
 		case pieces%piecesPerTurn == 0:
 			err = x.conn.Yield()

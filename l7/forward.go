@@ -48,7 +48,7 @@ func (x *exchange) forward() error {
 	if !x.composed {
 		x.composeRequest(target.host)
 	}
-	x.toClient.Use(&x.proxy.spool, x.snapshot.replySpool)
+	x.toClient.Use(&x.proxy.spool, x.snapshot.replySpool, x.conn)
 	maxIdle := freshEnough
 	if x.request.Replayable() {
 		maxIdle = anyPooledAge

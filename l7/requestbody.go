@@ -62,7 +62,7 @@ func (x *exchange) receiveBody() error {
 	if !x.proxy.spool.Fits(x.request.BodySize) {
 		return x.refuseUnspoolable()
 	}
-	x.toUpstream.Use(&x.proxy.spool, 0)
+	x.toUpstream.Use(&x.proxy.spool, 0, x.conn)
 	err := x.askForBody()
 	for pieces := 1; err == nil && !x.requestBody.Done(); pieces++ {
 		var data []byte

@@ -9,7 +9,50 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"seawall/netedge/offload"
 )
+
+// inPool blocks where a loop would suspend. It calls meanwhile, if set, as another request would run.
+type inPool struct{ meanwhile func() }
+
+func (p inPool) Offload(pool *offload.Pool, work func()) error {
+	done := make(chan struct{})
+	if !pool.Submit(func() { work(); close(done) }) {
+		return errors.New("the pool is full")
+	}
+	if <-done; p.meanwhile != nil {
+		p.meanwhile()
+	}
+	return nil
+}
+
+func TestOnlyTheDiskIsWaitedFor(t *testing.T) {
+	var store Store
+	if err := store.Configure(t.TempDir(), 0); err != nil {
+		t.Fatal(err)
+	}
+	var queue Queue
+	defer queue.Reset()
+	waits, scratch, text := 0, make([]byte, 4*memorySize), bytes.Repeat([]byte("text"), memorySize)
+	queue.Use(&store, 0, inPool{func() { waits++; clear(scratch) }})
+	queue.Append(text[:memorySize])
+	if err := queue.Room(); err != nil || waits != 0 {
+		t.Fatalf("a small queue waited %d times: %v", waits, err)
+	}
+	queue.Append(text[memorySize:])
+	if err := queue.Room(); err != nil || waits != 1 || cap(queue.memory) > memorySize {
+		t.Fatalf("spilling waited %d times, and left %d bytes of memory: %v", waits, cap(queue.memory), err)
+	}
+	if err := errors.Join(unix.Fsync(queue.fd), unix.Fadvise(queue.fd, 0, 0, unix.FADV_DONTNEED)); err != nil {
+		t.Fatal(err)
+	}
+	if piece, err := queue.Peek(scratch); err != nil || len(piece) == 0 || !bytes.HasPrefix(text, piece) {
+		t.Fatalf("outside the page cache, %d wrong bytes were read: %v", len(piece), err)
+	}
+}
 
 func TestQueueAgreesWithABuffer(t *testing.T) {
 	source := make([]byte, 200<<10)
@@ -23,7 +66,7 @@ func TestQueueAgreesWithABuffer(t *testing.T) {
 		}
 		var queue Queue
 		var model bytes.Buffer
-		queue.Use(&store, []int64{0, 70001}[seed%2])
+		queue.Use(&store, []int64{0, 70001}[seed%2], inPool{})
 		for range 300 {
 			size := 1 + random.IntN(1<<random.IntN(18))
 			switch buffer := make([]byte, size); random.IntN(3) {
@@ -69,7 +112,7 @@ func TestFolderThatCannotBeUsed(t *testing.T) {
 		t.Fatal(err)
 	}
 	var queue Queue
-	queue.Use(&store, 0)
+	queue.Use(&store, 0, inPool{})
 	queue.Append(make([]byte, 2*memorySize))
 	if !Starved(queue.Room()) || queue.Len() != 2*memorySize {
 		t.Fatalf("after the folder has gone: %v, %d bytes held", queue.Room(), queue.Len())

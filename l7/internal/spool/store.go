@@ -1,7 +1,7 @@
 // Package spool holds bytes between a fast side and a slow one: a little in memory, the rest in an
 // unlinked file, within a budget that all queues share.
 //
-// File calls are made in line. They go to the page cache, and block only if the disk falls far behind.
+// File calls run in a pool while the request waits. Only a read that the page cache can answer is made on the loop.
 package spool
 
 import (
@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"seawall/netedge/offload"
 )
 
 // Store is the disk budget. Its settings may change while queues hold space.
@@ -19,6 +21,7 @@ type Store struct {
 	// usedByCapped is the part of used that queues with a cap hold. Those can do without the disk, so
 	// they leave a quarter of the budget to the others.
 	usedByCapped atomic.Int64
+	disk         offload.Pool
 }
 
 // Configure sets the folder and the budget; a limit of zero is none.
@@ -30,7 +33,9 @@ func (s *Store) Configure(dir string, limit int64) error {
 	if err != nil {
 		return fmt.Errorf("cannot spool to %s (--spool-dir): %w", dir, err)
 	}
-	s.dir.Store(&dir)
+	if s.dir.Swap(&dir) == nil {
+		s.disk.Workers, s.disk.Queue = 16, 4096
+	}
 	s.limit.Store(limit)
 	return unix.Close(fd)
 }
@@ -60,7 +65,8 @@ func (s *Store) reserve(size int64, capped bool) (err error) {
 }
 
 func (s *Store) release(size int64, capped bool) {
-	if s.used.Add(-size); capped {
+	s.used.Add(-size)
+	if capped {
 		s.usedByCapped.Add(-size)
 	}
 }
