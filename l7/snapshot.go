@@ -1,12 +1,12 @@
 package l7
 
 import (
-	"context"
 	"time"
 
 	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/screen"
 	"seawall/l7/policy"
+	"seawall/netedge"
 )
 
 // maxHeadSize holds even with the header cap off, as a head is kept in memory.
@@ -24,13 +24,13 @@ type snapshot struct {
 	queueTimeout   time.Duration
 	ipv6Prefix     int
 	readyPath      string
-	stopChecks     context.CancelFunc
 	cache          cachePolicy
 	challenge      challengePolicy
 	shield         shieldPolicy
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
+// Pooled connections, health checks, queues, stored replies and remembered tokens live on.
 func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	p.applying.Lock()
 	defer p.applying.Unlock()
@@ -44,7 +44,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 		next.maxHead = int(min(rules.MaxHeader, maxHeadSize))
 	}
 	if old == nil {
-		next.screen, err = screen.New(rules, p.options.Table, p.options.Log)
+		next.screen, err = screen.NewOffline(rules, p.options.Table, p.options.Log)
 	} else {
 		next.screen, err = old.screen.Successor(rules)
 	}
@@ -52,17 +52,17 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 		return err
 	}
 	if err = p.spool.Configure(rules.SpoolDir, rules.SpoolSize); err != nil {
-		next.screen.Close()
 		return err
 	}
 
-	if old == nil && p.options.Credits != nil {
+	var oldUpstreams map[string]*upstream
+	if old != nil {
+		oldUpstreams = old.upstreams
+	} else if p.options.Credits != nil {
 		next.screen.UseLedger(p.options.Credits)
 	}
-	old.close()
-	var checking context.Context
-	checking, next.stopChecks = context.WithCancel(context.Background())
-	next.upstreams = p.openUpstreams(checking, rules)
+	next.screen.Start()
+	next.upstreams = p.openUpstreams(rules, oldUpstreams)
 	for _, route := range next.screen.Routes {
 		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])
 	}
@@ -70,13 +70,17 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	next.challenge = newChallengePolicy(rules, next.screen.Routes, old)
 	next.shield = newShieldPolicy(rules)
 	p.crawlers.Configure(rules.Crawlers)
+	next.screen.SetLists(rules.Allow, rules.Deny)
 	p.current.Store(next)
 	return nil
 }
 
+// SetLists replaces the Allow and Deny of the policy in force, and nothing else.
+func (p *Proxy) SetLists(allow, deny *netedge.AddrSet) { p.current.Load().screen.SetLists(allow, deny) }
+
 func (s *snapshot) close() {
 	if s != nil {
 		s.screen.Close()
-		s.stopChecks()
+		stopChecks(s.upstreams)
 	}
 }

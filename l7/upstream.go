@@ -1,8 +1,10 @@
 package l7
 
 import (
-	"context"
+	"cmp"
 	"maps"
+	"reflect"
+	"slices"
 	"strings"
 
 	"seawall/l7/internal/gate"
@@ -17,6 +19,9 @@ import (
 type upstream struct {
 	*netedge.Upstream
 	policy.Pool
+	options netedge.UpstreamOptions
+	// checks go with options.Servers, if Health is set. Proxy.applying guards them.
+	checks []*health.Check
 	// host stands in for the Host that an HTTP/1.0 client may leave out.
 	host string
 	// gate is nil without seats, and then watch is used. Both outlive the policy.
@@ -24,23 +29,66 @@ type upstream struct {
 	watch *sinking.Watch
 }
 
-// openUpstreams cannot fail, so it comes after all checks of a new policy. Health checks end with ctx.
-func (p *Proxy) openUpstreams(ctx context.Context, rules *policy.Policy) map[string]*upstream {
-	upstreams := map[string]*upstream{}
-	for name, options := range rules.Upstreams {
-		u := &upstream{Upstream: p.options.Edge.Upstream(options), Pool: rules.Pools[name], host: hostOf(&options, 0)}
-		p.guardUpstream(name, u, rules)
-		for i := range options.Servers {
-			if u.Health == "" {
-				u.SetHealth(i, nil)
-			} else {
-				go health.Watch(ctx, u.Upstream, i, hostOf(&options, i), u.Health)
-			}
-		}
-		upstreams[name] = u
+// Upstream returns the policy's upstream of that name, or nil. A TCP relay that uses it heeds its health checks.
+func (p *Proxy) Upstream(name string) *netedge.Upstream {
+	if u := p.current.Load().upstreams[name]; u != nil {
+		return u.Upstream
 	}
+	return nil
+}
+
+// openUpstreams cannot fail, so it comes after all checks of a new policy.
+func (p *Proxy) openUpstreams(rules *policy.Policy, old map[string]*upstream) map[string]*upstream {
+	upstreams := map[string]*upstream{}
+	for name := range rules.Upstreams {
+		upstreams[name] = p.openUpstream(name, cmp.Or(old[name], &upstream{}), rules)
+	}
+	stopChecks(old)
 	maps.DeleteFunc(p.guards, func(name string, _ *guard) bool { return upstreams[name] == nil })
 	return upstreams
+}
+
+// openUpstream takes from the old upstream whatever still fits.
+func (p *Proxy) openUpstream(name string, old *upstream, rules *policy.Policy) *upstream {
+	options := rules.Upstreams[name]
+	options.Servers = slices.Clone(options.Servers)
+	u := &upstream{Upstream: old.Upstream, Pool: rules.Pools[name], options: options, host: hostOf(&options, 0)}
+	// A new one has no verdicts, which suits an upstream that is no longer checked.
+	if !reflect.DeepEqual(options, old.options) || u.Health == "" && old.Health != "" {
+		u.Upstream = p.options.Edge.Upstream(options)
+	}
+	p.guardUpstream(name, u, rules)
+	if u.Health == "" {
+		return u
+	}
+	for i, server := range options.Servers {
+		check := old.takeCheck(server)
+		check.Aim(health.Target{Servers: u.Upstream, Index: i, Host: hostOf(&options, i), Path: u.Health})
+		u.checks = append(u.checks, check)
+	}
+	return u
+}
+
+// takeCheck returns the running check of a server, or else a new one.
+func (u *upstream) takeCheck(server string) *health.Check {
+	for i, check := range u.checks {
+		if check != nil && u.options.Servers[i] == server {
+			u.checks[i] = nil
+			return check
+		}
+	}
+	return new(health.Check)
+}
+
+// stopChecks ends those that no successor has taken.
+func stopChecks(upstreams map[string]*upstream) {
+	for _, u := range upstreams {
+		for _, check := range u.checks {
+			if check != nil {
+				check.Stop()
+			}
+		}
+	}
 }
 
 func (p *Proxy) guardUpstream(name string, u *upstream, rules *policy.Policy) {

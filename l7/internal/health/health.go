@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -17,32 +18,57 @@ const (
 	failuresToFall = 2
 )
 
-// Servers is what Watch needs of an upstream.
+// Servers is what a check needs of an upstream.
 type Servers interface {
 	Dial(ctx context.Context, i int) (net.Conn, error)
 	SetHealth(i int, problem error)
 }
 
-// Watch checks server i until ctx ends. Any status below 400 is healthy.
-func Watch(ctx context.Context, servers Servers, i int, host, path string) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	watch(ctx, servers, i, "http://"+host+path, ticker.C)
+// Target is one server of an upstream, and what to ask it for.
+type Target struct {
+	Servers    Servers
+	Index      int
+	Host, Path string
 }
 
-func watch(ctx context.Context, servers Servers, i int, address string, ticks <-chan time.Time) {
-	transport := &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return servers.Dial(ctx, i) },
+// Check asks one server at intervals, from the first Aim until Stop. Any status below 400 is healthy.
+// It outlives policies: if each one began anew, frequent reloads would keep it from reaching a verdict.
+type Check struct {
+	stop context.CancelFunc
+
+	mu       sync.Mutex
+	target   Target
+	failures int
+	verdict  error
+}
+
+// Aim sets the target, which takes over the verdict so far.
+func (c *Check) Aim(target Target) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.target = target
+	if c.stop != nil {
+		target.Servers.SetHealth(target.Index, c.verdict)
+		return
 	}
-	for failures := 0; ; {
-		problem := check(ctx, transport, address)
-		if failures++; problem == nil {
-			failures = 0
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	go c.run(ctx, time.Tick(interval))
+}
+
+// Stop ends the check.
+func (c *Check) Stop() { c.stop() }
+
+func (c *Check) run(ctx context.Context, ticks <-chan time.Time) {
+	for {
+		c.mu.Lock()
+		target := c.target
+		c.mu.Unlock()
+		problem := target.ask(ctx)
+		if ctx.Err() != nil {
+			return
 		}
-		if ctx.Err() == nil && (failures == 0 || failures >= failuresToFall) {
-			servers.SetHealth(i, problem)
-		}
+		c.record(problem)
 		select {
 		case <-ctx.Done():
 			return
@@ -51,14 +77,31 @@ func watch(ctx context.Context, servers Servers, i int, address string, ticks <-
 	}
 }
 
-func check(ctx context.Context, transport *http.Transport, address string) error {
+func (c *Check) record(problem error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failures++
+	if problem == nil {
+		c.failures = 0
+	} else if c.failures < failuresToFall {
+		return
+	}
+	c.verdict = problem
+	c.target.Servers.SetHealth(c.target.Index, problem)
+}
+
+func (t Target) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.Host+t.Path, nil)
 	if err != nil {
 		return errors.New("the health path is no valid request target")
 	}
 	request.Header.Set("User-Agent", "seawall-health")
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return t.Servers.Dial(ctx, t.Index) },
+	}
 	reply, err := transport.RoundTrip(request)
 	if err != nil {
 		return err

@@ -30,7 +30,8 @@ func TestTwoFailuresTakeAServerOutAndOneAnswerBringsItBack(t *testing.T) {
 	}))
 	defer origin.Close()
 	server, ticks := oneServer{origin.Listener.Addr().String(), make(chan error, 1)}, make(chan time.Time)
-	go watch(t.Context(), server, 0, "http://app/health", ticks)
+	check := &Check{target: Target{Servers: server, Host: "app", Path: "/health"}}
+	go check.run(t.Context(), ticks)
 
 	for i, c := range []struct {
 		status  int

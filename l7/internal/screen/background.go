@@ -3,6 +3,7 @@ package screen
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"seawall/l7/internal/advice"
@@ -11,45 +12,61 @@ import (
 // firstFetchWait is how long a new policy waits for its token keys before it serves without them.
 const firstFetchWait = 3 * time.Second
 
-// background is the work beside the requests, which alone reads the clock.
+// background is the work beside the requests, which alone reads the clock. It outlives policies:
+// if each one began its timers anew, frequent reloads would keep them from ever firing.
 type background struct {
+	current atomic.Pointer[Screen]
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-func (s *Screen) start(before *Screen) {
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
+// Start turns the background work to this screen. The first call among a screen and its successors begins that work.
+func (s *Screen) Start() {
 	s.readClock()
-	s.repeat(ctx, advice.Round, s.review)
-	if s.tokens == nil || !s.tokens.Keys.Remote() {
+	before := s.current.Load()
+	if !s.takeOverKeys(before) {
+		first, cancel := context.WithTimeout(context.Background(), firstFetchWait)
+		defer cancel()
+		s.refreshKeys(first)
+	}
+	s.current.Store(s)
+	if before != nil {
 		return
 	}
-	keys := &s.tokens.Keys
-	if before == nil || before.tokens == nil || !keys.Inherit(&before.tokens.Keys) {
-		first, cancel := context.WithTimeout(ctx, firstFetchWait)
-		defer cancel()
-		keys.Refresh(first, time.Now(), s.log)
-	}
-	s.repeat(ctx, time.Second, func() { keys.Refresh(ctx, time.Now(), s.log) })
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.repeat(ctx, advice.Round, (*Screen).review)
+	s.repeat(ctx, time.Second, func(s *Screen) { s.refreshKeys(ctx) })
 }
 
-func (b *background) repeat(ctx context.Context, every time.Duration, work func()) {
+// takeOverKeys reports whether the screen has the token keys of the one before, or shares their fetching.
+func (s *Screen) takeOverKeys(before *Screen) bool {
+	if before == nil || before.tokens == nil || s.tokens == nil {
+		return false
+	}
+	return s.tokens == before.tokens || s.tokens.Keys.Inherit(&before.tokens.Keys)
+}
+
+func (s *Screen) refreshKeys(ctx context.Context) {
+	if s.tokens != nil && s.tokens.Keys.Remote() {
+		s.tokens.Keys.Refresh(ctx, time.Now(), s.log)
+	}
+}
+
+func (b *background) repeat(ctx context.Context, every time.Duration, work func(*Screen)) {
 	b.running.Go(func() {
-		tick := time.NewTicker(every)
-		defer tick.Stop()
-		for {
+		for ticks := time.Tick(every); ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-tick.C:
-				work()
+			case <-ticks:
+				work(b.current.Load())
 			}
 		}
 	})
 }
 
-// Close ends the background work. Passages that have begun may still be checked and finished.
+// Close ends the background work, for successors too. Requests that have begun may still be checked and finished.
 func (s *Screen) Close() {
 	if s.stop != nil {
 		s.stop()

@@ -95,8 +95,9 @@ func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil 
 
 // checkHead applies the lists, the bans and what the route says of the head.
 func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
-	p.key, p.allowed = counters.AddrKey(p.Client, s.policy.IPv6Prefix), s.policy.Allow.Contains(p.Client)
-	if !p.allowed && s.policy.Deny.Contains(p.Client) {
+	lists := s.lists.Load()
+	p.key, p.allowed = counters.AddrKey(p.Client, s.policy.IPv6Prefix), lists.allow.Contains(p.Client)
+	if !p.allowed && lists.deny.Contains(p.Client) {
 		p.Route = s.defaultRoute()
 		return p.refuse(Refusal{Reason: Denied})
 	}

@@ -44,6 +44,7 @@ func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
 	if p.Route != nil && s.advice.Wants() {
 		s.sample(p)
 	}
+	p.Detach()
 	p.charges, p.identity, p.Body = p.charges[:0], nil, nil
 	p.match.Release()
 	p.search.Reset()
@@ -76,7 +77,7 @@ func hasField(fields *wire.Fields, lowerName string) bool {
 
 // record adds evidence against the client.
 func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Instant) {
-	if !p.Bans || s.policy.Allow.Contains(p.Client) || p.Trusted.Contains(p.Client) {
+	if !p.Bans || s.lists.Load().allow.Contains(p.Client) || p.Trusted.Contains(p.Client) {
 		return
 	}
 	mayBan := s.policy.BanPrivate || !netedge.IsPrivate(p.Client)

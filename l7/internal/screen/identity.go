@@ -2,6 +2,7 @@ package screen
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/token"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 )
 
 // identity is all that requests need of a verified token, worked out once.
@@ -23,10 +25,32 @@ type identity struct {
 	vouched atomic.Uint64
 }
 
-func (s *Screen) deriveIdentity(id *identity, claims token.Claims) {
+// tokens is a verifier, and the settings from which it derives identities.
+type tokens struct {
+	*token.Verifier[identity]
+	settings  policy.JWT
+	claimKeys []*key
+}
+
+// bindTokens keeps the verifier before, with the tokens that it remembers, if it derives the same identities.
+func (s *Screen) bindTokens(before *tokens) (err error) {
+	if s.policy.JWT == nil {
+		return nil
+	}
+	sameKey := func(a, b *key) bool { return a.name == b.name && reflect.DeepEqual(a.Key, b.Key) }
+	if before != nil && reflect.DeepEqual(&before.settings, s.policy.JWT) && slices.EqualFunc(before.claimKeys, s.claimKeys, sameKey) {
+		s.tokens = before
+		return nil
+	}
+	s.tokens = &tokens{settings: *s.policy.JWT, claimKeys: s.claimKeys}
+	s.tokens.Verifier, err = token.New(&s.tokens.settings, s.tokens.derive)
+	return err
+}
+
+func (t *tokens) derive(id *identity, claims token.Claims) {
 	var text []byte
-	id.keys = make([]counters.Key, len(s.claimKeys))
-	for i, k := range s.claimKeys {
+	id.keys = make([]counters.Key, len(t.claimKeys))
+	for i, k := range t.claimKeys {
 		id.keys[i], _ = k.digest(&text, []byte(claims.Text(k.Claim)))
 	}
 	if subject := claims.Text("sub"); subject != "" {
@@ -34,7 +58,7 @@ func (s *Screen) deriveIdentity(id *identity, claims token.Claims) {
 	} else if len(id.keys) > 0 {
 		id.user = id.keys[0]
 	}
-	settings := s.policy.JWT
+	settings := &t.settings
 	for _, claim := range slices.Sorted(maps.Keys(settings.Forward)) {
 		// The upstream would trim the spaces off "admin ", and take it for someone else.
 		if value := []byte(claims.Text(claim)); len(value) > 0 && wire.IsFieldValue(value) && len(wire.TrimSpace(value)) == len(value) {

@@ -90,14 +90,22 @@ func (s *Screen) newKey(name string) *key {
 	default:
 		k.source = fromFirstOf
 	}
-	if k.Listed {
+	return k
+}
+
+// bindList indexes the key's digests, unless the key before it has done that for the same ones.
+func (k *key) bindList(before *key) {
+	switch {
+	case !k.Listed:
+	case before != nil && before.Listed && slices.Equal(before.Digests, k.Digests):
+		k.listed = before.listed
+	default:
 		var text []byte
 		k.listed = make(map[[sha256.Size]byte]counters.Key, len(k.Digests))
 		for _, digest := range k.Digests {
 			k.listed[digest] = k.salted(&text, digest[:])
 		}
 	}
-	return k
 }
 
 // isCapped reports whether clients can invent the key's values, and may have only so many.

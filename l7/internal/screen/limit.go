@@ -32,7 +32,8 @@ type limit struct {
 	// accounts is set if new balances are free; see accountsPerSite.
 	accounts *counters.Values
 	// item names the limit in a field.
-	item string
+	item     string
+	detached *limit
 }
 
 // counter is a rate, a gauge or a balance. With none, it is off.
@@ -61,7 +62,9 @@ func (s *Screen) addressLimit(route *policy.Route, suffix, setting string) *limi
 		Name: addressLimitName + suffix, Algorithm: counters.TokenBucket, Rate: route.Rate, Burst: route.Burst,
 		DryRun: s.policy.DryRun, OnRedisError: s.policy.OnRedisError, IPv6Sites: true,
 	}
-	return &limit{name: addressLimitName, own: s.rateCounter(spec, setting), tally: s.tallies.of(spec.Name), item: `"` + addressLimitName + `"`}
+	l := &limit{name: addressLimitName, own: s.rateCounter(spec, setting), tally: s.tallies.of(spec.Name), item: `"` + addressLimitName + `"`}
+	l.detached = l
+	return l
 }
 
 func (s *Screen) bindLimits() {
@@ -120,6 +123,7 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 		spec.Name, spec.Rate, spec.Burst = name+":anonymous", l.AnonymousRate, l.anonymousBurst()
 		l.anonymous = s.rateCounter(spec, setting+".anonymous_rate")
 	}
+	l.detach()
 	return l
 }
 

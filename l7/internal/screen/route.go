@@ -33,6 +33,7 @@ type Route struct {
 	honeypot  params.Name
 	// keysReadBody is set if a limit needs a field of the body.
 	keysReadBody bool
+	detached     *Route
 }
 
 // typeCap is the body cap of one media type, or of all that begin with it if it ends in a slash.
@@ -86,6 +87,7 @@ func (s *Screen) bindRoute(terms *policy.Route, address *limit) {
 	if r.Honeypot != nil {
 		r.honeypot = params.NewName(r.Honeypot.Field)
 	}
+	r.detach()
 }
 
 func (s *Screen) defaultRoute() *Route { return s.Routes[len(s.Routes)-1] }

@@ -11,10 +11,10 @@ import (
 	"seawall/l7/internal/advice"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/routing"
-	"seawall/l7/internal/token"
 	"seawall/l7/internal/vet"
 	"seawall/l7/internal/visitor"
 	"seawall/l7/policy"
+	"seawall/netedge"
 )
 
 // Screen is a policy bound to the counter table.
@@ -22,6 +22,7 @@ type Screen struct {
 	// Routes ends with the default route.
 	Routes []*Route
 
+	// policy lacks Allow and Deny, which are in lists.
 	policy *policy.Policy
 	table  *counters.Table
 	log    *slog.Logger
@@ -41,15 +42,12 @@ type Screen struct {
 	// listedKeys are those in the head whose values are known.
 	listedKeys []*key
 	tenant     *key
-	tokens     *token.Verifier[identity]
+	tokens     *tokens
 	visitors   *visitor.Signer
 	fields     fieldRules
 	buffers    sync.Pool
-	// clockLag is how far the table's clock, which never jumps, is behind the wall's.
-	clockLag atomic.Int64
 
 	*memory
-	background
 }
 
 // memory is what outlives a policy.
@@ -59,57 +57,56 @@ type memory struct {
 	ledger  Ledger
 	// secret stands in for a policy's.
 	secret []byte
+	lists  atomic.Pointer[lists]
+	// clockLag is how far the table's clock, which never jumps, is behind the wall's.
+	clockLag atomic.Int64
+	background
 }
 
-// New binds a policy to the table, and starts the background work that Close ends. Counts carry over
-// from any earlier policy with the same limits. An error is a *policy.Error.
-func New(p *policy.Policy, table *counters.Table, log *slog.Logger) (*Screen, error) {
-	s, err := NewOffline(p, table, log)
-	if err == nil {
-		s.start(nil)
-	}
-	return s, err
-}
+type lists struct{ allow, deny *netedge.AddrSet }
 
-// NewOffline is New with no background work: it fetches no keys, and takes the time it is given for Unix time.
+// SetLists replaces the allow and deny lists, for this screen and its successors.
+func (s *Screen) SetLists(allow, deny *netedge.AddrSet) { s.lists.Store(&lists{allow, deny}) }
+
+// NewOffline binds a policy to the table. Counts carry over from any earlier policy with the same limits.
+// Until Start, it fetches no keys and takes the time it is given for Unix time. An error is a *policy.Error.
 func NewOffline(p *policy.Policy, table *counters.Table, log *slog.Logger) (*Screen, error) {
-	return bind(p, table, log, &memory{secret: []byte(rand.Text())})
+	blank := &Screen{table: table, log: log, memory: &memory{secret: []byte(rand.Text())}}
+	blank.SetLists(p.Allow, p.Deny)
+	return bind(p, blank)
 }
 
-// Successor is New for the policy that replaces this one. It keeps the tallies, the warnings and the
-// fetched keys. The caller closes whichever of the two it then gives up.
-func (s *Screen) Successor(p *policy.Policy) (*Screen, error) {
-	next, err := bind(p, s.table, s.log, s.memory)
-	if err == nil {
-		next.start(s)
-	}
-	return next, err
-}
+// Successor binds the policy that is to replace this one, and changes nothing. It shares the tallies, the warnings and
+// the allow and deny lists, and where their settings are the same the remembered tokens and the lists of keys.
+func (s *Screen) Successor(p *policy.Policy) (*Screen, error) { return bind(p, s) }
 
-func bind(p *policy.Policy, table *counters.Table, log *slog.Logger, m *memory) (*Screen, error) {
-	err := vet.Check(p)
-	if err != nil {
+func bind(p *policy.Policy, before *Screen) (*Screen, error) {
+	if err := vet.Check(p); err != nil {
 		return nil, err
 	}
+	terms, table := *p, before.table
+	terms.Allow, terms.Deny = nil, nil
 	s := &Screen{
-		policy: p, table: table, log: log, memory: m, fields: newFieldRules(p),
+		policy: &terms, table: table, log: before.log, memory: before.memory, fields: newFieldRules(p),
 		score: table.Score(counters.ScoreSpec{BanTime: p.BanTime, DryRun: p.DryRun}),
 		keys:  map[string]*key{}, limits: map[string]*limit{},
 	}
 	s.stalls = table.Limit(counters.LimitSpec{Name: "stalls:ip", Rate: counters.Rate{Count: 6, Per: 10 * time.Second}, Sync: counters.Local})
 	s.checkSteps = table.Limit(checkSteps)
 	s.buffers.New = func() any { return new([params.BufferSize]byte) }
-	if s.visitors = visitor.NewSigner(m.secret); len(p.Secret) > 0 {
+	s.visitors = visitor.NewSigner(s.secret)
+	if len(p.Secret) > 0 {
 		s.visitors = visitor.NewSigner(p.Secret)
-	}
-	if p.JWT != nil {
-		if s.tokens, err = token.New(p.JWT, s.deriveIdentity); err != nil {
-			return nil, err
-		}
 	}
 	s.bindTenant()
 	s.bindLimits()
 	s.bindRoutes()
+	for name, k := range s.keys {
+		k.bindList(before.keys[name])
+	}
+	if err := s.bindTokens(before.tokens); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

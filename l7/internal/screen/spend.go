@@ -112,6 +112,7 @@ func (s *Screen) peekByAddress(p *Passage, now counters.Instant) Step {
 	if i := p.peekFrom(0, &d, now); i >= 0 {
 		return s.refuseCharges(p, i, d, now)
 	}
+	clear(p.charges)
 	p.charges = p.charges[:0]
 	return Pass
 }
