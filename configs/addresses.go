@@ -2,10 +2,13 @@ package configs
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
+	"seawall/netedge"
 	"seawall/netedge/addrlist"
 )
 
@@ -37,6 +40,50 @@ func addresses(field *[]addressEntry) store {
 
 func looksLikeAddress(s string) bool {
 	return strings.Contains(s, ":") || strings.Trim(s, "0123456789./*- ") == ""
+}
+
+// addressSet joins the entries into one set.
+func (b *builder) addressSet(entries []addressEntry) (*netedge.AddrSet, error) {
+	var inline []netip.Prefix
+	var files []text
+	for _, entry := range entries {
+		inline = append(inline, entry.ranges...)
+		if entry.file.value != "" {
+			files = append(files, entry.file)
+			b.warnIfEmpty(entry.file)
+		}
+	}
+	return watch(b.files, fmt.Sprint("addresses ", inline), files, func(contents []content) (*netedge.AddrSet, error) {
+		ranges := slices.Clone(inline)
+		for _, file := range contents {
+			listed, err := parseFile(file, parseAddressList)
+			if err != nil {
+				return nil, err
+			}
+			ranges = append(ranges, listed...)
+		}
+		return netedge.NewAddrSet(ranges), nil
+	})
+}
+
+// warnIfEmpty points out a list that may be what a failed download left.
+func (b *builder) warnIfEmpty(file text) {
+	if found := stampOf(file.path()); found != (stamp{}) && found.size == 0 {
+		b.warn("%s: %s is empty; if that is meant, put a comment in it", file.where, file.path())
+	}
+}
+
+// ReadAddresses reads a file of addresses and ranges in the forms that --deny takes.
+func ReadAddresses(path string) (*netedge.AddrSet, error) {
+	content, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	ranges, err := parseAddressList(content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return netedge.NewAddrSet(ranges), nil
 }
 
 func parseAddressList(content []byte) ([]netip.Prefix, error) {

@@ -96,13 +96,15 @@ func (l *Loader) Remote() (Remote, error) {
 	if err != nil {
 		return Remote{}, err
 	}
-	b := &builder{host: l.host, file: from.file, files: from.files}
-	if err = b.parseSettings(from.file.settings, from.environment, l.flags.given); err == nil {
-		err = b.addAdmin()
+	from.files = watchlist{}
+	b, err := l.newBuilder(from)
+	if err != nil {
+		return Remote{}, err
 	}
-	if err == nil && b.admin == "" {
-		err = fmt.Errorf("%s: the admin port is off, so there is nothing to call", b.whereSet("admin"))
+	if b.admin == "" {
+		return Remote{}, fmt.Errorf("%s: the admin port is off, so there is nothing to call", b.whereSet("admin"))
 	}
+	err = b.addAdmin()
 	remote := Remote{Admin: b.result.Admin, StateDirs: []string{cmp.Or(b.stateDir, b.host.usualStateDir())}}
 	// The service's token goes only to this host.
 	if host, _, _ := splitEndpoint(b.admin); b.stateDir == "" && slices.Contains([]string{"", "0.0.0.0", "127.0.0.1", "::1", "localhost"}, host) {

@@ -19,6 +19,9 @@ const defaultUpstream = "default"
 
 // Config is everything that a running proxy needs to be told, with every default filled in.
 type Config struct {
+	// File is the policy file, if there is one. Watch asks for a reload when it changes.
+	File      string
+	Watch     bool
 	Listeners []Listener
 	Policy    *policy.Policy
 	MaxConns  int
@@ -123,7 +126,7 @@ func (b *builder) build() (*Config, error) {
 		return nil, err
 	}
 	c := &b.result
-	c.Policy = &b.policy
+	c.File, c.Watch, c.Policy = b.config.value, b.watch, &b.policy
 	c.DrainDelay, c.DrainTimeout = b.drainDelay, b.drainTimeout
 	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
 	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}

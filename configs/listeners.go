@@ -16,6 +16,8 @@ type Listener struct {
 	Rules netedge.Rules
 	// Relay is nil for a listener that serves HTTP.
 	Relay *Relay
+	// Upstream is the name that the relay's upstream has in the policy.
+	Upstream string
 	// Answers are what a listener that serves HTTP says by itself.
 	Answers policy.Listener
 }
@@ -140,7 +142,7 @@ func (b *builder) addListener(spec *listenerSpec) error {
 	}
 	if spec.mode == "tcp" {
 		// Nothing tells a quiet session from a slow attack, so there is no floor unless one is asked for.
-		listener.Rules.MinRate = spec.minRate.value
+		listener.Rules.MinRate, listener.Upstream = spec.minRate.value, spec.upstreamName
 		listener.Relay = &Relay{
 			Upstream: b.policy.Upstreams[spec.upstreamName], ConnectTimeout: spec.upstreamTimeout, FirstByteTimeout: spec.firstByteTimeout,
 		}

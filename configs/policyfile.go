@@ -26,12 +26,12 @@ type policyFile struct {
 	sections map[string]entry
 }
 
-func readPolicyFile(name text) (policyFile, error) {
-	content, err := readText(name.value)
+func decodePolicyFile(file content) (policyFile, error) {
+	decoded, err := parseFile(file, decodeText)
 	if err != nil {
-		return policyFile{}, fmt.Errorf("%s: %w", name.where, err)
+		return policyFile{}, err
 	}
-	return parsePolicyFile(name.value, content)
+	return parsePolicyFile(file.value, decoded)
 }
 
 func parsePolicyFile(name, content string) (policyFile, error) {

@@ -11,6 +11,7 @@ import (
 // values are the settings after parsing. Zero is off.
 type values struct {
 	config           text
+	watch            bool
 	listen, upstream []string
 	mode             string
 
@@ -114,6 +115,8 @@ func (v *values) table() table {
 		{"Where traffic comes from and goes", []*setting{
 			{name: "config", arg: "FILE", traits: outsideFile, store: fileName(&v.config),
 				help: "Policy file, in YAML: any of these settings, and routes, limits and keys. SIGHUP reads it again."},
+			{name: "watch", initial: "off", store: one(&v.watch, parseSwitch),
+				help: "Reload the policy file when it changes."},
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
 				help: "Address to serve; without a host, both IP families."},
 			{name: "upstream", arg: "ADDR", traits: repeatable, store: servers(&v.upstream),

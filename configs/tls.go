@@ -52,8 +52,7 @@ func (b *builder) certificates(spec *listenerSpec) (certificates []tls.Certifica
 			return nil, fmt.Errorf("%s: a relay passes TLS on as it comes, so mode tcp takes no certificate", pair.cert.where)
 		}
 		// Both files are followed as one, so that a pair of which only one is renewed keeps the old.
-		paths := []string{pair.cert.path(), pair.key.path()}
-		certificate, err := watch(b.files, fmt.Sprintf("certificate %q", paths), paths, pair.read)
+		certificate, err := watch(b.files, "certificate", []text{pair.cert, pair.key}, parseKeyPair)
 		if err != nil {
 			return nil, err
 		}
@@ -62,17 +61,17 @@ func (b *builder) certificates(spec *listenerSpec) (certificates []tls.Certifica
 	return certificates, nil
 }
 
-func (p keyPair) read() (certificate tls.Certificate, err error) {
-	chain, err := parseFile(p.cert, pemWith("CERTIFICATE"))
+func parseKeyPair(files []content) (certificate tls.Certificate, err error) {
+	chain, err := parseFile(files[0], pemWith("CERTIFICATE"))
 	if err != nil {
 		return certificate, err
 	}
-	key, err := parseFile(p.key, pemWith("PRIVATE KEY"))
+	key, err := parseFile(files[1], pemWith("PRIVATE KEY"))
 	if err != nil {
 		return certificate, err
 	}
 	if certificate, err = tls.X509KeyPair(chain, key); err != nil {
-		err = fmt.Errorf("%s: %s and %s are not a pair, with the site's own certificate first: %w", p.cert.where, p.cert.path(), p.key.path(), err)
+		err = fmt.Errorf("%s: %s and %s are not a pair, with the site's own certificate first: %w", files[0].where, files[0].path(), files[1].path(), err)
 	}
 	return certificate, err
 }

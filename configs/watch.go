@@ -1,96 +1,64 @@
 package configs
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
-
-	"seawall/netedge"
+	"time"
 )
 
-// watched is a value made from files, which is made again when they change.
-type watched struct {
-	paths []string
-	read  func() (any, error)
-	value any
-	// stamps are those of the last read, good or bad; seen are those of the last poll.
-	stamps, seen []stamp
-	quietPolls   int
+const (
+	// pollsForWriter is how long a file that a writer holds open must stay the same. The wait ends,
+	// because some writers never close theirs.
+	pollsForWriter = 20
+	// stampGrain is the coarsest clock of a file system. Two writes that lie closer may leave the same stamp.
+	stampGrain = 2 * time.Second
+)
+
+// follower notices when files have changed.
+type follower struct {
+	files []text
+	// handled are the stamps of the last read, good or bad; seen are those of the last poll.
+	handled, seen []stamp
+	quietPolls    int
 }
 
-func (w *watched) currentStamps() []stamp {
-	stamps := make([]stamp, len(w.paths))
-	for i, path := range w.paths {
-		stamps[i] = stampOf(path)
+func (f *follower) stamps() (stamps []stamp) {
+	for _, file := range f.files {
+		stamps = append(stamps, stampOf(file.path()))
 	}
 	return stamps
 }
 
-// pollsForWriter is how long a file that a writer holds open must stay the same. The wait ends,
-// because some writers never close theirs.
-const pollsForWriter = 20
-
-// poll reads the files again if they changed and have been left alone since the previous poll.
-// It keeps the new value only if accept, which sees it in place, agrees.
-func (w *watched) poll(accept func() error) (changed bool, err error) {
-	now := w.currentStamps()
-	if w.quietPolls++; !slices.Equal(now, w.seen) {
-		w.seen, w.quietPolls = now, 0
-	}
-	if w.quietPolls == 0 || slices.Equal(now, w.stamps) || w.quietPolls < pollsForWriter && slices.ContainsFunc(w.paths, isBeingWritten) {
-		return false, nil
-	}
-	value, err := w.read()
-	if !slices.Equal(now, w.currentStamps()) {
-		return false, nil // written to while it was read
-	}
-	if w.stamps = now; err != nil {
-		return false, err
-	}
-	old := w.value
-	w.value = value
-	if err = accept(); err != nil {
-		w.value = old
-	}
-	return err == nil, err
+func (f *follower) hasWriter() bool {
+	return slices.ContainsFunc(f.files, func(file text) bool { return isBeingWritten(file.path()) })
 }
 
-// watchlist holds the watched values of one configuration, by a text that says what each is made of.
-type watchlist map[string]*watched
-
-// watch returns the listed value, and reads it if it is new.
-func watch[T any](list watchlist, id string, paths []string, read func() (T, error)) (value T, err error) {
-	if w := list[id]; w != nil {
-		return w.value.(T), nil
+// settled is one poll. It reports whether the files have changed, and been left alone since the poll before.
+func (f *follower) settled() bool {
+	f.quietPolls++
+	if now := f.stamps(); !slices.Equal(now, f.seen) {
+		f.seen, f.quietPolls = now, 0
 	}
-	w := &watched{paths: paths, read: func() (any, error) { return read() }}
-	w.stamps = w.currentStamps()
-	if value, err = read(); err == nil {
-		w.value, list[id] = value, w
-	}
-	return value, err
+	return f.quietPolls > 0 && !slices.Equal(f.seen, f.handled) && (f.quietPolls >= pollsForWriter || !f.hasWriter())
 }
 
-// watchFile returns what parse makes of one file.
-func watchFile[T any](list watchlist, as string, file text, parse func([]byte) (T, error)) (T, error) {
-	return watch(list, as+" "+file.path(), []string{file.path()}, func() (T, error) { return parseFile(file, parse) })
+// content is a file as it was read.
+type content struct {
+	text
+	data []byte
 }
 
-func parseFile[T any](file text, parse func([]byte) (T, error)) (value T, err error) {
-	content, err := readFile(file.path())
+func (t text) read() (content, error) {
+	data, err := readFile(t.path())
 	if err != nil {
-		return value, fmt.Errorf("%s: %w", file.where, err)
+		err = fmt.Errorf("%s: %w", t.where, err)
 	}
-	if value, err = parse(content); errors.As(err, new(lineError)) {
-		err = fmt.Errorf("%s: %s:%w", file.where, file.path(), err)
-	} else if err != nil {
-		err = fmt.Errorf("%s: %s: %w", file.where, file.path(), err)
-	}
-	return value, err
+	return content{t, data}, err
 }
 
-// lineError is a fault in a line of a file that its reader knows no name for.
+// lineError is a fault in a line of a file that its parser knows no name for.
 type lineError struct {
 	line    int
 	problem error
@@ -98,36 +66,115 @@ type lineError struct {
 
 func (e lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.problem) }
 
-// warnIfEmpty points out a list that may be what a failed download left.
-func (b *builder) warnIfEmpty(file text) {
-	if found := stampOf(file.path()); found != (stamp{}) && found.size == 0 {
-		b.warn("%s: %s is empty; if that is meant, put a comment in it", file.where, file.path())
+// parseFile adds the setting and the file's name to an error.
+func parseFile[T any](file content, parse func([]byte) (T, error)) (T, error) {
+	value, err := parse(file.data)
+	if errors.As(err, new(lineError)) {
+		err = fmt.Errorf("%s: %s:%w", file.where, file.path(), err)
+	} else if err != nil {
+		err = fmt.Errorf("%s: %s: %w", file.where, file.path(), err)
 	}
+	return value, err
 }
 
-// addressSet joins the entries into one set.
-func (b *builder) addressSet(entries []addressEntry) (*netedge.AddrSet, error) {
-	var (
-		inline []netip.Prefix
-		files  []text
-		paths  []string
-	)
-	for _, entry := range entries {
-		inline = append(inline, entry.ranges...)
-		if entry.file.value != "" {
-			files, paths = append(files, entry.file), append(paths, entry.file.path())
-			b.warnIfEmpty(entry.file)
-		}
-	}
-	return watch(b.files, fmt.Sprintf("addresses %v %q", inline, paths), paths, func() (*netedge.AddrSet, error) {
-		ranges := slices.Clone(inline)
-		for _, file := range files {
-			listed, err := parseFile(file, parseAddressList)
-			if err != nil {
-				return nil, err
-			}
-			ranges = append(ranges, listed...)
-		}
-		return netedge.NewAddrSet(ranges), nil
+// watched is a value made from files, which is made again only when their content changes.
+type watched struct {
+	follower
+	parse func([]content) (any, error)
+	value any
+	// sums are those of the content that value was made from. proof holds its stamps, if any change would alter them.
+	sums  [][sha256.Size]byte
+	proof []stamp
+	// A value that a reload inherits is unused until the new settings name it, and due if its files must be read.
+	unused, due bool
+}
+
+// update reads the files. After an error the value stays.
+func (w *watched) update() error {
+	w.handled, w.proof = w.stamps(), nil
+	mayRepeat := slices.ContainsFunc(w.handled, func(s stamp) bool {
+		return s == stamp{} || time.Since(time.Unix(s.changed.Unix())) < stampGrain
 	})
+	var contents []content
+	var sums [][sha256.Size]byte
+	for _, file := range w.files {
+		read, err := file.read()
+		if err != nil {
+			return err
+		}
+		contents, sums = append(contents, read), append(sums, sha256.Sum256(read.data))
+	}
+	if w.value == nil || !slices.Equal(sums, w.sums) {
+		value, err := w.parse(contents)
+		if err != nil {
+			return err
+		}
+		w.value, w.sums = value, sums
+	}
+	if !mayRepeat {
+		w.proof = w.handled
+	}
+	return nil
+}
+
+// poll reads the files again once a change has settled. It keeps the new value only if accept, which sees it in place, agrees.
+func (w *watched) poll(accept func() error) (changed bool, err error) {
+	if !w.settled() {
+		return false, nil
+	}
+	old := *w
+	err = w.update()
+	if !slices.Equal(w.seen, w.stamps()) {
+		*w = old // written to while it was read
+		return false, nil
+	}
+	if err == nil {
+		err = accept()
+	}
+	if err != nil {
+		w.value, w.sums, w.proof = old.value, old.sums, nil
+	}
+	return err == nil, err
+}
+
+// watchlist holds the watched values of one configuration, by a text that says what each is made of.
+type watchlist map[string]*watched
+
+// inherit returns the list that a reload begins with. With spareWriters, files that are being written are left to the polls.
+func (list watchlist) inherit(spareWriters bool) watchlist {
+	next := watchlist{}
+	for id, w := range list {
+		kept := *w
+		kept.unused = true
+		kept.due = !slices.Equal(w.proof, w.stamps()) && (!spareWriters || !w.hasWriter())
+		next[id] = &kept
+	}
+	return next
+}
+
+// watch returns what parse makes of the files. It reads them only if the list has no current value.
+func watch[T any](list watchlist, as string, files []text, parse func([]content) (T, error)) (value T, err error) {
+	id := as
+	for _, file := range files {
+		id += "\x00" + file.path()
+	}
+	if list[id] == nil {
+		list[id] = &watched{unused: true, due: true}
+	}
+	w := list[id]
+	if w.unused {
+		w.unused, w.files, w.parse = false, files, func(contents []content) (any, error) { return parse(contents) }
+	}
+	if w.due {
+		if err = w.update(); err != nil {
+			return value, err
+		}
+		w.due = false
+	}
+	return w.value.(T), nil
+}
+
+// watchFile is watch for one file.
+func watchFile[T any](list watchlist, as string, file text, parse func([]byte) (T, error)) (T, error) {
+	return watch(list, as, []text{file}, func(contents []content) (T, error) { return parseFile(contents[0], parse) })
 }

@@ -74,13 +74,16 @@ func (n *node) follow(changes cluster.InForce) {
 	n.publish()
 }
 
+// applyPolicy leaves the proxy's routes and limits alone where only a list, a certificate or a listener has changed.
 func (n *node) applyPolicy(config *configs.Config) error {
 	rules, warnings := live.Policy(config.Policy, n.live)
 	rules.Secret = n.secretFor(rules)
 	if err := n.openLedger(rules); err != nil {
 		return failed(fmt.Errorf("opening the credits (--state-dir): %w", err))
 	}
-	if err := n.proxy.Apply(rules); err != nil {
+	if n.policy != nil && live.SameButForLists(*n.policy, *rules) {
+		n.proxy.SetLists(rules.Allow, rules.Deny)
+	} else if err := n.proxy.Apply(rules); err != nil {
 		return err
 	}
 	if n.cluster != nil {
@@ -99,7 +102,7 @@ func (n *node) applyPolicy(config *configs.Config) error {
 func (n *node) publish() {
 	state := &admin.State{
 		Configured: n.config.Policy, InForce: n.policy, Credits: n.ledger.Load(), Token: n.config.Admin.Token, Hosts: n.config.Admin.Hosts,
-		Warnings: slices.Concat(n.lasting, n.config.Warnings, n.liveWarnings), Draining: n.draining,
+		Warnings: slices.Concat(n.lasting, n.config.Warnings, n.liveWarnings, n.fileWarnings), Draining: n.draining,
 	}
 	if state.Token == nil && n.admin != nil {
 		state.Token = n.ownToken()
@@ -148,9 +151,11 @@ func (n *node) rules(listener configs.Listener) netedge.Rules {
 	rules.Allow, rules.Banned, rules.DryRun = n.policy.Allow, n.banned, n.policy.DryRun
 	rules.Protocol = n.proxy.Listener(listener.Answers)
 	if relay := listener.Relay; relay != nil {
-		rules.Protocol = &netedge.TCPRelay{
-			Upstream: n.edge.Upstream(relay.Upstream), ConnectTimeout: relay.ConnectTimeout, FirstByteTimeout: relay.FirstByteTimeout,
+		upstream := n.proxy.Upstream(listener.Upstream)
+		if upstream == nil { // a new port opens just before its policy is in force
+			upstream = n.edge.Upstream(relay.Upstream)
 		}
+		rules.Protocol = &netedge.TCPRelay{Upstream: upstream, ConnectTimeout: relay.ConnectTimeout, FirstByteTimeout: relay.FirstByteTimeout}
 	}
 	return rules
 }

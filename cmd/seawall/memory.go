@@ -65,7 +65,7 @@ func (n *node) guardMemory(ctx context.Context) {
 	if g.valve.Budget, g.forSockets = n.memoryBudget(); g.valve.Budget == 0 {
 		return
 	}
-	if n.started.Policy.CacheSize > g.valve.Budget/2 || g.valve.Budget == smallestBudget {
+	if n.state.Load().Configured.CacheSize > g.valve.Budget/2 || g.valve.Budget == smallestBudget {
 		n.log.Lifecycle.Warn("the memory limit leaves little room for connections; raise it, or lower --cache-size or --max-keys", "budget_bytes", g.valve.Budget)
 	}
 	for ctx.Err() == nil {

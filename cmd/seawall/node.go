@@ -26,7 +26,7 @@ type node struct {
 	log       *eventlog.Log
 	systemd   systemd.Notifier
 	inherited *handover.Inheritance
-	// started is the first configuration.
+	// started is the first configuration, less its policy and listeners, which may hold long lists.
 	started *configs.Config
 
 	cgroup        memcap.Cgroup
@@ -43,6 +43,8 @@ type node struct {
 	stopMirror    func()
 	// reloads carries the admin port's wishes to the goroutine that owns the configuration.
 	reloads chan chan error
+	// reloadErr is why the last reload failed. Only that goroutine uses it.
+	reloadErr error
 	// state is what the admin port sees of the fields below.
 	state atomic.Pointer[admin.State]
 
@@ -57,9 +59,9 @@ type node struct {
 	ports  []port
 	// secret and token stand in for those that the settings do not name. Each is made when first needed.
 	secret, token []byte
-	// lasting warnings hold for the life of the process, and liveWarnings until the next policy.
-	lasting, liveWarnings []string
-	draining              bool
+	// lasting warnings hold for the life of the process, liveWarnings until the next policy, and fileWarnings until a reload.
+	lasting, liveWarnings, fileWarnings []string
+	draining                            bool
 }
 
 func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
@@ -71,7 +73,8 @@ func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 
 // start brings the parts up. After an error, close takes down those that came up.
 func (n *node) start(config *configs.Config) (err error) {
-	n.started = config
+	n.started = new(*config)
+	n.started.Policy, n.started.Listeners = nil, nil
 	accessLog, err := openAccessLog(config.AccessLog, n.log.Events)
 	if err != nil {
 		return failed(err)
@@ -101,7 +104,7 @@ func (n *node) start(config *configs.Config) (err error) {
 	runtime.GOMAXPROCS(loops + 1)
 	n.proxy = l7.New(l7.Options{
 		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",
-		Standing: n.loadLearned(standingFile, "the regulars"), Learned: n.loadLearned(shieldFile, "the shapes, members and crawlers"),
+		Standing: n.loadLearned(historyFile, "the regulars"), Learned: n.loadLearned(shieldFile, "the shapes, members and crawlers"),
 	})
 	if err = n.apply(config); err != nil {
 		return err

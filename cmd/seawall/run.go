@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -16,9 +15,6 @@ import (
 	"seawall/cmd/internal/handover"
 	"seawall/configs"
 )
-
-// pollInterval is the time between looks at the files that the settings name.
-const pollInterval = 250 * time.Millisecond
 
 // run serves until a signal ends it, or a successor takes over.
 func run(loader *configs.Loader) error {
@@ -38,11 +34,13 @@ func run(loader *configs.Loader) error {
 		program = os.Args[0] // without /proc, the best guess
 	}
 	n := newNode(eventlog.Start(os.Stderr, time.Now), inherited)
+	err = loader.Load(n.start)
 	// For a successor it is the predecessor who tells systemd, which listens to the main process only.
-	if err = loader.Load(n.start); err == nil && !inherited.IsAwaited() {
+	if err == nil && !inherited.IsAwaited() {
 		n.systemd.Ready(os.Getpid())
 	}
-	if inherited.Answer(err); err != nil {
+	inherited.Answer(err)
+	if err != nil {
 		n.close()
 		n.log.Close("")
 		return err
@@ -51,20 +49,17 @@ func run(loader *configs.Loader) error {
 	defer stopGuarding()
 	go n.guardMemory(guarding)
 	go n.returnMemory(guarding)
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	saving := time.NewTicker(saveStandingEvery)
-	defer saving.Stop()
+	polls, saves := time.Tick(pollInterval), time.Tick(saveEvery)
 	for {
 		select {
-		case <-saving.C:
-			n.saveStanding()
-		case <-ticker.C:
+		case <-saves:
+			n.saveLearned()
+		case <-polls:
 			n.followFiles(loader)
 		case <-reload:
-			_ = n.reload(loader) // it is logged, and nobody waits for an answer
+			_ = n.reload(loader.Load) // it is logged, and nobody waits for an answer
 		case outcome := <-n.reloads:
-			outcome <- n.reload(loader)
+			outcome <- n.reload(loader.Load)
 		case <-upgrade:
 			if successor, ok := n.upgrade(program); ok {
 				passOn(successor, stop, reload)
@@ -73,35 +68,10 @@ func run(loader *configs.Loader) error {
 			}
 		case <-stop:
 			n.systemd.Stopping()
-			n.saveStanding()
+			n.saveLearned()
 			n.finish(stop, true)
 			return nil
 		}
-	}
-}
-
-// reload reads the policy file again, and every file that it names.
-func (n *node) reload(loader *configs.Loader) error {
-	n.systemd.Reloading()
-	defer n.systemd.Ready(os.Getpid())
-	if err := loader.Load(n.apply); err != nil {
-		n.log.Lifecycle.Error("reload failed; the old policy stays", "error", err)
-		return err
-	}
-	if keys := n.config.NeedsRestart(n.started); len(keys) > 0 {
-		n.log.Lifecycle.Warn("some changes need a restart", "settings", strings.Join(keys, ","))
-	}
-	n.log.Lifecycle.Info("reloaded", "routes", len(n.config.Policy.Routes), "limits", len(n.config.Policy.Limits))
-	return nil
-}
-
-func (n *node) followFiles(loader *configs.Loader) {
-	changed, err := loader.Poll(n.apply)
-	for _, path := range changed {
-		n.log.Lifecycle.Info("file read again", "file", path)
-	}
-	if err != nil {
-		n.log.Lifecycle.Warn("a changed file cannot be used; its old content stays", "error", err)
 	}
 }
 

@@ -24,7 +24,7 @@ const startTimeout = time.Minute
 // upgrade starts the program and hands it the ports. If that works, this process is left only to drain.
 func (n *node) upgrade(program string) (successor int, ok bool) {
 	n.log.Lifecycle.Info("upgrading", "binary", program)
-	n.saveStanding()
+	n.saveLearned()
 	successor, err := n.startSuccessor(program)
 	if err != nil {
 		n.log.Lifecycle.Error("upgrade failed; this process goes on", "error", err)

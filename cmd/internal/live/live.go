@@ -79,6 +79,12 @@ func SamePolicy(a, b cluster.InForce) bool {
 	return reflect.DeepEqual(a, b)
 }
 
+// SameButForLists reports whether two policies differ at most in their allow and deny lists.
+func SameButForLists(a, b policy.Policy) bool {
+	a.Allow, a.Deny = b.Allow, b.Deny
+	return reflect.DeepEqual(a, b)
+}
+
 // Banned returns the addresses that an operator has banned.
 func Banned(changes cluster.InForce) *netedge.AddrSet {
 	return netedge.NewAddrSet(prefixes(changes.Bans))

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// standingFile is a JSON object: for each upstream with seats, its regulars in base64.
-	standingFile = "standing.v1"
+	// historyFile is a JSON object: for each upstream with seats, the history of its regulars in base64.
+	historyFile = "standing.v1"
 	// shieldFile is another: the parts of all else that the shield has learned, each with a version of its own.
 	shieldFile = "shield.v1"
-	// saveStandingEvery bounds what a crash forgets.
-	saveStandingEvery = 5 * time.Minute
+	// saveEvery bounds what a crash forgets.
+	saveEvery = 5 * time.Minute
 )
 
 // loadLearned matters most to an operator who restarts in the middle of an attack, when nobody can earn a history anew.
@@ -42,14 +42,14 @@ func readLearned(dir, file string) (learned map[string][]byte, err error) {
 	return learned, err
 }
 
-func (n *node) saveStanding() {
-	err := errors.Join(n.saveLearned(standingFile, n.proxy.Standing()), n.saveLearned(shieldFile, n.proxy.Learned()))
+func (n *node) saveLearned() {
+	err := errors.Join(n.writeLearned(historyFile, n.proxy.Standing()), n.writeLearned(shieldFile, n.proxy.Learned()))
 	if err != nil {
 		n.log.Lifecycle.Warn("a restart will forget who the regulars are; name a usable folder with --state-dir", "error", err)
 	}
 }
 
-func (n *node) saveLearned(file string, learned map[string][]byte) error {
+func (n *node) writeLearned(file string, learned map[string][]byte) error {
 	if len(learned) == 0 || n.started.ChangesDir == "" {
 		return nil
 	}

@@ -12,17 +12,17 @@ import (
 	"seawall/counters"
 )
 
-func TestStandingOutlivesTheProcess(t *testing.T) {
+func TestHistoryOutlivesTheProcess(t *testing.T) {
 	t.Parallel()
 	upstream, arrived, release := heldSite(t)
 	defer close(release)
 	state, hourAgo := t.TempDir(), uint32(time.Now().Add(-time.Hour).Unix())
 	entry := encoding.BigEndian.AppendUint64(nil, counters.AddrKey(netip.MustParseAddr(string(alice)), 64).Hash()|1)
 	saved := string(must(json.Marshal(map[string][]byte{"default": encoding.BigEndian.AppendUint32(encoding.BigEndian.AppendUint32(entry, hourAgo), hourAgo)})))
-	path := writeFile(t, filepath.Join(state, standingFile), saved)
+	path := writeFile(t, filepath.Join(state, historyFile), saved)
 	flags := []string{"--state-dir", state, "--upstream-concurrency", "8", "--upstream-streams", "4"}
 
-	// The last quarter of the streams is for those in good standing.
+	// The last quarter of the streams is for those with a history.
 	p := start(t, upstream, flags...)
 	for _, who := range []visitor{bob, bob, bob, alice} {
 		go who.get(p.addr, "Accept", "text/event-stream")
@@ -40,5 +40,5 @@ func TestStandingOutlivesTheProcess(t *testing.T) {
 		t.Error("the regular was not saved again")
 	}
 	writeFile(t, path, "{")
-	start(t, upstream, flags...).await("WARN.*regulars.*" + standingFile)
+	start(t, upstream, flags...).await("WARN.*regulars.*" + historyFile)
 }
