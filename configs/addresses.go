@@ -97,10 +97,3 @@ func parseAddressList(content []byte) ([]netip.Prefix, error) {
 	}
 	return ranges, err
 }
-
-func withoutComment(line string) string {
-	if start := strings.IndexAny(line, "#;"); start >= 0 {
-		line = line[:start]
-	}
-	return strings.TrimSpace(line)
-}

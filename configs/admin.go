@@ -60,7 +60,7 @@ func (b *builder) addAdmin() (err error) {
 	const shortestToken = 16
 	a := &b.result.Admin
 	_, isAsked := b.texts["admin"]
-	*a = Admin{Addr: b.admin, IsDefault: !isAsked, Hosts: b.adminHosts}
+	a.IsDefault = !isAsked
 	host, _, _ := splitEndpoint(a.Addr)
 	if _, err := netip.ParseAddr(host); err != nil && host != "" {
 		a.Hosts = append(a.Hosts, host)
@@ -68,7 +68,8 @@ func (b *builder) addAdmin() (err error) {
 	if b.adminTokenFile.value == "" || a.Addr == "" {
 		return nil
 	}
-	if a.Token, err = watchFile(b.files, "token", b.adminTokenFile, parseToken); err == nil && len(a.Token) < shortestToken {
+	a.Token, err = watchFile(b.files, "token", b.adminTokenFile, parseToken)
+	if err == nil && len(a.Token) < shortestToken {
 		b.warn("%s: a token of under %d characters is easily guessed; make one with: openssl rand -hex 32", b.adminTokenFile.where, shortestToken)
 	}
 	return err
@@ -85,7 +86,8 @@ func (b *builder) addStateDirs() {
 	}
 	_, port, _ := splitEndpoint(c.Listeners[0].Addr)
 	c.CreditsDir = filepath.Join(c.StateDir, fmt.Sprint("port-", port))
-	if c.ChangesDir = c.CreditsDir; port == 0 {
+	c.ChangesDir = c.CreditsDir
+	if port == 0 {
 		c.ChangesDir = ""
 	}
 }
@@ -101,13 +103,13 @@ func (l *Loader) Remote() (Remote, error) {
 	if err != nil {
 		return Remote{}, err
 	}
-	if b.admin == "" {
+	if b.result.Admin.Addr == "" {
 		return Remote{}, fmt.Errorf("%s: the admin port is off, so there is nothing to call", b.whereSet("admin"))
 	}
 	err = b.addAdmin()
 	remote := Remote{Admin: b.result.Admin, StateDirs: []string{cmp.Or(b.stateDir, b.host.usualStateDir())}}
 	// The service's token goes only to this host.
-	if host, _, _ := splitEndpoint(b.admin); b.stateDir == "" && slices.Contains([]string{"", "0.0.0.0", "127.0.0.1", "::1", "localhost"}, host) {
+	if host, _, _ := splitEndpoint(remote.Addr); b.stateDir == "" && slices.Contains([]string{"", "0.0.0.0", "127.0.0.1", "::1", "localhost"}, host) {
 		remote.StateDirs = append(remote.StateDirs, serviceStateDir)
 	}
 	return remote, err

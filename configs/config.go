@@ -71,8 +71,6 @@ type builder struct {
 	texts     given
 	upstreams map[string]upstreamSpec
 	listeners []listenerSpec
-	policy    policy.Policy
-	result    Config
 }
 
 func (b *builder) warn(format string, args ...any) {
@@ -125,51 +123,33 @@ func (b *builder) build() (*Config, error) {
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
+	b.warnOfDoubts()
 	c := &b.result
-	c.File, c.Watch, c.Policy = b.config.value, b.watch, &b.policy
-	c.DrainDelay, c.DrainTimeout = b.drainDelay, b.drainTimeout
-	c.Table = Table{Path: b.shm.or(b.usualTablePath()), IsDefault: !b.shm.isSet, MaxKeys: int(b.maxKeys)}
-	c.Redis = Redis{URL: b.redis, Prefix: b.redisPrefix, SyncInterval: b.syncInterval}
-	c.AccessLog, c.NFTables = b.accessLog, b.nftables
+	c.File, c.Policy = b.config.value, &b.policy
+	c.Table.Path, c.Table.IsDefault = b.shm.or(b.usualTablePath()), !b.shm.isSet
 	b.addStateDirs()
 	c.settings = b.settingsInForce()
 	return c, nil
 }
 
-// startPolicy fills in what the settings alone decide.
+// startPolicy fills in what derives from the settings alone.
 func (b *builder) startPolicy() (err error) {
-	b.policy = policy.Policy{
-		Default:    b.terms(policy.Route{Upstream: defaultUpstream}),
-		IPv6Prefix: int(b.ipv6Prefix),
-		MaxHeader:  b.maxHeader,
-		SpoolSize:  b.spoolSize,
-		SpoolDir:   cmp.Or(b.spoolDir, b.host.variable("TMPDIR"), "/tmp"),
-		BanTime:    b.banTime,
-		BanPrivate: b.banPrivate,
-		DryRun:     b.dryRun,
-
-		Shield:         b.shield,
-		NoShieldCookie: !b.shieldCookie,
-
-		QueueTimeout:  b.queueTimeout,
-		CacheSize:     b.cacheSize,
-		Challenge:     b.challenge,
-		ChallengeBits: b.challengeBits,
-		OnRedisError:  b.onRedisError,
-		ReadyPath:     b.readyPath,
-	}
-	if b.policy.Allow, err = b.addressSet(b.allow); err != nil {
+	p := &b.policy
+	b.route.Upstream = defaultUpstream
+	p.Default, p.IPv6Prefix, p.NoShieldCookie = b.terms(), int(b.ipv6Prefix), !b.shieldCookie
+	if p.Allow, err = b.addressSet(b.allow); err != nil {
 		return err
 	}
-	b.policy.Deny, err = b.addressSet(b.deny)
+	p.Deny, err = b.addressSet(b.deny)
 	return err
 }
 
 func (b *builder) checkSpoolDir() error {
-	if b.spoolDir == "" {
+	if b.policy.SpoolDir == "" {
+		b.policy.SpoolDir = cmp.Or(b.host.variable("TMPDIR"), "/tmp")
 		return nil
 	}
-	if err := unix.Access(b.spoolDir+"/", unix.W_OK); err != nil {
+	if err := unix.Access(b.policy.SpoolDir+"/", unix.W_OK); err != nil {
 		return b.texts["spool-dir"][0].wrong(fmt.Errorf("%w; want a folder that Seawall may write to", err))
 	}
 	return nil
@@ -177,12 +157,13 @@ func (b *builder) checkSpoolDir() error {
 
 // checkAccessLog opens nothing, since check must not make the file.
 func (b *builder) checkAccessLog() error {
-	if b.accessLog == "" || b.accessLog == "-" {
+	name := b.result.AccessLog
+	if name == "" || name == "-" {
 		return nil
 	}
-	if err := unix.Access(filepath.Dir(b.accessLog)+"/", unix.F_OK); err != nil {
+	if err := unix.Access(filepath.Dir(name)+"/", unix.F_OK); err != nil {
 		return b.texts["access-log"][0].wrong(fmt.Errorf("its folder: %w", err))
-	} else if unix.Access(b.accessLog+"/", unix.F_OK) == nil {
+	} else if unix.Access(name+"/", unix.F_OK) == nil {
 		return b.texts["access-log"][0].wrong(errors.New("that is a folder; want a file, - for standard output, or off"))
 	}
 	return nil

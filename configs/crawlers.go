@@ -17,7 +17,7 @@ func (b *builder) crawler(c *policy.Crawler) decoder {
 		if isOff(e.scalar) {
 			return nil
 		}
-		if err := keys.decode(e); err != nil {
+		if err := keys.require(e, "agent"); err != nil {
 			return err
 		}
 		for _, agent := range c.Agents {
@@ -25,7 +25,7 @@ func (b *builder) crawler(c *policy.Crawler) decoder {
 				b.warn("%s: %q must be the whole User-Agent; for one that contains it, write \"*%s*\"", e.follow([]string{"agent"}).where(), agent, agent)
 			}
 		}
-		return e.require("agent")
+		return nil
 	}
 }
 

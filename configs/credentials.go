@@ -33,17 +33,13 @@ func (b *builder) signature(field **policy.Signature) decoder {
 	return func(e entry) error {
 		s := &policy.Signature{}
 		*field = s
-		err := fields{
+		return fields{
 			"scheme":      scalar(&s.Scheme, oneOf("stripe", "github", "hmac-sha256")),
 			"secret_file": single(b.secret(&s.Secret)),
 			"header":      scalar(&s.Header, parseHeaderName),
 			"prefix":      single(func(texts []text) error { s.Prefix = texts[0].value; return nil }),
 			"encoding":    scalar(&s.Encoding, oneOf("hex", "base64")),
-		}.decode(e)
-		if err != nil {
-			return err
-		}
-		return e.require("scheme", "secret_file")
+		}.require(e, "scheme", "secret_file")
 	}
 }
 
@@ -99,7 +95,10 @@ func parseDigests(content []byte) ([][sha256.Size]byte, error) {
 	number := 0
 	for line := range strings.Lines(decoded) {
 		number++
-		words := strings.Fields(withoutComment(line))
+		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
+			line = line[:comment]
+		}
+		words := strings.Fields(line)
 		if len(words) == 0 {
 			continue
 		}

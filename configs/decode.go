@@ -143,7 +143,11 @@ func (e entry) has(key string) bool {
 	return slices.ContainsFunc(e.children, func(c child) bool { return plainKey(c.key) == key })
 }
 
-func (e entry) require(keys ...string) error {
+// require is decode for a mapping that must have these keys.
+func (f fields) require(e entry, keys ...string) error {
+	if err := f.decode(e); err != nil {
+		return err
+	}
 	for _, key := range keys {
 		if !e.has(key) {
 			return e.errorf("%s is missing", key)
@@ -217,8 +221,10 @@ func parseInt(s string) (int, error) {
 // choice reads one of the names as its value.
 func choice[T any](values map[string]T) parser[T] {
 	return func(s string) (T, error) {
-		names := slices.Sorted(maps.Keys(values))
-		name, err := oneOf(names...)(plainKey(s))
+		if off, found := values["off"]; found && isOff(s) {
+			return off, nil
+		}
+		name, err := oneOf(slices.Sorted(maps.Keys(values))...)(plainKey(s))
 		return values[name], err
 	}
 }

@@ -34,7 +34,7 @@ func (b *builder) settingsInForce() []inForce {
 		"upstream-health": b.policy.Pools[defaultUpstream].Health,
 	}
 	derived["upstream-concurrency"], derived["challenge"] = "off", "off"
-	if b.shield {
+	if b.policy.Shield {
 		derived["upstream-concurrency"], derived["challenge"] = "auto", "auto"
 	}
 	if route.Rate.Off() {

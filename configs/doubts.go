@@ -106,7 +106,8 @@ func (e earlierRoutes) add(route *policy.Route) {
 // hiding returns an earlier route if these leave m no request. It finds the plain cases: the same path, or a folder above it.
 func (e earlierRoutes) hiding(m *policy.Match) (first *policy.Route) {
 	for _, path := range pathsOf(m) {
-		if first = e.covering(m, strings.ToLower(path)); first == nil {
+		first = e.covering(m, strings.ToLower(path))
+		if first == nil {
 			break
 		}
 	}

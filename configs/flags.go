@@ -69,7 +69,8 @@ func fromEnvironment(environ []string) (given, error) {
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		key, isOurs := strings.CutPrefix(name, variablePrefix)
-		if value = strings.TrimSpace(value); !isOurs || value == "" {
+		value = strings.TrimSpace(value)
+		if !isOurs || value == "" {
 			continue
 		}
 		if s := settings[name]; s != nil {
@@ -100,10 +101,8 @@ func FlagError(set *pflag.FlagSet, err error) error {
 		set.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 		return fmt.Errorf("unknown flag %s%s; did you mean --%s?", dashes, Redact(name), suggestion(name, names))
 	case errors.As(err, &bare):
-		for _, s := range new(values).table().all() {
-			if s.name == bare.GetSpecifiedName() {
-				return fmt.Errorf("%s needs a value: %[1]s %s", s.flag(), s.arg)
-			}
+		if arg := bare.GetFlag().Annotations[argAnnotation]; arg != nil {
+			return fmt.Errorf("--%s needs a value: --%[1]s %s", bare.GetFlag().Name, arg[0])
 		}
 	case errors.As(err, &syntax):
 		name, _, _ := strings.Cut(syntax.GetSpecifiedFlag(), "=")

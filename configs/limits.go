@@ -24,7 +24,7 @@ var (
 
 func (b *builder) limit(l *policy.Limit) decoder {
 	return func(e entry) error {
-		l.Algorithm, l.OnRedisError = counters.SlidingWindow, b.onRedisError
+		l.Algorithm, l.OnRedisError = counters.SlidingWindow, b.policy.OnRedisError
 		var refill counters.Algorithm
 		err := fields{
 			"rate":           scalar(&l.Rate, orOff(parseRate)),

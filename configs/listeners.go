@@ -41,20 +41,13 @@ type listenerSpec struct {
 	values
 	addr, upstreamName string
 	// where is its place in the file, if it has one.
-	where        string
-	hasOwnLimits bool
-	bans         netedge.BanMode
-	pairs        optional[[]keyPair]
-	redirects    bool
-	acmeWebroot  string
+	where       string
+	pairs       optional[[]keyPair]
+	redirects   bool
+	acmeWebroot string
 }
 
-func parseBanMode(s string) (netedge.BanMode, error) {
-	if isOff(s) {
-		return netedge.BansOff, nil
-	}
-	return choice(map[string]netedge.BanMode{"accept": netedge.BansAtAccept, "request": netedge.BansByRequest, "off": netedge.BansOff})(s)
-}
+var banModes = map[string]netedge.BanMode{"accept": netedge.BansAtAccept, "request": netedge.BansByRequest, "off": netedge.BansOff}
 
 func (b *builder) plainListener(addr string) listenerSpec {
 	return listenerSpec{values: b.values, addr: addr, upstreamName: defaultUpstream}
@@ -99,11 +92,11 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	switch {
 	case !found:
 		return errNoUpstream
-	case spec.proxyProtocol && len(spec.trustedProxy) == 0:
+	case spec.rules.ProxyProtocol && len(spec.trustedProxy) == 0:
 		return wrong("proxy-protocol", "the PROXY protocol lets a peer claim any address, so it %s", trustSome)
-	case spec.trustedOnly && len(spec.trustedProxy) == 0:
+	case spec.rules.TrustedOnly && len(spec.trustedProxy) == 0:
 		return wrong("trusted-only", "admitting only trusted peers would refuse everyone; it %s", trustSome)
-	case spec.mode == "tcp" && spec.bans == netedge.BansByRequest:
+	case spec.mode == "tcp" && spec.rules.Bans == netedge.BansByRequest:
 		return wrong("mode", "a relay has no requests; want bans: accept or off")
 	case spec.mode == "tcp" && upstream.HTTP2:
 		return wrong("mode", "a relay passes bytes on as they are; want its upstream without h2c:// or protocol: h2")
@@ -118,34 +111,23 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	return nil
 }
 
-func (b *builder) addListener(spec *listenerSpec) error {
+func (b *builder) addListener(spec *listenerSpec) (err error) {
 	const usualMinRate = 256
-	trusted, err := b.addressSet(spec.trustedProxy)
-	if err != nil {
+	listener := Listener{Addr: spec.addr, Rules: spec.rules}
+	rules, p := &listener.Rules, &b.policy
+	if rules.Trusted, err = b.addressSet(spec.trustedProxy); err != nil {
 		return err
 	}
-	certificates, err := b.certificates(spec)
-	if err != nil {
+	if rules.Certificates, err = b.certificates(spec); err != nil {
 		return err
 	}
-	listener := Listener{Addr: spec.addr, Rules: netedge.Rules{
-		ConnsPerIP: int(spec.connsPerIP), ClusterConnsPerIP: int(spec.clusterConnsPerIP), ConnRate: spec.connRate,
-		IPv6Prefix: int(spec.ipv6Prefix), DryRun: spec.dryRun,
-		Allow: b.policy.Allow, Deny: b.policy.Deny, Trusted: trusted, TrustedOnly: spec.trustedOnly, ProxyProtocol: spec.proxyProtocol,
-		HeaderTimeout: spec.headerTimeout, IdleTimeout: spec.idleTimeout, StreamIdleTimeout: spec.streamIdleTimeout,
-		MinRate: spec.minRate.or(usualMinRate), MinRateGrace: spec.minRateGrace,
-		Certificates: certificates, StreamsPerIP: int(spec.streamsPerIP), ResetRate: spec.resetRate,
-		Bans: spec.bans, BanTime: spec.banTime, BanPrivate: spec.banPrivate,
-	}}
-	if spec.hasOwnLimits {
-		listener.Rules.Scope = spec.addr
-	}
+	rules.Allow, rules.Deny, rules.IPv6Prefix = p.Allow, p.Deny, p.IPv6Prefix
+	rules.DryRun, rules.BanTime, rules.BanPrivate = p.DryRun, p.BanTime, p.BanPrivate
+	rules.MinRate = spec.minRate.or(usualMinRate)
 	if spec.mode == "tcp" {
 		// Nothing tells a quiet session from a slow attack, so there is no floor unless one is asked for.
-		listener.Rules.MinRate, listener.Upstream = spec.minRate.value, spec.upstreamName
-		listener.Relay = &Relay{
-			Upstream: b.policy.Upstreams[spec.upstreamName], ConnectTimeout: spec.upstreamTimeout, FirstByteTimeout: spec.firstByteTimeout,
-		}
+		rules.MinRate, listener.Upstream = spec.minRate.value, spec.upstreamName
+		listener.Relay = &Relay{p.Upstreams[spec.upstreamName], b.route.UpstreamTimeout, spec.firstByteTimeout}
 	}
 	b.result.Listeners = append(b.result.Listeners, listener)
 	return nil

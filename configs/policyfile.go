@@ -101,6 +101,16 @@ func (b *builder) sections() []section {
 	}
 }
 
+func (b *builder) decodeMembers(e entry) error {
+	members := new(policy.Members)
+	b.policy.Members = members
+	return fields{
+		"cookies": words(&members.Cookies),
+		"check":   scalar(&members.Check, parseText),
+		"header":  scalar(&members.Header, parseText),
+	}.decode(e)
+}
+
 func (b *builder) decodeSections() error {
 	for _, section := range b.sections() {
 		if e, found := b.file.sections[section.key]; found {
@@ -136,7 +146,7 @@ func (b *builder) decodeListeners(e entry) error {
 		keys := fields{
 			"addr":     scalar(&spec.addr, parseListen),
 			"upstream": scalar(&spec.upstreamName, parseText),
-			"bans":     scalar(&spec.bans, parseBanMode),
+			"bans":     scalar(&spec.rules.Bans, choice(banModes)),
 
 			"tls":          spec.decodeKeyPairs,
 			"redirect":     scalar(&spec.redirects, orOff(parseRedirect)),
@@ -157,12 +167,14 @@ func (b *builder) decodeListeners(e entry) error {
 		if spec.mode != b.mode && !e.has("min_rate") {
 			spec.minRate = optional[int64]{} // a floor meant for uploads would cut a quiet SSH session
 		}
-		spec.hasOwnLimits = e.has("conns_per_ip") || e.has("cluster_conns_per_ip") || e.has("conn_rate")
+		if e.has("conns_per_ip") || e.has("cluster_conns_per_ip") || e.has("conn_rate") {
+			spec.rules.Scope = spec.addr
+		}
 		upstream := e.follow([]string{"upstream"})
 		_, isKnown := b.policy.Upstreams[spec.upstreamName]
 		switch {
 		case spec.addr == "":
-			return e.require("addr")
+			return e.errorf("addr is missing")
 		case e.has("upstream") && spec.mode != "tcp":
 			return upstream.errorf("only a listener with mode: tcp has its own; for HTTP, name it in a route")
 		case e.has("upstream") && !isKnown:
@@ -176,11 +188,8 @@ func (b *builder) decodeListeners(e entry) error {
 // validate has l7 check what the policy means, and says where a fault was written.
 func (b *builder) validate() error {
 	err := l7.Validate(&b.policy)
-	if err == nil {
-		b.warnOfDoubts()
-	}
-	var fault *policy.Error
-	if !errors.As(err, &fault) || len(fault.Path) == 0 {
+	fault, isPlaced := errors.AsType[*policy.Error](err)
+	if !isPlaced || len(fault.Path) == 0 {
 		return err
 	}
 	problem := fault.Problem

@@ -13,27 +13,27 @@ import (
 	"seawall/l7/policy"
 )
 
-// terms fills in what the values set for a route, and what derives from that.
-func (v *values) terms(route policy.Route) policy.Route {
+// terms returns the route, with what derives from the other values.
+func (v *values) terms() policy.Route {
 	const riskPercentOfRate = 70
-	caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), v.maxBody)
+	route := v.route
+	caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), route.MaxBody)
 	largestBody := slices.Max(caps)
 	if slices.Contains(caps, 0) {
 		largestBody = 0
 	}
-	route.UpstreamTimeout = v.upstreamTimeout
-	route.MaxBody, route.StreamBody = v.maxBody, v.body == "stream"
-	route.Rate, route.Burst = v.rate, burstFor(v.rate, v.burst)
+	route.StreamBody, route.Burst = v.body == "stream", burstFor(route.Rate, route.Burst)
 	route.RiskSize = v.riskSize.or((largestBody + 1) / 2)
-	route.RiskRate = v.riskRate.or(v.rate.Percent(riskPercentOfRate))
+	route.RiskRate = v.riskRate.or(route.Rate.Percent(riskPercentOfRate))
 	return route
 }
 
 func (b *builder) decodeRoute(e entry) error {
-	route := policy.Route{Name: fmt.Sprint("route-", len(b.policy.Routes)+1), Upstream: defaultUpstream}
 	own := b.values
+	route := &own.route
+	route.Name = fmt.Sprint("route-", len(b.policy.Routes)+1)
 	if e.has("rate") {
-		own.burst = 0 // the top level's was chosen for another rate
+		route.Burst = 0 // the top level's was chosen for another rate
 	}
 	var allowFrom []addressEntry
 	err := fields{
@@ -45,11 +45,11 @@ func (b *builder) decodeRoute(e entry) error {
 		"headers": byName(&route.Match.Headers, patterns),
 
 		"upstream":         scalar(&route.Upstream, parseText),
-		"upstream_timeout": scalar(&own.upstreamTimeout, orOff(parseDuration)),
-		"max_body":         bodyCaps(&own.maxBody, &route.MaxBodyByType),
+		"upstream_timeout": scalar(&route.UpstreamTimeout, orOff(parseDuration)),
+		"max_body":         bodyCaps(&route.MaxBody, &route.MaxBodyByType),
 		"body":             scalar(&own.body, parseBodyMode),
-		"rate":             scalar(&own.rate, orOff(parseRate)),
-		"burst":            scalar(&own.burst, parseCount),
+		"rate":             scalar(&route.Rate, orOff(parseRate)),
+		"burst":            scalar(&route.Burst, parseCount),
 		"risk":             own.decodeRisk,
 		"limits":           several(list(&route.Limits, parseText)),
 
@@ -77,7 +77,7 @@ func (b *builder) decodeRoute(e entry) error {
 		}
 	}
 	route.OwnRate = e.has("rate") || e.has("burst")
-	b.policy.Routes = append(b.policy.Routes, own.terms(route))
+	b.policy.Routes = append(b.policy.Routes, own.terms())
 	return nil
 }
 
@@ -126,9 +126,10 @@ func cache(c *policy.Cache) decoder {
 	return func(e entry) error {
 		if e.kind != mapping {
 			on, err := parseSwitch(e.scalar)
-			if c.Off = !on; err != nil {
+			if err != nil {
 				return e.errorf("want off, or keys as in {keep_query: [page]}")
 			}
+			c.Off = !on
 			return nil
 		}
 		err := fields{
@@ -147,9 +148,6 @@ func cache(c *policy.Cache) decoder {
 }
 
 func parseChallenge(s string) (policy.Challenge, error) {
-	if isOff(s) {
-		return policy.ChallengeOff, nil
-	}
 	return choice(map[string]policy.Challenge{"off": policy.ChallengeOff, "auto": policy.ChallengeAuto, "always": policy.ChallengeAlways})(s)
 }
 
@@ -165,10 +163,7 @@ func honeypot(field **policy.Honeypot) decoder {
 	return func(e entry) error {
 		trap := &policy.Honeypot{Reply: policy.Reply{Status: http.StatusOK}}
 		*field = trap
-		if err := (fields{"field": scalar(&trap.Field, parseText), "reply": reply(&trap.Reply)}).decode(e); err != nil {
-			return err
-		}
-		return e.require("field")
+		return fields{"field": scalar(&trap.Field, parseText), "reply": reply(&trap.Reply)}.require(e, "field")
 	}
 }
 

@@ -1,6 +1,9 @@
 package configs
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // setting is one row of the table.
 type setting struct {
@@ -38,8 +41,5 @@ func (s *setting) variable() string {
 
 // defaultText is the default as the help and the docs give it.
 func (s *setting) defaultText() string {
-	if text := s.initial + s.derived; text != "" {
-		return text
-	}
-	return "none"
+	return cmp.Or(s.initial+s.derived, "none")
 }

@@ -6,79 +6,35 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/policy"
+	"seawall/netedge"
 )
 
 // values are the settings after parsing. Zero is off.
 type values struct {
-	config           text
-	watch            bool
-	listen, upstream []string
-	mode             string
+	// A setting that is passed on as it is goes straight into one of these. route and rules are the top level's.
+	result Config
+	policy policy.Policy
+	route  policy.Route
+	rules  netedge.Rules
 
-	tlsCert, tlsKey text
-	streamsPerIP    int64
-	resetRate       counters.Rate
+	config, tlsCert, tlsKey    text
+	secretFile, adminTokenFile text
+	listen, upstream           []string
+	mode, body, stateDir       string
 
-	upstreamHealth     optional[string]
-	upstreamCAFile     text
-	upstreamServerName string
-
-	shield, shieldCookie bool
-
+	upstreamHealth      optional[string]
+	upstreamCAFile      text
+	upstreamServerName  string
 	upstreamConcurrency int
 	upstreamStreams     optional[int]
-	queueTimeout        time.Duration
-	cacheSize           int64
-	challenge           policy.Challenge
-	challengeBits       int
 
-	maxConns          optional[int64]
-	clusterConnsPerIP int64
-	connsPerIP        int64
-	connRate          counters.Rate
-	headerTimeout     time.Duration
-	idleTimeout       time.Duration
-	streamIdleTimeout time.Duration
-	firstByteTimeout  time.Duration
-	minRate           optional[int64]
-	minRateGrace      time.Duration
-
-	maxHeader, maxBody int64
-	body               string
-	spoolSize          int64
-	spoolDir           string
-	upstreamTimeout    time.Duration
-
-	rate     counters.Rate
-	burst    int64
-	riskSize optional[int64]
-	riskRate optional[counters.Rate]
-	dryRun   bool
-
-	banTime    time.Duration
-	banPrivate bool
-	nftables   bool
-
-	trustedProxy, allow, deny  []addressEntry
-	trustedOnly, proxyProtocol bool
-	clientIPHeader             optional[string]
-	ipv6Prefix                 int64
-
-	redis, redisPrefix string
-	syncInterval       time.Duration
-	shm                optional[string]
-	maxKeys            int64
-	stateDir           string
-	secretFile         text
-	onRedisError       counters.FailMode
-
-	admin          string
-	adminTokenFile text
-	adminHosts     []string
-	accessLog      string
-
-	readyPath                string
-	drainDelay, drainTimeout time.Duration
+	maxConns, minRate, riskSize optional[int64]
+	riskRate                    optional[counters.Rate]
+	shm, clientIPHeader         optional[string]
+	trustedProxy, allow, deny   []addressEntry
+	firstByteTimeout            time.Duration
+	ipv6Prefix                  int64
+	shieldCookie                bool
 }
 
 // optional is a value whose default derives from other settings.
@@ -115,7 +71,7 @@ func (v *values) table() table {
 		{"Where traffic comes from and goes", []*setting{
 			{name: "config", arg: "FILE", traits: outsideFile, store: fileName(&v.config),
 				help: "Policy file, in YAML: any of these settings, and routes, limits and keys. SIGHUP reads it again."},
-			{name: "watch", initial: "off", store: one(&v.watch, parseSwitch),
+			{name: "watch", initial: "off", store: one(&v.result.Watch, parseSwitch),
 				help: "Reload the policy file when it changes."},
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
 				help: "Address to serve; without a host, both IP families."},
@@ -129,11 +85,11 @@ func (v *values) table() table {
 				help: "The name that their certificates must bear."},
 			{name: "mode", arg: "http|tcp", initial: "http", traits: perListener, store: one(&v.mode, oneOf("http", "tcp")),
 				help: "tcp relays bytes, under the connection limits and deadlines."},
-			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.upstreamTimeout, orOff(parseDuration)),
+			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.route.UpstreamTimeout, orOff(parseDuration)),
 				help: "Longest wait for a reply's head, and between its bytes (streams aside)."},
 		}},
 		{"The shield", []*setting{
-			{name: "shield", initial: "off", store: one(&v.shield, parseSwitch),
+			{name: "shield", initial: "off", store: one(&v.policy.Shield, parseSwitch),
 				help: "Keep the site up under scraper fleets: seats at each upstream, shared by rank and cohort, and a challenge for a crowd that is made to wait."},
 			{name: "shield-cookie", arg: "on|off", initial: "on", store: one(&v.shieldCookie, parseSwitch),
 				help: "The cookie by which the shield knows returning visitors. off sets none in calm times."},
@@ -141,21 +97,21 @@ func (v *values) table() table {
 		{"Connections and slow clients", []*setting{
 			{name: "max-conns", arg: "N", derived: "from the open-file limit", store: maybe(&v.maxConns, orOff(parseCount)),
 				help: "Client connections in all. At the cap, a newcomer replaces the least useful one."},
-			{name: "conns-per-ip", arg: "N", initial: "256", traits: perListener, store: one(&v.connsPerIP, orOff(parseCount)),
+			{name: "conns-per-ip", arg: "N", initial: "256", traits: perListener, store: one(&v.rules.ConnsPerIP, orOff(parseInt)),
 				help: "Open connections per address, counted from accept."},
-			{name: "conn-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.connRate, orOff(parseRate)),
+			{name: "conn-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.rules.ConnRate, orOff(parseRate)),
 				help: "New connections per address."},
-			{name: "header-timeout", arg: "D", initial: "10s", traits: perListener, store: one(&v.headerTimeout, orOff(parseDuration)),
+			{name: "header-timeout", arg: "D", initial: "10s", traits: perListener, store: one(&v.rules.HeaderTimeout, orOff(parseDuration)),
 				help: "Time for a whole request head, PROXY line or TLS handshake."},
-			{name: "idle-timeout", arg: "D", initial: "60s", traits: perListener, store: one(&v.idleTimeout, orOff(parseDuration)),
+			{name: "idle-timeout", arg: "D", initial: "60s", traits: perListener, store: one(&v.rules.IdleTimeout, orOff(parseDuration)),
 				help: "Time between requests."},
-			{name: "stream-idle-timeout", arg: "D", initial: "1h", traits: perListener, store: one(&v.streamIdleTimeout, orOff(parseDuration)),
+			{name: "stream-idle-timeout", arg: "D", initial: "1h", traits: perListener, store: one(&v.rules.StreamIdleTimeout, orOff(parseDuration)),
 				help: "Silence both ways in a WebSocket, an event stream or a TCP relay."},
 			{name: "first-byte-timeout", arg: "D", initial: "off", traits: perListener, store: one(&v.firstByteTimeout, orOff(parseDuration)),
 				help: "In tcp mode, time for a client to send its first byte."},
 			{name: "min-rate", arg: "BYTES/s", derived: "256B/s; off in tcp mode", traits: perListener, store: maybe(&v.minRate, orOff(parseByteRate)),
 				help: "Slowest a client may send a body or read a reply."},
-			{name: "min-rate-grace", arg: "D", initial: "15s", traits: perListener, store: one(&v.minRateGrace, parseDuration),
+			{name: "min-rate-grace", arg: "D", initial: "15s", traits: perListener, store: one(&v.rules.MinRateGrace, parseDuration),
 				help: "Longest stall in sending that is forgiven."},
 		}},
 		{"TLS and HTTP/2", []*setting{
@@ -163,63 +119,63 @@ func (v *values) table() table {
 				help: "Serve TLS, with HTTP/2: the certificate and its chain, in PEM. It is read again when it changes."},
 			{name: "tls-key", arg: "FILE", store: fileName(&v.tlsKey),
 				help: "Its private key."},
-			{name: "streams-per-ip", arg: "N", initial: "1024", traits: perListener, store: one(&v.streamsPerIP, orOff(parseCount)),
+			{name: "streams-per-ip", arg: "N", initial: "1024", traits: perListener, store: one(&v.rules.StreamsPerIP, orOff(parseInt)),
 				help: "Open HTTP/2 streams per address."},
-			{name: "reset-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.resetRate, orOff(parseRate)),
+			{name: "reset-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.rules.ResetRate, orOff(parseRate)),
 				help: "HTTP/2 streams that an address may cancel."},
 		}},
 		{"Request size", []*setting{
-			{name: "max-header", arg: "SIZE", initial: "32KiB", store: one(&v.maxHeader, orOff(parseSize)),
+			{name: "max-header", arg: "SIZE", initial: "32KiB", store: one(&v.policy.MaxHeader, orOff(parseSize)),
 				help: "Largest request head."},
-			{name: "max-body", arg: "SIZE", initial: "10MiB", store: one(&v.maxBody, orOff(parseSize)),
+			{name: "max-body", arg: "SIZE", initial: "10MiB", store: one(&v.route.MaxBody, orOff(parseSize)),
 				help: "Largest request body."},
 			{name: "body", arg: "buffer|stream", initial: "buffer", store: one(&v.body, parseBodyMode),
 				help: "buffer asks the upstream only once the body is whole; stream sends it as it comes."},
-			{name: "spool-size", arg: "SIZE", initial: "1GiB", store: one(&v.spoolSize, orOff(parseSize)),
+			{name: "spool-size", arg: "SIZE", initial: "1GiB", store: one(&v.policy.SpoolSize, orOff(parseSize)),
 				help: "Disk for large bodies, and for replies that a client reads slowly."},
-			{name: "spool-dir", arg: "DIR", derived: "the temp folder", store: path(&v.spoolDir),
+			{name: "spool-dir", arg: "DIR", derived: "the temp folder", store: path(&v.policy.SpoolDir),
 				help: "Where those are kept."},
 		}},
 		{"Request rate, risk and bans", []*setting{
-			{name: "rate", arg: "RATE", initial: "100/s", store: one(&v.rate, orOff(parseRate)),
+			{name: "rate", arg: "RATE", initial: "100/s", store: one(&v.route.Rate, orOff(parseRate)),
 				help: "Requests per address: the token bucket named ip."},
-			{name: "burst", arg: "N", derived: "the rate's count; twice that for a rate per second", store: one(&v.burst, parseCount),
+			{name: "burst", arg: "N", derived: "the rate's count; twice that for a rate per second", store: one(&v.route.Burst, parseCount),
 				help: "That bucket's capacity."},
 			{name: "risk-size", arg: "SIZE", derived: "50% of the body cap", store: maybe(&v.riskSize, orOff(parseSize)),
 				help: "A client over both this size and --risk-rate is refused, and held to less for a while."},
 			{name: "risk-rate", arg: "RATE", derived: "70% of the address rate", store: maybe(&v.riskRate, orOff(parseRate)),
 				help: "The rate of that joint rule."},
-			{name: "ban-time", arg: "D", initial: "1m", store: one(&v.banTime, orOff(parseDuration)),
+			{name: "ban-time", arg: "D", initial: "1m", store: one(&v.policy.BanTime, orOff(parseDuration)),
 				help: "A first automatic ban. It doubles on repeats, up to a day."},
-			{name: "ban-private", initial: "off", store: one(&v.banPrivate, parseSwitch),
+			{name: "ban-private", initial: "off", store: one(&v.policy.BanPrivate, parseSwitch),
 				help: "Also ban 127.0.0.1, ::1 and private addresses, which are otherwise only limited."},
-			{name: "nftables", initial: "off", traits: needsRestart, store: one(&v.nftables, parseSwitch),
+			{name: "nftables", initial: "off", traits: needsRestart, store: one(&v.result.NFTables, parseSwitch),
 				help: "Also drop banned addresses in the kernel, on Seawall's ports only. Needs CAP_NET_ADMIN."},
-			{name: "dry-run", initial: "off", store: one(&v.dryRun, parseSwitch),
+			{name: "dry-run", initial: "off", store: one(&v.policy.DryRun, parseSwitch),
 				help: "Count and log what limits, risk, bans and the shield would refuse, and let it pass."},
 		}},
 		{"Overload", []*setting{
 			{name: "upstream-concurrency", arg: "N|auto", derived: "off; auto under the shield", store: one(&v.upstreamConcurrency, orOff(parseSeats)),
 				help: "Requests at each upstream at once; the rest queue fairly. auto finds the number from its latency."},
-			{name: "queue-timeout", arg: "D", initial: "2s", store: one(&v.queueTimeout, orOff(parseDuration)),
+			{name: "queue-timeout", arg: "D", initial: "2s", store: one(&v.policy.QueueTimeout, orOff(parseDuration)),
 				help: "Longest wait in that queue, then 503."},
 			{name: "upstream-streams", arg: "N", derived: "half of --max-conns", store: maybe(&v.upstreamStreams, orOff(parseInt)),
 				help: "Long polls, streams and streamed uploads at each upstream that has a queue."},
-			{name: "cache-size", arg: "SIZE", initial: "off", store: one(&v.cacheSize, orOff(parseSize)),
+			{name: "cache-size", arg: "SIZE", initial: "off", store: one(&v.policy.CacheSize, orOff(parseSize)),
 				help: "Memory for the replies that the upstream marks fresh."},
-			{name: "challenge", arg: "off|auto|always", derived: "off; auto under the shield", store: one(&v.challenge, parseChallenge),
+			{name: "challenge", arg: "off|auto|always", derived: "off; auto under the shield", store: one(&v.policy.Challenge, parseChallenge),
 				help: "Proof of work for browsers; auto asks only strangers in an overload, and tightened clients."},
-			{name: "challenge-bits", arg: "N", initial: strconv.Itoa(policy.UsualChallengeBits), store: one(&v.challengeBits, parseChallengeBits),
+			{name: "challenge-bits", arg: "N", initial: strconv.Itoa(policy.UsualChallengeBits), store: one(&v.policy.ChallengeBits, parseChallengeBits),
 				help: "How hard that work is. Each bit doubles it."},
 		}},
 		{"Who the client is", []*setting{
 			{name: "trusted-proxy", arg: "CIDR|FILE", traits: repeatable | perListener, store: addresses(&v.trustedProxy),
 				help: "Peers that may name the client, such as a load balancer or CDN."},
-			{name: "trusted-only", initial: "off", traits: perListener, store: one(&v.trustedOnly, parseSwitch),
+			{name: "trusted-only", initial: "off", traits: perListener, store: one(&v.rules.TrustedOnly, parseSwitch),
 				help: "Refuse every other peer."},
 			{name: "client-ip-header", arg: "NAME", derived: "X-Forwarded-For; none under the PROXY protocol", store: maybe(&v.clientIPHeader, parseClientIPHeader),
 				help: "Where a trusted proxy names the client: also Forwarded, CF-Connecting-IP, X-Real-IP."},
-			{name: "proxy-protocol", initial: "off", traits: perListener, store: one(&v.proxyProtocol, parseSwitch),
+			{name: "proxy-protocol", initial: "off", traits: perListener, store: one(&v.rules.ProxyProtocol, parseSwitch),
 				help: "Expect a PROXY v1 or v2 header from trusted peers."},
 			{name: "ipv6-prefix", arg: "N", initial: "64", store: one(&v.ipv6Prefix, parsePrefixLength),
 				help: "How many bits of an IPv6 address make one client."},
@@ -229,41 +185,41 @@ func (v *values) table() table {
 				help: "Addresses that are never admitted. Files are read again when they change."},
 		}},
 		{"Several nodes", []*setting{
-			{name: "redis", arg: "URL", traits: needsRestart | secret, store: one(&v.redis, orOff(parseRedisURL)),
+			{name: "redis", arg: "URL", traits: needsRestart | secret, store: one(&v.result.Redis.URL, orOff(parseRedisURL)),
 				help: "Redis through which nodes sum their counts."},
-			{name: "redis-prefix", arg: "NAME", initial: "seawall", traits: needsRestart, store: one(&v.redisPrefix, parseRedisPrefix),
+			{name: "redis-prefix", arg: "NAME", initial: "seawall", traits: needsRestart, store: one(&v.result.Redis.Prefix, parseRedisPrefix),
 				help: "Nodes with one prefix are one cluster."},
-			{name: "sync-interval", arg: "D", initial: "100ms", traits: needsRestart, store: one(&v.syncInterval, parseDuration),
+			{name: "sync-interval", arg: "D", initial: "100ms", traits: needsRestart, store: one(&v.result.Redis.SyncInterval, parseDuration),
 				help: "Time between syncs."},
-			{name: "on-redis-error", arg: "local|open|closed", initial: "local", store: one(&v.onRedisError, choice(failModes)),
+			{name: "on-redis-error", arg: "local|open|closed", initial: "local", store: one(&v.policy.OnRedisError, choice(failModes)),
 				help: "While Redis is down: count on this node, limit nothing, or answer 503."},
-			{name: "cluster-conns-per-ip", arg: "N", initial: "off", traits: perListener, store: one(&v.clusterConnsPerIP, orOff(parseCount)),
+			{name: "cluster-conns-per-ip", arg: "N", initial: "off", traits: perListener, store: one(&v.rules.ClusterConnsPerIP, orOff(parseInt)),
 				help: "Open connections per address, summed over all nodes."},
 		}},
 		{"The admin port and the access log", []*setting{
-			{name: "admin", arg: "ADDR", initial: "127.0.0.1:9901", traits: needsRestart, store: one(&v.admin, orOff(parseAdmin)),
+			{name: "admin", arg: "ADDR", initial: "127.0.0.1:9901", traits: needsRestart, store: one(&v.result.Admin.Addr, orOff(parseAdmin)),
 				help: "Address of the dashboard, the metrics and the admin API, or off."},
 			{name: "admin-token-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.adminTokenFile),
 				help: "The token that changes need, and every call from beyond loopback."},
-			{name: "admin-host", arg: "NAME", traits: repeatable, store: list(&v.adminHosts, parseHostName),
+			{name: "admin-host", arg: "NAME", traits: repeatable, store: list(&v.result.Admin.Hosts, parseHostName),
 				help: "A name by which that port may be called, beside its address and localhost."},
-			{name: "access-log", arg: "FILE|-", initial: "off", traits: needsRestart, store: logPath(&v.accessLog),
+			{name: "access-log", arg: "FILE|-", initial: "off", traits: needsRestart, store: logPath(&v.result.AccessLog),
 				help: "Write a JSON line for each request; - is standard output. SIGUSR1 opens the file again."},
 		}},
 		{"The process", []*setting{
 			{name: "shm", arg: "FILE", derived: "one per user and first port, under /dev/shm", traits: needsRestart, store: pathOrOff(&v.shm),
 				help: "The counter table, which outlives a restart. off keeps it in private memory."},
-			{name: "max-keys", arg: "N", initial: "500000", traits: needsRestart, store: one(&v.maxKeys, parseCount),
+			{name: "max-keys", arg: "N", initial: "500000", traits: needsRestart, store: one(&v.result.Table.MaxKeys, parseInt),
 				help: "Size of that table."},
 			{name: "state-dir", arg: "DIR", derived: "systemd's, else under the user's state folder", traits: needsRestart, store: path(&v.stateDir),
 				help: "Where the admin token, the signing secret, live changes and credits are kept."},
 			{name: "secret-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.secretFile),
 				help: "Signs Seawall's cookies and challenge passes. Give all nodes the same one."},
-			{name: "ready-path", arg: "PATH", store: one(&v.readyPath, orOff(parseBarePath)),
+			{name: "ready-path", arg: "PATH", store: one(&v.policy.ReadyPath, orOff(parseBarePath)),
 				help: "A path on the public ports for a balancer's check: 200, and 503 after SIGTERM."},
-			{name: "drain-delay", arg: "D", initial: "0s", store: one(&v.drainDelay, parseDelay),
+			{name: "drain-delay", arg: "D", initial: "0s", store: one(&v.result.DrainDelay, parseDelay),
 				help: "How long that check fails before the ports close."},
-			{name: "drain-timeout", arg: "D", initial: "30s", store: one(&v.drainTimeout, parseWait),
+			{name: "drain-timeout", arg: "D", initial: "30s", store: one(&v.result.DrainTimeout, parseWait),
 				help: "How long open requests may take to finish after SIGTERM or an upgrade."},
 		}},
 	}

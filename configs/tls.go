@@ -14,18 +14,17 @@ type keyPair struct{ cert, key text }
 
 // decodeKeyPairs reads a listener's own certificates, or off.
 func (spec *listenerSpec) decodeKeyPairs(e entry) error {
-	if spec.pairs = (optional[[]keyPair]{isSet: true}); isOff(e.scalar) {
+	spec.pairs = optional[[]keyPair]{isSet: true}
+	if isOff(e.scalar) {
 		return nil
 	} else if len(e.children) == 0 {
 		return e.errorf("want certificates, as in [{cert: site.pem, key: site.key}], or off")
 	}
 	return e.eachItem(func(e entry) error {
 		var pair keyPair
-		if err := (fields{"cert": single(fileName(&pair.cert)), "key": single(fileName(&pair.key))}).decode(e); err != nil {
-			return err
-		}
+		err := fields{"cert": single(fileName(&pair.cert)), "key": single(fileName(&pair.key))}.require(e, "cert", "key")
 		spec.pairs.value = append(spec.pairs.value, pair)
-		return e.require("cert", "key")
+		return err
 	})
 }
 
@@ -127,10 +126,8 @@ func (b *builder) finishOwnAnswers() error {
 		case spec.redirects:
 			l.Answers.RedirectPort = int(securePort)
 		}
-		if l.Answers.ACMEWebroot = spec.acmeWebroot; spec.acmeWebroot == "" {
-			continue
-		}
-		if info, err := os.Stat(spec.acmeWebroot); err != nil || !info.IsDir() {
+		l.Answers.ACMEWebroot = spec.acmeWebroot
+		if info, err := os.Stat(spec.acmeWebroot); spec.acmeWebroot != "" && (err != nil || !info.IsDir()) {
 			b.warn("%s: the acme_webroot %s is not a folder that Seawall can see", spec.where, spec.acmeWebroot)
 		}
 	}

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -168,15 +169,13 @@ func (a anchors) add(parent *node, key string, line int, source ast.Node) error 
 	if err != nil {
 		return err
 	}
-	if line == 0 {
-		line = value.line
-	}
-	return parent.adopt(child{key, line, value})
+	return parent.adopt(child{key, cmp.Or(line, value.line), value})
 }
 
 func (n *node) adopt(c child) error {
 	n.children = append(n.children, c)
-	if n.size += c.size; n.size > mostNodes {
+	n.size += c.size
+	if n.size > mostNodes {
 		return fmt.Errorf("%d: more than %d values, with aliases written out", c.line, mostNodes)
 	}
 	return nil

@@ -1,17 +1,14 @@
 package netedge
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/gaissmai/bart"
 )
 
 // AddrSet is an immutable set of address ranges. A nil set is empty.
-type AddrSet struct {
-	table bart.Lite
-	// under is the set that With added to.
-	under *AddrSet
-}
+type AddrSet struct{ table bart.Lite }
 
 // NewAddrSet returns the set of the given ranges, or nil if there are none.
 func NewAddrSet(ranges []netip.Prefix) *AddrSet {
@@ -30,24 +27,21 @@ func NewAddrSet(ranges []netip.Prefix) *AddrSet {
 }
 
 // Contains reports whether an unmapped address lies in the set.
-func (s *AddrSet) Contains(addr netip.Addr) bool {
-	return s != nil && (s.table.Contains(addr) || s.under.Contains(addr))
-}
+func (s *AddrSet) Contains(addr netip.Addr) bool { return s != nil && s.table.Contains(addr) }
 
 // Len returns the number of ranges.
 func (s *AddrSet) Len() int {
 	if s == nil {
 		return 0
 	}
-	return s.table.Size() + s.under.Len()
+	return s.table.Size()
 }
 
 // With returns the set with more ranges. It shares the rest, however large, with s.
 func (s *AddrSet) With(ranges []netip.Prefix) *AddrSet {
 	more := NewAddrSet(ranges)
-	if more == nil {
-		return s
+	if s == nil || more == nil {
+		return cmp.Or(s, more)
 	}
-	more.under = s
-	return more
+	return &AddrSet{*s.table.UnionPersist(&more.table)} //nolint:govet // nothing else has the new table
 }

@@ -99,10 +99,10 @@ func demoCommand() *cobra.Command {
 		}
 		ctx, stop := signal.NotifyContext(c.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
-		if err = drill.Demo(ctx, c.OutOrStdout(), executable); err == nil && *stay {
-			err = drill.Stay(ctx, c.OutOrStdout(), executable)
+		if err := drill.Demo(ctx, c.OutOrStdout(), executable); err != nil || !*stay {
+			return failed(err)
 		}
-		return failed(err)
+		return failed(drill.Stay(ctx, c.OutOrStdout(), executable))
 	}
 	return c
 }

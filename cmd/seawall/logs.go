@@ -41,7 +41,8 @@ func (f *logFlags) options() (o accesslog.Options, err error) {
 	case "off":
 		o.LengthField = -1
 	default:
-		if o.LengthField, err = strconv.Atoi(f.lengthField); err != nil || o.LengthField < 1 {
+		o.LengthField, err = strconv.Atoi(f.lengthField)
+		if err != nil || o.LengthField < 1 {
 			return o, fmt.Errorf("--length-field: %q: want auto, off, or a place such as 1 for the first field after the user agent", f.lengthField)
 		}
 	}
@@ -63,14 +64,19 @@ func (f *logFlags) read(names []string, visit func(*accesslog.Entry)) (*accesslo
 	var opened []fs.FileInfo
 	bar := progressBar{out: os.Stderr, shownAt: time.Now()}
 	for _, name := range names {
-		file, info, err := openLog(name)
-		if err != nil {
-			return nil, err
-		}
-		if file == os.Stdin {
+		file := os.Stdin
+		if name == "-" {
 			name = "standard input"
+		} else if file, err = os.Open(name); err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
 		} else {
 			defer file.Close()
+		}
+		info, err := file.Stat()
+		if err != nil {
+			return nil, err
+		} else if info.IsDir() {
+			return nil, fmt.Errorf("%s is a folder; name the logs in it, as in %s/access.log*", name, strings.TrimSuffix(name, "/"))
 		}
 		// Overlapping wildcards name a file twice, which would double every rate.
 		if !slices.ContainsFunc(opened, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
@@ -83,21 +89,6 @@ func (f *logFlags) read(names []string, visit func(*accesslog.Entry)) (*accesslo
 		defer bar.erase()
 	}
 	return accesslog.Read(sources, options, visit)
-}
-
-func openLog(name string) (file *os.File, info fs.FileInfo, err error) {
-	if file = os.Stdin; name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, nil, fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
-		}
-	}
-	if info, err = file.Stat(); err == nil && info.IsDir() {
-		err = fmt.Errorf("%s is a folder; name the logs in it, as in %s/access.log*", name, strings.TrimSuffix(name, "/"))
-	}
-	if err != nil {
-		file.Close()
-	}
-	return file, info, err
 }
 
 // progressBar redraws one line of a terminal.

@@ -62,7 +62,8 @@ type memoryGuard struct {
 
 func (n *node) guardMemory(ctx context.Context) {
 	g := &memoryGuard{node: n}
-	if g.valve.Budget, g.forSockets = n.memoryBudget(); g.valve.Budget == 0 {
+	g.valve.Budget, g.forSockets = n.memoryBudget()
+	if g.valve.Budget == 0 {
 		return
 	}
 	if n.state.Load().Configured.CacheSize > g.valve.Budget/2 || g.valve.Budget == smallestBudget {
@@ -98,7 +99,8 @@ func (g *memoryGuard) look() {
 func (g *memoryGuard) turnValve(live, sockets int64) (evicted bool) {
 	wasOpen := g.valve.Cap == 0
 	shed := g.valve.Adjust(live, sockets, g.edge.Open)
-	if g.wasShort = g.valve.Short(live + sockets); wasOpen && g.valve.Cap == 0 {
+	g.wasShort = g.valve.Short(live + sockets)
+	if wasOpen && g.valve.Cap == 0 {
 		return false
 	}
 	g.conns.set(&g.conns.guarded, g.valve.Cap, g.edge)
@@ -114,7 +116,8 @@ func (g *memoryGuard) turnValve(live, sockets int64) (evicted bool) {
 // collect, in a hurry, hands the freed pages to the kernel at once. By itself the runtime takes seconds.
 func (g *memoryGuard) collect(hurry bool) {
 	defer g.collecting.Store(false)
-	if g.dropSpares(); hurry {
+	g.dropSpares()
+	if hurry {
 		debug.FreeOSMemory()
 	} else {
 		runtime.GC()

@@ -19,6 +19,7 @@ import (
 	"seawall/l7/admin"
 	"seawall/l7/policy"
 	"seawall/netedge"
+	"seawall/netedge/kernelban"
 )
 
 // node is the parts of a running proxy.
@@ -40,7 +41,7 @@ type node struct {
 	changes       *cluster.Changes
 	ledger        ledger
 	admin         *adminPort
-	stopMirror    func()
+	mirror        *kernelban.Mirror
 	// reloads carries the admin port's wishes to the goroutine that owns the configuration.
 	reloads chan chan error
 	// reloadErr is why the last reload failed. Only that goroutine uses it.
@@ -109,9 +110,9 @@ func (n *node) start(config *configs.Config) (err error) {
 	if err = n.apply(config); err != nil {
 		return err
 	}
-	if config.NFTables {
-		if n.stopMirror, err = n.mirrorBans(); err != nil {
-			return err
+	if config.NFTables { // the mirror follows the open listeners by itself
+		if n.mirror, err = kernelban.Start(kernelban.Options{Edge: n.edge, Table: n.table, Log: n.log.Lifecycle}); err != nil {
+			return failed(fmt.Errorf("--nftables: %w", err))
 		}
 	}
 	return n.openAdmin(config)
@@ -153,8 +154,13 @@ func (n *node) stopServing(ctx context.Context) (cut int) {
 
 // close takes down whatever is still up.
 func (n *node) close() {
-	if n.stopMirror != nil {
-		n.stopMirror()
+	report := func(what string, err error) {
+		if err != nil {
+			n.log.Lifecycle.Warn(what, "error", err)
+		}
+	}
+	if n.mirror != nil {
+		report("the bans in the kernel stay for some seconds more", n.mirror.Close())
 	}
 	if n.started != nil {
 		// A successor that fails late may already have taken some of its predecessor's clients.
@@ -172,13 +178,9 @@ func (n *node) close() {
 		credits.Close()
 	}
 	if n.cluster != nil {
-		if err := n.cluster.Close(); err != nil {
-			n.log.Lifecycle.Warn("leaving the cluster", "error", err)
-		}
+		report("leaving the cluster", n.cluster.Close())
 	}
 	if n.table != nil {
-		if err := n.table.Close(); err != nil {
-			n.log.Lifecycle.Warn("closing the counter table", "error", err)
-		}
+		report("closing the counter table", n.table.Close())
 	}
 }

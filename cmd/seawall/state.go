@@ -50,22 +50,27 @@ func (n *node) ownToken() []byte {
 	return n.token
 }
 
-// ownSecret returns the one in the state folder. If that is not usable, it warns and makes one up.
+// ownSecret returns the one in the state folder, which it makes if need be. If that fails, it warns and makes one up.
 func (n *node) ownSecret(name, warning string) []byte {
 	random := make([]byte, secretBytes)
 	_, _ = rand.Read(random) // never fails
 	fresh := hex.AppendEncode(nil, random)
-	kept, err := readSecret(n.started.StateDir, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = writeWhole(filepath.Join(n.started.StateDir, name), fmt.Appendf(nil, "%s\n", fresh), os.Link); err == nil || errors.Is(err, fs.ErrExist) {
-			kept, err = readSecret(n.started.StateDir, name)
-		}
-	}
+	kept, err := keepSecret(n.started.StateDir, name, fresh)
 	if err != nil {
 		n.warn(warning, err)
 		return fresh
 	}
 	return kept
+}
+
+func keepSecret(dir, name string, fresh []byte) ([]byte, error) {
+	if kept, err := readSecret(dir, name); !errors.Is(err, fs.ErrNotExist) {
+		return kept, err
+	}
+	if err := writeWhole(filepath.Join(dir, name), fmt.Appendf(nil, "%s\n", fresh), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return readSecret(dir, name)
 }
 
 func readSecret(dir, name string) ([]byte, error) {
@@ -74,7 +79,8 @@ func readSecret(dir, name string) ([]byte, error) {
 	}
 	path := filepath.Join(dir, name)
 	content, err := os.ReadFile(path)
-	if content = bytes.TrimSpace(content); err == nil && len(content) < secretBytes {
+	content = bytes.TrimSpace(content)
+	if err == nil && len(content) < secretBytes {
 		return nil, fmt.Errorf("%s is damaged; delete it", path)
 	}
 	return content, err
@@ -128,7 +134,8 @@ func (n *node) openChanges(config *configs.Config) (err error) {
 		err = checkWritable(dir)
 	}
 	if err != nil {
-		if dir = ""; n.cluster == nil && config.Admin.Addr != "" {
+		dir = ""
+		if n.cluster == nil && config.Admin.Addr != "" {
 			n.warn("live changes will be lost at a restart; name a usable folder with --state-dir", err)
 		}
 	}

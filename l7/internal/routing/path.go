@@ -33,6 +33,12 @@ const (
 	odd
 )
 
+// meet adds a fork that has come into question, and reports whether the reading r takes it.
+func (forks *reading) meet(fork, r reading) bool {
+	*forks |= fork
+	return r&fork != 0
+}
+
 // plainByte maps the bytes that mean the same to everyone to their lower case, and the others to 0.
 var plainByte = func() (table [256]byte) {
 	for c := byte('!'); c <= '~'; c++ {
@@ -54,7 +60,8 @@ func normalizePlain(dst, path []byte) (_ []byte, ok bool) {
 	}
 	var previous byte
 	for i, c := range dst {
-		if c = plainByte[c]; c == 0 || c == '/' && (previous == '/' || previous == '.') {
+		c = plainByte[c]
+		if c == 0 || c == '/' && (previous == '/' || previous == '.') {
 			return dst, false
 		}
 		dst[i], previous = c, c
@@ -75,23 +82,17 @@ func (n *normalizer) normalize(dst, path []byte, r reading) (_ []byte, forks rea
 		text, more = decode(text, r)
 		forks |= more
 	}
-	if end := bytes.IndexAny(text, "\x00?#"); end >= 0 {
-		if forks |= endsEarly; r&endsEarly != 0 {
-			text = text[:end]
-		}
+	if end := bytes.IndexAny(text, "\x00?#"); end >= 0 && forks.meet(endsEarly, r) {
+		text = text[:end]
 	}
 	for i, c := range text {
-		if c == '\\' {
-			if forks |= backslashIsSlash; r&backslashIsSlash != 0 {
-				text[i] = '/'
-			}
+		if c == '\\' && forks.meet(backslashIsSlash, r) {
+			text[i] = '/'
 		}
 	}
 	if bytes.HasPrefix(text, []byte("//")) {
-		if _, rest, found := bytes.Cut(bytes.TrimLeft(text, "/"), []byte{'/'}); found && len(rest) > 0 {
-			if forks |= dropsAuthority; r&dropsAuthority != 0 {
-				text = rest
-			}
+		if _, rest, found := bytes.Cut(bytes.TrimLeft(text, "/"), []byte{'/'}); found && len(rest) > 0 && forks.meet(dropsAuthority, r) {
+			text = rest
 		}
 	}
 	dst, more := joinSegments(dst, bytes.TrimPrefix(text, []byte{'/'}), r)
@@ -115,7 +116,8 @@ func decode(text []byte, r reading) (decoded []byte, forks reading) {
 		case c == '%':
 			forks |= decodesTwice
 		}
-		if forks |= fork; escaped && r&fork == 0 {
+		forks |= fork
+		if escaped && r&fork == 0 {
 			decoded, i = append(decoded, c), i+2
 		} else {
 			decoded = append(decoded, text[i])
@@ -129,22 +131,19 @@ func joinSegments(dst, text []byte, r reading) (_ []byte, forks reading) {
 	sawEmpty := false
 	for segment := []byte(nil); len(text) > 0; {
 		segment, text, _ = bytes.Cut(text, []byte{'/'})
-		if name, _, found := bytes.Cut(segment, []byte{';'}); found {
-			if forks |= dropsParameters; r&dropsParameters != 0 {
-				segment = name
-			}
+		if name, _, found := bytes.Cut(segment, []byte{';'}); found && forks.meet(dropsParameters, r) {
+			segment = name
 		}
-		if trimmed := trimName(segment); len(trimmed) < len(segment) {
-			if forks |= trimsNames; r&trimsNames != 0 {
-				segment = trimmed
-			}
+		if trimmed := trimName(segment); len(trimmed) < len(segment) && forks.meet(trimsNames, r) {
+			segment = trimmed
 		}
 		if isDots(segment) {
 			forks |= keepsDotSegments
 		}
 		switch {
 		case len(segment) == 0:
-			if sawEmpty, forks = true, forks|odd; r&climbsEmptySegments != 0 {
+			sawEmpty, forks = true, forks|odd
+			if r&climbsEmptySegments != 0 {
 				dst = append(dst, '/')
 			}
 		case !isDots(segment) || r&keepsDotSegments != 0:

@@ -78,7 +78,8 @@ func (m *Match) Path(request *wire.Request) []byte {
 func (m *Match) readPath(request *wire.Request) (forks reading) {
 	path, _ := params.SplitTarget(request.Target)
 	var plain bool
-	if m.path, plain = normalizePlain(m.path, path); !plain {
+	m.path, plain = normalizePlain(m.path, path)
+	if !plain {
 		m.path, forks = m.normalize(m.path, path, 0)
 	}
 	return forks
@@ -149,7 +150,8 @@ func (r *Router) collect(m *Match, request *wire.Request, path []byte, byPathOnl
 				continue
 			}
 			m.add(i)
-			if m.ambiguous = m.ambiguous || fit == maybe; fit == yes && (!rule.exempt || !m.ambiguous) {
+			m.ambiguous = m.ambiguous || fit == maybe
+			if fit == yes && (!rule.exempt || !m.ambiguous) {
 				return
 			}
 		}

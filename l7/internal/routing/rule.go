@@ -44,7 +44,8 @@ func newRule(route *policy.Route) rule {
 	}
 	r.anyPath = len(m.Paths) == 0 || slices.Contains(m.Paths, "*") || slices.Contains(m.Paths, "/*")
 	for _, method := range m.Methods {
-		if r.methods = append(r.methods, strings.ToLower(method)); strings.EqualFold(method, "get") {
+		r.methods = append(r.methods, strings.ToLower(method))
+		if strings.EqualFold(method, "get") {
 			r.methods = append(r.methods, "head")
 		}
 	}
