@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"seawall/bench/internal/browser"
 	"seawall/bench/internal/child"
 	"seawall/bench/internal/fleet"
 	"seawall/bench/internal/gitea"
@@ -22,6 +21,7 @@ import (
 	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/proxy"
 	"seawall/bench/internal/stats"
+	"seawall/l7/browsertest"
 )
 
 const (
@@ -151,19 +151,19 @@ func (f forge) trial(ctx context.Context, t table, name string, front *loopback.
 	return f.Restart(ctx)
 }
 
-func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browser.Browser, error) {
+func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browsertest.Tab, error) {
 	profile, err := os.MkdirTemp(f.dir, "browser-")
 	if err != nil {
 		return nil, err
 	}
-	tab, err := browser.Start(ctx, profile)
+	tab, err := browsertest.Launch(ctx, profile)
 	if err != nil {
 		return nil, err
 	}
 	deadline := time.Now().Add(3 * userPatience)
 	err = tab.Open(deadline, "http://"+front.Addr().String()+"/user/login", "document.getElementById('user_name')")
 	if err == nil {
-		err = tab.Run(deadline, fmt.Sprintf(`{ const form = document.getElementById('user_name').form;
+		_, err = tab.Run(deadline, fmt.Sprintf(`{ const form = document.getElementById('user_name').form;
 			form.user_name.value = %q; form.password.value = %q; form.submit() }`, gitea.User, f.Password))
 	}
 	if err == nil {
@@ -177,7 +177,7 @@ func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browser.Brows
 }
 
 // work browses, clones and pushes side by side, and returns a cell for each.
-func (f forge) work(ctx context.Context, tab *browser.Browser, front *loopback.Port, length time.Duration) []string {
+func (f forge) work(ctx context.Context, tab *browsertest.Tab, front *loopback.Port, length time.Duration) []string {
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error {
 			deadline, _ := ctx.Deadline()

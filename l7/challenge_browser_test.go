@@ -30,7 +30,8 @@ func (b *browser) open(address, target, want string) (opened string) {
 	began := time.Now()
 	b.Call("Page.navigate", map[string]any{"url": opened})
 	for shown := ""; !strings.Contains(shown, want); time.Sleep(20 * time.Millisecond) {
-		if shown = b.Evaluate("document.body.innerText"); time.Since(began) > 3*patience {
+		shown = b.Evaluate("document.body.innerText")
+		if time.Since(began) > 3*patience {
 			b.t.Fatalf("the page shows %q, want %q", shown, want)
 		}
 	}
@@ -58,7 +59,8 @@ func TestChallengeInARealBrowser(t *testing.T) {
 	losing := func(loses func(*http.Request) bool) string {
 		pages.Store(0)
 		return serve(t, (&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-			if r.SetURL(&url.URL{Scheme: "http", Host: address}); loses(r.In) {
+			r.SetURL(&url.URL{Scheme: "http", Host: address})
+			if loses(r.In) {
 				r.Out.Header.Del("Cookie")
 			}
 			if r.In.Method == http.MethodGet {
@@ -66,14 +68,17 @@ func TestChallengeInARealBrowser(t *testing.T) {
 			}
 		}}).ServeHTTP)
 	}
-	if b.open(losing(func(*http.Request) bool { return true }), "/", "needs cookies"); pages.Load() != 1 {
+	b.open(losing(func(*http.Request) bool { return true }), "/", "needs cookies")
+	if pages.Load() != 1 {
 		t.Errorf("without cookies the page is loaded %d times", pages.Load())
 	}
-	if b.open(losing(func(r *http.Request) bool { return r.Method == http.MethodGet }), "/", "did not succeed"); pages.Load() != 4 {
+	b.open(losing(func(r *http.Request) bool { return r.Method == http.MethodGet }), "/", "did not succeed")
+	if pages.Load() != 4 {
 		t.Errorf("with a pass that only the check shows, the page is loaded %d times", pages.Load())
 	}
 	b.Call("Emulation.setScriptExecutionDisabled", map[string]any{"value": true})
-	if b.open(losing(func(*http.Request) bool { return false }), "/", "needs JavaScript"); pages.Load() != 1 {
+	b.open(losing(func(*http.Request) bool { return false }), "/", "needs JavaScript")
+	if pages.Load() != 1 {
 		t.Errorf("without scripts the page is loaded %d times", pages.Load())
 	}
 }

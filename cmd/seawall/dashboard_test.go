@@ -1,6 +1,7 @@
 package main
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"net"
 	"net/url"
@@ -23,9 +24,11 @@ type page struct {
 func (p page) awaits(expression, want string) {
 	p.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		if got := strings.Join(strings.Fields(p.Evaluate(expression)), " "); strings.Contains(got, want) {
+		got := strings.Join(strings.Fields(p.Evaluate(expression)), " ")
+		if strings.Contains(got, want) {
 			return
-		} else if time.Now().After(deadline) {
+		}
+		if time.Now().After(deadline) {
 			p.t.Fatalf("%s is %q, want %q", expression, got, want)
 		}
 	}
@@ -67,9 +70,6 @@ func TestDashboard(t *testing.T) {
 	_, port, _ := net.SplitHostPort(o.addr)
 	home := "http://app.example:" + port + "/"
 	p := page{browsertest.Start(t), t}
-	for _, domain := range []string{"Runtime", "Network", "Log"} {
-		p.Call(domain+".enable", map[string]any{})
-	}
 	p.Call("Page.navigate", map[string]any{"url": home})
 	p.shows("#node", "Redis healthy, 1 node")
 	p.shows("footer", "Traffic and scores are this node's")
@@ -139,6 +139,7 @@ func TestDashboard(t *testing.T) {
 	p.shows("#warnings", "Redis is down")
 	proxy.kill()
 	p.shows("#verdict", "The proxy does not answer")
+	wantParts(t, strings.Join(p.Events, ""), `"Network.requestWillBeSent"`, `"Runtime.executionContextCreated"`, `"Log.entryAdded"`)
 	for _, event := range p.Events {
 		isElsewhere := strings.Contains(event, `"Network.requestWillBeSent"`) && !strings.Contains(event, `"url":"`+home) && !strings.Contains(event, `"url":"data:`)
 		if isElsewhere || strings.Contains(event, "Runtime.exceptionThrown") || strings.Contains(event, `"source":"security"`) {
@@ -176,4 +177,12 @@ func TestDashboardFromBeyondLoopbackHoldsNoData(t *testing.T) {
 		local.send(o.addr, "GET", path, "", forwarded...).want(t, 401)
 	}
 	local.get(o.addr, "Host", "evil.example").want(t, 403)
+}
+
+func TestTheBrowserDriverIsNotInTheBinary(t *testing.T) {
+	for _, module := range must(buildinfo.ReadFile(binary)).Deps {
+		if strings.Contains(module.Path, "chromedp") {
+			t.Errorf("the binary holds %s", module.Path)
+		}
+	}
 }
