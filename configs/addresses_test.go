@@ -31,7 +31,7 @@ func savedForms(clean string) map[string]string {
 		"clean": clean, "BOM": "\ufeff" + clean, "CRLF": windows, "CR": strings.ReplaceAll(clean, "\n", "\r"),
 		"no last line end": strings.TrimSpace(clean), "blank lines": "\n" + strings.ReplaceAll(clean, "\n", " \n\n"),
 		"UTF-16LE": toUTF16("\ufeff"+windows, binary.LittleEndian), "UTF-16BE": toUTF16("\ufeff"+clean, binary.BigEndian),
-		"UTF-16 without BOM": toUTF16(clean, binary.LittleEndian), "Latin-1 comment": "# caf\xe9\n" + clean,
+		"Latin-1 comment": "# caf\xe9\n" + clean,
 	}
 }
 

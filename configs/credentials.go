@@ -74,6 +74,9 @@ func (b *builder) secret(field *[]byte) store {
 
 // parseSecret takes off what an editor adds to a line of text. Binary secrets stay as they are.
 func parseSecret(content []byte) ([]byte, error) {
+	if len(content) > 1 && (content[0] == 0) != (content[1] == 0) && utf8.Valid(content) {
+		return nil, errNotText // UTF-16 without its mark would pass for a binary secret, and sign differently
+	}
 	decoded, err := decodeText(content)
 	isWide := err == nil && !utf8.Valid(content) && !strings.ContainsFunc(decoded, func(r rune) bool { return r >= utf8.RuneSelf })
 	if err == nil && (utf8.Valid(content) || isWide) {

@@ -1,78 +1,51 @@
 package configs
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
-	"unicode/utf16"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // largestFile holds several million address ranges.
 const largestFile = 256 << 20
 
-// readText reads a file as editors save it, and returns UTF-8 with plain line ends.
-func readText(path string) (string, error) {
-	content, err := readFile(path)
-	if err != nil {
-		return "", err
-	}
-	decoded, err := decodeText(content)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	return decoded, nil
-}
-
 func readFile(path string) ([]byte, error) {
-	var content []byte
 	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		content, err = io.ReadAll(io.LimitReader(file, largestFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
 	}
-	if pathError := new(fs.PathError); errors.As(err, &pathError) {
-		return nil, fmt.Errorf("cannot read %s: %w", path, pathError.Err)
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, largestFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
 	}
 	if len(content) > largestFile {
 		return nil, fmt.Errorf("%s is larger than %s", path, formatSize(largestFile))
 	}
-	return content, err
+	return content, nil
 }
 
+var errNotText = errors.New("the file is not text; unpack it if it is compressed, and save it as UTF-8, or as UTF-16 with a byte order mark")
+
+// decodeText takes a file as editors save it, and returns UTF-8 with plain line ends.
 func decodeText(content []byte) (string, error) {
-	switch {
-	case bytes.HasPrefix(content, []byte{0x1f, 0x8b}), bytes.HasPrefix(content, []byte("PK\x03\x04")):
-		return "", errors.New("the file is compressed; unpack it first")
-	case len(content) < 2:
-	case content[0] == 0xff && content[1] == 0xfe, content[0] != 0 && content[1] == 0:
-		content = fromUTF16(content, binary.LittleEndian)
-	case content[0] == 0xfe && content[1] == 0xff, content[0] == 0 && content[1] != 0:
-		content = fromUTF16(content, binary.BigEndian)
-	}
-	if bytes.IndexByte(content, 0) >= 0 {
-		return "", errors.New("the file is not text; save it as UTF-8")
+	const gzipStart = "\x1f\x8b"
+	decoded, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(content))
+	if err != nil || strings.Contains(decoded, "\x00") || strings.HasPrefix(decoded, gzipStart) {
+		return "", errNotText
 	}
 	// Files that were joined have byte order marks in the middle too; DOS ends a file with Ctrl-Z.
-	plain := strings.ReplaceAll(strings.TrimSuffix(string(content), "\x1a"), "\ufeff", "")
+	plain := strings.ReplaceAll(strings.TrimSuffix(decoded, "\x1a"), "\ufeff", "")
 	for _, lineEnd := range []string{"\r\r\n", "\r\n", "\r"} {
 		plain = strings.ReplaceAll(plain, lineEnd, "\n")
 	}
 	return plain, nil
-}
-
-func fromUTF16(content []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(content)/2)
-	for i := range units {
-		units[i] = order.Uint16(content[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 // excerpt shortens a piece of a file for an error.

@@ -11,7 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"seawall/counters"
+	"seawall/l7/policy"
 )
 
 var amountAndUnit = regexp.MustCompile(`^(\d{1,19}(?:\.\d{1,9})?) ?([a-z]*)$`)
@@ -25,28 +28,25 @@ var sizeUnits = map[string]int64{
 	"t": 1 << 40, "ti": 1 << 40, "tib": 1 << 40, "tb": 1e12,
 }
 
-// scaled reads a positive amount of one of the units, rounded down.
-func scaled(s string, units map[string]int64) (int64, bool) {
+var errSize = errors.New("want a size above zero, such as 512, 2KiB or 10MB")
+
+// parseSize rounds down to whole bytes.
+func parseSize(s string) (int64, error) {
 	match := amountAndUnit.FindStringSubmatch(strings.ToLower(s))
 	if match == nil {
-		return 0, false
+		return 0, errSize
 	}
-	unit := units[match[2]]
+	unit := sizeUnits[match[2]]
 	amount, _ := new(big.Rat).SetString(match[1])
 	if unit == 1 && strings.Contains(match[1], ".") {
-		return 0, false // 1.000 may mean a thousand
+		return 0, errSize // 1.000 may mean a thousand
 	}
 	amount.Mul(amount, big.NewRat(unit, 1))
 	whole := new(big.Int).Quo(amount.Num(), amount.Denom())
-	return whole.Int64(), whole.Sign() > 0 && whole.BitLen() <= 60
-}
-
-func parseSize(s string) (int64, error) {
-	size, ok := scaled(s, sizeUnits)
-	if !ok {
-		return 0, errors.New("want a size above zero, such as 512, 2KiB or 10MB")
+	if whole.Sign() <= 0 || whole.BitLen() > 60 {
+		return 0, errSize
 	}
-	return size, nil
+	return whole.Int64(), nil
 }
 
 func formatSize(size int64) string {
@@ -62,27 +62,16 @@ func formatSize(size int64) string {
 }
 
 func parseByteRate(s string) (int64, error) {
-	rate, ok := scaled(strings.TrimSuffix(strings.ToLower(s), "/s"), sizeUnits)
-	if !ok {
+	rate, err := parseSize(strings.TrimSuffix(strings.ToLower(s), "/s"))
+	if err != nil {
 		return 0, errors.New("want bytes per second, such as 256B/s or 2KiB/s")
 	}
 	return rate, nil
 }
 
-var timeUnits = map[string]int64{
-	"ms": int64(time.Millisecond), "s": int64(time.Second), "sec": int64(time.Second), "m": int64(time.Minute),
-	"min": int64(time.Minute), "h": int64(time.Hour), "d": int64(24 * time.Hour), "day": int64(24 * time.Hour), "days": int64(24 * time.Hour),
-}
-
 func parseDuration(s string) (time.Duration, error) {
-	const longest = 10 * 365 * 24 * time.Hour
-	d, err := time.ParseDuration(s)
-	if err != nil {
-		if nanoseconds, ok := scaled(s, timeUnits); ok {
-			d = time.Duration(nanoseconds)
-		}
-	}
-	if d < time.Millisecond || d > longest {
+	d, ok := policy.ParseDuration(s)
+	if !ok {
 		return 0, errors.New("want a time above zero with its unit, such as 500ms, 10s or 2h")
 	}
 	return d, nil
@@ -157,10 +146,8 @@ func oneOf(words ...string) parser[string] {
 
 func parseBodyMode(s string) (string, error) { return oneOf("buffer", "stream")(s) }
 
-var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
-
 func parseHeaderName(s string) (string, error) {
-	if !headerName.MatchString(s) {
+	if !httpguts.ValidHeaderFieldName(s) {
 		return "", errors.New("want the name of a header, such as X-Real-IP")
 	}
 	return s, nil

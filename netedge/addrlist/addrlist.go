@@ -7,6 +7,9 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const wantEntry = "want an address such as 203.0.113.7 or a range such as 203.0.113.0/24"
@@ -22,7 +25,7 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Pro
 // Parse reads lines of entries, with comments after # or ;, or a JSON document that holds entries.
 // Its error is an [*Error].
 func Parse(text string) ([]netip.Prefix, error) {
-	text = strings.TrimPrefix(text, "\ufeff")
+	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it replaces what it cannot decode
 	if isJSON(text) {
 		return parseJSON(text)
 	}

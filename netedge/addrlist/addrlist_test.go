@@ -16,6 +16,7 @@ var layouts = map[string]string{
 	"lists of texts":   `{"result": {"ipv4_cidrs": ["192.0.2.0/27"], "ipv6_cidrs": ["2001:db8::/64"], "tags": ["API", "1.2"]}, "ok": true, "n": 1e999}`,
 	"a bare list":      "\ufeff\r\n [\r\n\"192.0.2.0/27\u00a0\", \"2001:DB8::/64\"]\r\n",
 	"blanks and nulls": `[{"ipv4Prefix": "192.0.2.0/27", "ipv6Prefix": ""}, {"ipv4Prefix": null, "IPv6Prefix": "2001:db8::/64", "via": "198.51.100.1"}]`,
+	"UTF-16":           "\xff\xfe" + strings.Join(strings.Split("192.0.2.0/27\r\n2001:db8::/64\r\n", ""), "\x00") + "\x00",
 	"lines":            "\ufeff# ours\r\n192.0.2.0/27\r\n2001:db8::/64\r\n",
 }
 

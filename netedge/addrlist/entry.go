@@ -3,6 +3,8 @@ package addrlist
 import (
 	"net/netip"
 	"strings"
+
+	"go4.org/netipx"
 )
 
 // ParseEntry reads an address, a CIDR range, or FIRST-LAST, and reports whether the text is one of them.
@@ -18,36 +20,16 @@ func appendRange(ranges []netip.Prefix, s string) ([]netip.Prefix, bool) {
 	if !isSpan || !ok {
 		return append(ranges, netip.PrefixFrom(first, first.BitLen())), ok
 	}
-	last, ok := parseAddress(to)
-	if !ok || first.BitLen() != last.BitLen() || last.Less(first) {
-		return ranges, false
-	}
-	for {
-		widest := netip.PrefixFrom(first, 0)
-		for widest.Masked().Addr() != first || last.Less(lastAddress(widest)) {
-			widest = netip.PrefixFrom(first, widest.Bits()+1)
-		}
-		ranges = append(ranges, widest)
-		if lastAddress(widest) == last {
-			return ranges, true
-		}
-		first = lastAddress(widest).Next()
-	}
+	last, _ := parseAddress(to)
+	span := netipx.IPRangeFrom(first, last)
+	return span.AppendPrefixes(ranges), span.IsValid()
 }
 
 func parseAddress(s string) (netip.Addr, bool) {
-	if s = strings.TrimSpace(s); strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
+	s = strings.TrimSpace(s)
+	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
 		s = s[1 : len(s)-1]
 	}
 	addr, err := netip.ParseAddr(s)
 	return addr.WithZone("").Unmap(), err == nil
-}
-
-func lastAddress(prefix netip.Prefix) netip.Addr {
-	bytes := prefix.Addr().AsSlice()
-	for bit := prefix.Bits(); bit < len(bytes)*8; bit++ {
-		bytes[bit/8] |= 0x80 >> (bit % 8)
-	}
-	addr, _ := netip.AddrFromSlice(bytes)
-	return addr
 }

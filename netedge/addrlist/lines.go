@@ -20,10 +20,11 @@ func parseLines(text string) (ranges []netip.Prefix, err error) {
 		if !strings.HasSuffix(line, "\n") && looksCutOff(entry) {
 			return nil, &Error{number, quote(entry) + " looks cut off; if it is whole, end the line"}
 		}
-		var ok bool
-		if ranges, ok = appendLine(ranges, entry); !ok {
+		more, ok := appendLine(ranges, entry)
+		if !ok {
 			return nil, &Error{number, quote(entry) + ": " + wantEntry + "; a comment starts with # or ;"}
 		}
+		ranges = more
 	}
 	return ranges, nil
 }
@@ -44,11 +45,12 @@ func appendLine(ranges []netip.Prefix, line string) ([]netip.Prefix, bool) {
 		line = entry
 	}
 	for i, field := range strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\u00a0,\"'", r) }) {
-		var ok bool
+		more, ok := appendRange(ranges, field)
 		isNetmask := i > 0 && strings.HasPrefix(field, "255.")
-		if ranges, ok = appendRange(ranges, field); !ok || isNetmask {
+		if !ok || isNetmask {
 			return nil, false
 		}
+		ranges = more
 	}
 	return ranges, true
 }
