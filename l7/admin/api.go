@@ -47,7 +47,7 @@ type Status struct {
 	Connections  Connections `json:"connections"`
 	// Passed counts the requests that the upstream or the cache answered.
 	Passed uint64 `json:"passed"`
-	// GoodRefused counts the refusals of clients in good standing.
+	// GoodRefused counts the refusals of good clients.
 	GoodRefused     uint64 `json:"good_refused"`
 	LogLinesDropped uint64 `json:"log_lines_dropped"`
 	// Refused and WouldRefuse go by reason.
@@ -176,7 +176,7 @@ type LimitUse struct {
 	DryRun     bool   `json:"dry_run,omitempty"`
 }
 
-// RouteRisk is an address's standing under a route's joint rule. Rates are per second.
+// RouteRisk is an address's risk under a route's joint rule. Rates are per second.
 type RouteRisk struct {
 	Route        string  `json:"route"`
 	State        string  `json:"state"`

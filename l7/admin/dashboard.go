@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -15,7 +14,7 @@ import (
 //go:embed dashboard
 var dashboardFiles embed.FS
 
-// document is an answer that is not JSON.
+// document is the body of an answer, with its type.
 type document struct {
 	contentType string
 	body        []byte
@@ -71,8 +70,8 @@ func wantsDashboard(ctx *fasthttp.RequestCtx) bool {
 // showDashboard also sends the page with a 401: it holds no data, and is where a person types the token.
 func (s *Server) showDashboard(ctx *fasthttp.RequestCtx) {
 	if err := s.guard(&ctx.Request, s.options.State(), false); err != nil {
-		var refusal problem
-		if writeError(ctx, err); !errors.As(err, &refusal) || refusal.status != http.StatusUnauthorized {
+		writeError(ctx, err)
+		if ctx.Response.StatusCode() != http.StatusUnauthorized {
 			return
 		}
 	}

@@ -8,21 +8,25 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"seawall/l7/policy"
 )
 
 // decode refuses unknown fields: a misspelt duration would make a change last for ever.
 func decode(body []byte, into any, example string) error {
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	decoder := json.NewDecoder(transform.NewReader(bytes.NewReader(body), unicode.BOMOverride(transform.Nop)))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	var mistyped *json.UnmarshalTypeError
 	switch {
 	case err == nil:
-		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
+		_, err = decoder.Token()
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		err = errors.New("more follows the object")
@@ -32,14 +36,6 @@ func decode(body []byte, into any, example string) error {
 		err = fmt.Errorf("%s cannot be a JSON %s", strings.TrimSpace("the value "+mistyped.Field), mistyped.Value)
 	}
 	return problemf(http.StatusBadRequest, "%s; want JSON such as %s", strings.TrimPrefix(err.Error(), "json: "), example)
-}
-
-func unescape(text string) (string, error) {
-	plain, err := url.PathUnescape(text)
-	if err != nil {
-		return "", problemf(http.StatusBadRequest, "the path has a broken escape; write %% as %%25")
-	}
-	return plain, nil
 }
 
 // ParseClients reads an address or a CIDR range. A bare IPv6 address stands for its first ipv6Prefix bits.
@@ -61,7 +57,8 @@ func ParseClients(text string, ipv6Prefix int) (netip.Prefix, error) {
 
 // rangeOf is the addresses that count as one client.
 func rangeOf(addr netip.Addr, ipv6Prefix int) netip.Prefix {
-	if addr = addr.WithZone("").Unmap(); addr.Is4() || ipv6Prefix == 0 {
+	addr = addr.WithZone("").Unmap()
+	if addr.Is4() || ipv6Prefix == 0 {
 		return netip.PrefixFrom(addr, addr.BitLen())
 	}
 	return netip.PrefixFrom(addr, ipv6Prefix).Masked()
@@ -76,21 +73,8 @@ func formatClients(clients netip.Prefix) string {
 
 // ParseDuration reads how long a change lasts. No text gives zero, which is for ever.
 func ParseDuration(text string) (time.Duration, error) {
-	const (
-		day      = 24 * time.Hour
-		mostDays = 3650
-	)
-	if text == "" {
-		return 0, nil
-	}
-	clean := strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	d, err := time.ParseDuration(strings.Replace(clean, "min", "m", 1))
-	if number, unit, _ := strings.Cut(clean, "d"); err != nil && (unit == "ay" || unit == "ays" || clean == number+"d") {
-		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
-			d = time.Duration(days) * day
-		}
-	}
-	if d < time.Millisecond || d > mostDays*day {
+	d, ok := policy.ParseDuration(text)
+	if !ok && text != "" {
 		return 0, fmt.Errorf("%q: want a time above zero and up to ten years, such as 30m, 12h or 7d; leave it out for ever", text)
 	}
 	return d, nil

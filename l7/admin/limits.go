@@ -63,14 +63,12 @@ func findLimit(p *policy.Policy, name string) (Limit, error) {
 }
 
 func (s *Server) override(c call) (any, error) {
-	name, err := unescape(c.subject)
-	if err != nil {
-		return nil, err
-	}
+	name := c.subject
 	configured, err := findLimit(c.Configured, name)
 	if err != nil {
 		return nil, err
-	} else if configured.Rate == "" {
+	}
+	if configured.Rate == "" {
 		return nil, problemf(http.StatusBadRequest, "%s has no rate to override; change it in the policy file", name)
 	}
 	var change RateChange
@@ -82,10 +80,10 @@ func (s *Server) override(c call) (any, error) {
 		return nil, badRequest(err)
 	}
 	d, err := decodeDuration(change.Duration)
-	if err == nil {
-		err = s.options.Changes.Override(name, rate, d)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.options.Changes.Override(name, rate, d); err != nil {
 		return nil, err
 	}
 	return s.done(fmt.Sprintf("%s is %v in place of %s", name, rate, configured.Rate), d), nil
@@ -93,24 +91,23 @@ func (s *Server) override(c call) (any, error) {
 
 // removeOverride also takes the name of a limit that the policy has lost, if its override is left.
 func (s *Server) removeOverride(c call) (any, error) {
-	name, err := unescape(c.subject)
-	if err != nil {
-		return nil, err
-	}
+	name := c.subject
 	isOverridden := slices.ContainsFunc(s.options.Changes.InForce().Overrides, func(o cluster.Override) bool { return o.Name == name })
-	if _, err = findLimit(c.Configured, name); err != nil && !isOverridden {
+	if _, err := findLimit(c.Configured, name); err != nil && !isOverridden {
 		return nil, err
 	}
-	if _, err = s.options.Changes.RemoveOverride(name); err != nil {
+	if _, err := s.options.Changes.RemoveOverride(name); err != nil {
 		return nil, err
 	}
 	return s.done(name+" follows the settings", 0), nil
 }
 
 func (s *Server) reload(call) (any, error) {
-	if err := s.options.Reload(); errors.Is(err, ErrBusy) {
+	err := s.options.Reload()
+	if errors.Is(err, ErrBusy) {
 		return nil, problemf(http.StatusServiceUnavailable, "%v", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, problemf(http.StatusUnprocessableEntity, "the old policy stays: %v", err)
 	}
 	return Outcome{Result: "reloaded", Notes: s.options.State().Warnings}, nil
@@ -125,13 +122,7 @@ type account struct {
 }
 
 func (s *Server) findAccount(c call) (a account, err error) {
-	parts := strings.Split(c.subject, "/")
-	for i := range parts {
-		if parts[i], err = unescape(parts[i]); err != nil {
-			return a, err
-		}
-	}
-	name := parts[0]
+	name := c.parts[0]
 	if _, err = findLimit(c.InForce, name); err != nil {
 		return a, err
 	}
@@ -140,7 +131,7 @@ func (s *Server) findAccount(c call) (a account, err error) {
 		return a, problemf(http.StatusBadRequest, "the limit %s has no credits", name)
 	}
 	a.spec = cluster.CreditSpec{Name: name, Cost: limit.Credits, Initial: limit.Initial, OnRedisError: limit.OnRedisError}
-	if a.key, err = s.options.Proxy.KeyOf(name, parts[1:]); err != nil {
+	if a.key, err = s.options.Proxy.KeyOf(name, c.parts[1:]); err != nil {
 		return a, badRequest(err)
 	}
 	return a, nil
@@ -174,7 +165,8 @@ func (s *Server) addCredits(c call) (any, error) {
 	}
 	if err = decode(c.body, &change, example); err != nil {
 		return nil, err
-	} else if change.Add == nil || *change.Add > most || *change.Add < -most {
+	}
+	if change.Add == nil || *change.Add > most || *change.Add < -most {
 		return nil, problemf(http.StatusBadRequest, "add must be a whole number from -10^12 to 10^12, as in %s", example)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)

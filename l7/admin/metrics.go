@@ -65,7 +65,8 @@ func (r *reading) addHistogram(name, help string, h *l7.Histogram, first, last i
 	var count uint64
 	buckets := map[float64]uint64{}
 	for i, n := range h.Counts {
-		if count += n; i >= first && i <= last {
+		count += n
+		if i >= first && i <= last {
 			buckets[float64(uint64(1)<<i)/perUnit] = count
 		}
 	}
@@ -101,7 +102,7 @@ func (r *reading) traffic(t l7.Traffic) {
 	}
 	r.ranks(&t)
 	r.add("cache_hits_total", "Requests that the cache answered.", float64(t.CacheHits))
-	r.add("good_refused_total", "Refusals of clients in good standing, which are probably mistakes.", float64(t.GoodRefused))
+	r.add("good_refused_total", "Refusals of good clients, which are probably mistakes.", float64(t.GoodRefused))
 	r.add("spool_bytes", "Disk in use for bodies and slowly read replies.", float64(t.SpoolUsed))
 	r.add("access_log_dropped_lines_total", "Lines that the access log could not write.", float64(t.LinesDropped))
 	r.addHistogram("upstream_duration_seconds", "Time from asking the upstream to the head of its reply.", &t.UpstreamTime, 8, 26, 1e6)
@@ -136,7 +137,7 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("upstream_seats_taken", "Requests at an upstream.", float64(load.Taken), "upstream", name)
 		r.add("upstream_queued", "Requests that wait for a seat.", float64(load.Queued), "upstream", name)
 		r.add("upstream_streams", "Long polls and streams at an upstream, which need no seat.", float64(load.Streams), "upstream", name)
-		r.add("upstream_overloaded", "1 while an upstream has a standing queue.", oneIf(load.Overloaded), "upstream", name)
+		r.add("upstream_overloaded", "1 while an upstream is overloaded.", oneIf(load.Overloaded), "upstream", name)
 	}
 	r.add("goroutines", "Goroutines, those of requests under way included.", float64(runtime.NumGoroutine()))
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}

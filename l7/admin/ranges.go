@@ -22,12 +22,9 @@ func manualRanges(ranges []cluster.Range) []Range {
 	return listed
 }
 
-func overlapping(ranges []cluster.Range, clients netip.Prefix) []Range {
-	return manualRanges(slices.DeleteFunc(slices.Clone(ranges), func(r cluster.Range) bool { return !r.Prefix.Overlaps(clients) }))
-}
-
 func (s *Server) manualBansOver(clients netip.Prefix) []Range {
-	return overlapping(s.options.Changes.InForce().Bans, clients)
+	bans := slices.Clone(s.options.Changes.InForce().Bans)
+	return manualRanges(slices.DeleteFunc(bans, func(r cluster.Range) bool { return !r.Prefix.Overlaps(clients) }))
 }
 
 func (s *Server) listBans(c call) (any, error) {
@@ -76,18 +73,6 @@ func decodeDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-func subjectRange(c call, ipv6Prefix int) (netip.Prefix, error) {
-	text, err := unescape(c.subject)
-	if err != nil {
-		return netip.Prefix{}, err
-	}
-	clients, err := ParseClients(text, ipv6Prefix)
-	if err != nil {
-		return clients, badRequest(err)
-	}
-	return clients, nil
-}
-
 // done words the outcome of a change that has been made.
 func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
 	if s.options.Sync != nil && !s.options.Sync.Status().Healthy {
@@ -98,10 +83,10 @@ func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
 
 func (s *Server) ban(c call) (any, error) {
 	clients, d, err := decodeRange(c.body, c.InForce.IPv6Prefix, "--deny")
-	if err == nil {
-		err = s.options.Changes.Ban(clients, d)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.options.Changes.Ban(clients, d); err != nil {
 		return nil, err
 	}
 	var notes []string
@@ -116,18 +101,18 @@ func (s *Server) ban(c call) (any, error) {
 
 func (s *Server) unban(c call) (any, error) {
 	const mostNamed = 5
-	clients, err := subjectRange(c, c.InForce.IPv6Prefix)
+	clients, err := ParseClients(c.subject, c.InForce.IPv6Prefix)
 	if err != nil {
-		return nil, err
+		return nil, badRequest(err)
 	}
 	// A ban of one IPv6 address is listed without its /128, so that spelling must lift it too.
-	if exact, _ := subjectRange(c, 0); exact != clients && slices.ContainsFunc(s.options.Changes.InForce().Bans, func(r cluster.Range) bool { return r.Prefix == exact }) {
-		_, err = s.options.Changes.Unban(exact)
+	exact, _ := ParseClients(c.subject, 0)
+	if exact != clients && slices.ContainsFunc(s.options.Changes.InForce().Bans, func(r cluster.Range) bool { return r.Prefix == exact }) {
+		if _, err := s.options.Changes.Unban(exact); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		_, err = s.options.Changes.Unban(clients)
-	}
-	if err != nil {
+	if _, err := s.options.Changes.Unban(clients); err != nil {
 		return nil, err
 	}
 	var notes []string
@@ -144,19 +129,19 @@ func (s *Server) unban(c call) (any, error) {
 func (s *Server) allow(c call) (any, error) {
 	// As with --allow, a bare address allows only itself.
 	clients, d, err := decodeRange(c.body, 0, "--allow")
-	if err == nil {
-		err = s.options.Changes.Allow(clients, d)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.options.Changes.Allow(clients, d); err != nil {
 		return nil, err
 	}
 	return s.done(formatClients(clients)+" is allowed", d), nil
 }
 
 func (s *Server) removeAllow(c call) (any, error) {
-	clients, err := subjectRange(c, 0)
+	clients, err := ParseClients(c.subject, 0)
 	if err != nil {
-		return nil, err
+		return nil, badRequest(err)
 	}
 	found, err := s.options.Changes.RemoveAllow(clients)
 	if err != nil {

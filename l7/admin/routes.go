@@ -7,60 +7,49 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"runtime/debug"
 	"strings"
 
+	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
 )
 
 // call is one request that has passed the guard.
 type call struct {
 	*State
-	// subject is the rest of the path, still escaped.
+	// subject is the rest of the path. parts is the same, cut at the slashes that were not escaped.
 	subject string
+	parts   []string
 	query   *fasthttp.Args
 	body    []byte
 }
 
-// route answers one method on a path, or on all below a path that ends in a slash.
-type route struct {
-	method, path string
-	answer       func(call) (any, error)
-}
-
-func (s *Server) routeTable() []route {
-	return []route{
-		{http.MethodGet, "/healthz", s.health},
-		{http.MethodGet, "/metrics", s.metrics},
-		{http.MethodGet, "/api/status", s.status},
-		{http.MethodGet, "/api/traffic", s.traffic},
-		{http.MethodGet, "/api/top", s.top},
-		{http.MethodGet, "/api/clients/", s.client},
-		{http.MethodGet, "/api/limits", s.listLimits},
-		{http.MethodPut, "/api/limits/", s.override},
-		{http.MethodDelete, "/api/limits/", s.removeOverride},
-		{http.MethodGet, "/api/bans", s.listBans},
-		{http.MethodPost, "/api/bans", s.ban},
-		{http.MethodDelete, "/api/bans/", s.unban},
-		{http.MethodGet, "/api/allows", s.listAllows},
-		{http.MethodPost, "/api/allows", s.allow},
-		{http.MethodDelete, "/api/allows/", s.removeAllow},
-		{http.MethodGet, "/api/credits/", s.balance},
-		{http.MethodPost, "/api/credits/", s.addCredits},
-		{http.MethodPut, "/api/dry-run", s.setDryRun},
-		{http.MethodDelete, "/api/dry-run", s.removeDryRun},
-		{http.MethodPut, "/api/shield", s.setShield},
-		{http.MethodDelete, "/api/shield", s.removeShield},
-		{http.MethodPost, "/api/reload", s.reload},
-	}
-}
-
-func (r *route) match(path string) (subject string, ok bool) {
-	if !strings.HasSuffix(r.path, "/") {
-		return "", strings.TrimSuffix(path, "/") == r.path
-	}
-	subject, ok = strings.CutPrefix(path, r.path)
-	return subject, ok && subject != ""
+func (s *Server) newRouter() *router.Router {
+	r := router.New()
+	r.GET("/healthz", s.answer(s.health))
+	r.GET("/metrics", s.answer(s.metrics))
+	r.GET("/api/status", s.answer(s.status))
+	r.GET("/api/traffic", s.answer(s.traffic))
+	r.GET("/api/top", s.answer(s.top))
+	r.GET("/api/clients/{subject:*}", s.answer(s.client))
+	r.GET("/api/limits", s.answer(s.listLimits))
+	r.PUT("/api/limits/{subject:*}", s.answer(s.override))
+	r.DELETE("/api/limits/{subject:*}", s.answer(s.removeOverride))
+	r.GET("/api/bans", s.answer(s.listBans))
+	r.POST("/api/bans", s.answer(s.ban))
+	r.DELETE("/api/bans/{subject:*}", s.answer(s.unban))
+	r.GET("/api/allows", s.answer(s.listAllows))
+	r.POST("/api/allows", s.answer(s.allow))
+	r.DELETE("/api/allows/{subject:*}", s.answer(s.removeAllow))
+	r.GET("/api/credits/{subject:*}", s.answer(s.balance))
+	r.POST("/api/credits/{subject:*}", s.answer(s.addCredits))
+	r.PUT("/api/dry-run", s.answer(s.setDryRun))
+	r.DELETE("/api/dry-run", s.answer(s.removeDryRun))
+	r.PUT("/api/shield", s.answer(s.setShield))
+	r.DELETE("/api/shield", s.answer(s.removeShield))
+	r.POST("/api/reload", s.answer(s.reload))
+	return r
 }
 
 // problem is an error with the status that it is answered with. Any other error is a 500.
@@ -87,38 +76,64 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 	}()
 	if wantsDashboard(ctx) {
 		s.showDashboard(ctx)
-	} else if reply, err := s.dispatch(ctx); err != nil {
+		return
+	}
+	if err := s.dispatch(ctx); err != nil {
 		writeError(ctx, err)
-	} else if text, isDocument := reply.(document); isDocument {
-		text.write(ctx)
-	} else {
-		writeJSON(ctx, http.StatusOK, reply)
 	}
 }
 
-func (s *Server) dispatch(ctx *fasthttp.RequestCtx) (any, error) {
-	state, method := s.options.State(), string(ctx.Method())
+// dispatch only looks routes up. The router's own handler would redirect a trailing slash, and offer OPTIONS.
+func (s *Server) dispatch(ctx *fasthttp.RequestCtx) error {
+	method := string(ctx.Method())
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	if err := s.guard(&ctx.Request, state, method != http.MethodGet); err != nil {
-		return nil, err
+	if err := s.guard(&ctx.Request, s.options.State(), method != http.MethodGet); err != nil {
+		return err
 	}
 	// As sent: normalising would change a key that holds slashes or dots.
-	path := string(ctx.URI().PathOriginal())
+	path := strings.TrimSuffix(string(ctx.URI().PathOriginal()), "/")
+	if handler, _ := s.router.Lookup(method, path, ctx); handler != nil {
+		handler(ctx)
+		return nil
+	}
 	var methods []string
-	for _, r := range s.routes {
-		if subject, ok := r.match(path); ok && r.method == method {
-			return r.answer(call{state, subject, ctx.QueryArgs(), ctx.PostBody()})
-		} else if ok {
-			methods = append(methods, r.method)
+	for _, other := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if handler, _ := s.router.Lookup(other, path, nil); handler != nil {
+			methods = append(methods, other)
 		}
 	}
 	if methods == nil {
-		return nil, problemf(http.StatusNotFound, "there is no such route; try /api/status")
+		return problemf(http.StatusNotFound, "there is no such route; try /api/status")
 	}
 	ctx.Response.Header.Set("Allow", strings.Join(methods, ", "))
-	return nil, problemf(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(methods, " or "))
+	return problemf(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(methods, " or "))
+}
+
+// answer makes a handler of a function that returns a document, or a value to send as JSON.
+func (s *Server) answer(route func(call) (any, error)) fasthttp.RequestHandler {
+	return func(ctx *fasthttp.RequestCtx) {
+		escaped, _ := ctx.UserValue("subject").(string)
+		if bytes.HasSuffix(ctx.URI().PathOriginal(), []byte("/")) {
+			escaped += "/" // dispatch took it off, but the last part of a credit key may be empty
+		}
+		subject, err := url.PathUnescape(escaped)
+		if err != nil {
+			writeError(ctx, problemf(http.StatusBadRequest, "the path has a broken escape; write %% as %%25"))
+			return
+		}
+		parts := strings.Split(escaped, "/")
+		for i, part := range parts {
+			parts[i], _ = url.PathUnescape(part) // the whole has no broken escape
+		}
+		reply, err := route(call{s.options.State(), subject, parts, ctx.QueryArgs(), ctx.PostBody()})
+		if err != nil {
+			writeError(ctx, err)
+			return
+		}
+		writeReply(ctx, http.StatusOK, reply)
+	}
 }
 
 // answerUnreadable never quotes fasthttp's error, which quotes the request.
@@ -139,23 +154,22 @@ func answerUnreadable(ctx *fasthttp.RequestCtx, err error) {
 
 func writeError(ctx *fasthttp.RequestCtx, err error) {
 	p := problem{status: http.StatusInternalServerError}
-	if errors.As(err, &p); p.status == http.StatusUnauthorized {
+	if errors.As(err, &p) && p.status == http.StatusUnauthorized {
 		ctx.Response.Header.Set("WWW-Authenticate", `Bearer realm="seawall"`)
 	}
-	writeJSON(ctx, p.status, Failure{Error: err.Error()})
+	writeReply(ctx, p.status, Failure{Error: err.Error()})
 }
 
-func writeJSON(ctx *fasthttp.RequestCtx, status int, reply any) {
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(reply); err != nil {
-		writeError(ctx, err)
-		return
+func writeReply(ctx *fasthttp.RequestCtx, status int, reply any) {
+	d, isDocument := reply.(document)
+	if !isDocument {
+		body, err := json.MarshalIndent(reply, "", "  ")
+		if err != nil {
+			writeError(ctx, err)
+			return
+		}
+		d = document{"application/json", append(body, '\n')}
 	}
 	ctx.SetStatusCode(status)
-	ctx.SetContentType("application/json")
-	ctx.Response.Header.Set("Cache-Control", "no-store")
-	ctx.Response.Header.Set("X-Content-Type-Options", "nosniff")
-	ctx.SetBody(body.Bytes())
+	d.write(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/fasthttp/router"
 	"github.com/valyala/fasthttp"
 
 	"seawall/counters"
@@ -72,7 +73,7 @@ type Server struct {
 	listener   net.Listener
 	onLoopback bool
 	started    time.Time
-	routes     []route
+	router     *router.Router
 	dashboard  dashboard
 	http       fasthttp.Server
 	stopped    chan struct{}
@@ -84,7 +85,7 @@ func Serve(listener net.Listener, options Options) *Server {
 	if addr, isTCP := listener.Addr().(*net.TCPAddr); isTCP {
 		s.onLoopback = addr.IP.IsLoopback()
 	}
-	s.routes, s.dashboard = s.routeTable(), newDashboard()
+	s.router, s.dashboard = s.newRouter(), newDashboard()
 	s.http = fasthttp.Server{
 		Handler: s.handle, ErrorHandler: answerUnreadable,
 		Concurrency: maxConns, MaxConnsPerIP: maxConnsPerIP, ReadBufferSize: maxHead, MaxRequestBodySize: maxBody,

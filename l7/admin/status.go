@@ -96,35 +96,37 @@ func (s *State) trusts(addr netip.Addr) bool {
 	return slices.ContainsFunc(s.Trusted, func(set *netedge.AddrSet) bool { return set.Contains(addr) })
 }
 
-func (s *Server) client(c call) (any, error) {
-	text, err := unescape(c.subject)
-	if err != nil {
-		return nil, err
+// stateOf names a client's state. The lists come before a ban, and a ban before the risk.
+func (s *State) stateOf(addr netip.Addr, isBanned bool, risk string) string {
+	switch {
+	case s.InForce.Allow.Contains(addr):
+		return "allowed"
+	case s.trusts(addr):
+		return "trusted"
+	case s.InForce.Deny.Contains(addr):
+		return "denied"
+	case isBanned:
+		return counters.Banned.String()
 	}
-	given, err := ParseClients(text, 0)
+	return risk
+}
+
+func (s *Server) client(c call) (any, error) {
+	given, err := ParseClients(c.subject, 0)
 	if err != nil || !given.IsSingleIP() && given != rangeOf(given.Addr(), c.InForce.IPv6Prefix) {
-		return nil, problemf(http.StatusBadRequest, "%q: want one address, such as 203.0.113.7", text)
+		return nil, problemf(http.StatusBadRequest, "%q: want one address, such as 203.0.113.7", c.subject)
 	}
 	addr := given.Addr()
 	known := s.score(c.State).Explain(counters.AddrKey(addr, c.InForce.IPv6Prefix), s.options.Table.Now())
 	client := Client{
-		IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), State: known.State.String(), Score: hundredths(known.Score),
+		IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), Score: hundredths(known.Score),
 		Evidence: map[string]float64{}, Bans: s.manualBansOver(given), Shared: known.Shared, Connections: known.Connections,
 		Limits: []LimitUse{}, Routes: []RouteRisk{},
 	}
 	if known.BannedFor > 0 {
 		client.Bans = append(client.Bans, Range{IP: client.IP, Until: after(known.BannedFor), Automatic: true, Strikes: known.Strikes})
 	}
-	switch {
-	case c.InForce.Allow.Contains(addr):
-		client.State = "allowed"
-	case c.trusts(addr):
-		client.State = "trusted"
-	case c.InForce.Deny.Contains(addr):
-		client.State = "denied"
-	case len(client.Bans) > 0:
-		client.State = counters.Banned.String()
-	}
+	client.State = c.stateOf(addr, len(client.Bans) > 0, known.State.String())
 	for _, part := range known.Evidence {
 		client.Evidence[part.Evidence.String()] = hundredths(part.Points)
 	}

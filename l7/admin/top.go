@@ -66,7 +66,8 @@ func ParseTopQuery(by, states, limit string) (q TopQuery, err error) {
 			return q, problemf(http.StatusBadRequest, "state: %q: want one or more of %s", state, strings.Join(known, ", "))
 		}
 	}
-	if q.limit, err = strconv.Atoi(cmp.Or(limit, strconv.Itoa(usualTop))); err != nil || q.limit < 1 || q.limit > longestTop {
+	q.limit, err = strconv.Atoi(cmp.Or(limit, strconv.Itoa(usualTop)))
+	if err != nil || q.limit < 1 || q.limit > longestTop {
 		return q, problemf(http.StatusBadRequest, "limit: %q: want a number from 1 to %d", limit, longestTop)
 	}
 	return q, nil
@@ -87,7 +88,7 @@ func (s *Server) top(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	clients, standings := s.options.Proxy.Clients(), s.standings(c.State)
+	clients, risks := s.options.Proxy.Clients(), s.riskStates(c.State)
 	top := Top{By: q.by, Clients: []TopClient{}, Total: len(clients)}
 	for _, client := range clients {
 		top.Requests += client.Requests
@@ -99,14 +100,14 @@ func (s *Server) top(c call) (any, error) {
 	})
 	if len(q.states) == 0 && q.by != "score" {
 		for _, client := range clients[:min(len(clients), q.limit)] {
-			top.Clients = append(top.Clients, standings.describe(client))
+			top.Clients = append(top.Clients, risks.describe(client))
 		}
 		return top, nil
 	}
 	for _, client := range clients {
-		top.Clients = append(top.Clients, standings.describe(client))
+		top.Clients = append(top.Clients, risks.describe(client))
 	}
-	top.Clients = slices.DeleteFunc(append(top.Clients, standings.quietSuspects(clients)...),
+	top.Clients = slices.DeleteFunc(append(top.Clients, risks.quietSuspects(clients)...),
 		func(client TopClient) bool { return len(q.states) > 0 && !slices.Contains(q.states, client.State) })
 	if q.by == "score" {
 		slices.SortStableFunc(top.Clients, func(a, b TopClient) int { return cmp.Compare(b.Score, a.Score) })
@@ -116,39 +117,29 @@ func (s *Server) top(c call) (any, error) {
 	return top, nil
 }
 
-// standings tells the states of many clients at one moment.
-type standings struct {
+// riskStates tells the states of many clients at one moment.
+type riskStates struct {
 	*State
 	score  *counters.Score
 	banned *bart.Lite
 	now    counters.Instant
 }
 
-func (s *Server) standings(state *State) standings {
+func (s *Server) riskStates(state *State) riskStates {
 	banned := new(bart.Lite)
 	for _, ban := range s.options.Changes.InForce().Bans {
 		banned.Insert(ban.Prefix)
 	}
-	return standings{state, s.score(state), banned, s.options.Table.Now()}
+	return riskStates{state, s.score(state), banned, s.options.Table.Now()}
 }
 
-func (s standings) keyOf(addr netip.Addr) counters.Key {
+func (s riskStates) keyOf(addr netip.Addr) counters.Key {
 	return counters.AddrKey(addr, s.InForce.IPv6Prefix)
 }
 
-func (s standings) describe(c l7.Client) TopClient {
+func (s riskStates) describe(c l7.Client) TopClient {
 	known := s.score.Explain(s.keyOf(c.Addr), s.now)
-	state := known.State.String()
-	switch {
-	case s.InForce.Allow.Contains(c.Addr):
-		state = "allowed"
-	case s.trusts(c.Addr):
-		state = "trusted"
-	case s.InForce.Deny.Contains(c.Addr):
-		state = "denied"
-	case known.BannedFor > 0, s.banned.Contains(c.Addr):
-		state = counters.Banned.String()
-	}
+	state := s.stateOf(c.Addr, known.BannedFor > 0 || s.banned.Contains(c.Addr), known.State.String())
 	return TopClient{
 		IP: formatClients(rangeOf(c.Addr, s.InForce.IPv6Prefix)), State: state, Score: hundredths(known.Score),
 		Requests: hundredths(c.Requests), Refused: hundredths(c.Refused), UpstreamTime: thousandths(c.UpstreamTime.Seconds()),
@@ -158,7 +149,7 @@ func (s standings) describe(c l7.Client) TopClient {
 
 // quietSuspects finds the clients that have a score but finish no request, as a slow attack does, highest score
 // first. It reads the whole table.
-func (s standings) quietSuspects(busy []l7.Client) (quiet []TopClient) {
+func (s riskStates) quietSuspects(busy []l7.Client) (quiet []TopClient) {
 	seen, taken := make(map[counters.Key]bool, len(busy)), map[counters.State]int{}
 	for _, client := range busy {
 		seen[s.keyOf(client.Addr)] = true
