@@ -11,7 +11,7 @@ const maxExtras = 32
 
 // parseCombined reads: [vhost] client ident user [time] "request" status bytes ["referer" "user agent" extras...]
 func (p *parser) parseCombined(e *Entry, line []byte) error {
-	before, rest, err := cutTime(e, line)
+	before, rest, err := p.cutTime(e, line)
 	if err != nil {
 		return err
 	}
@@ -22,7 +22,8 @@ func (p *parser) parseCombined(e *Entry, line []byte) error {
 	quote := bytes.IndexByte(rest, '"')
 	if quote < 0 {
 		return errRequest
-	} else if host := trimBlanks(rest[:quote]); len(host) > 1 && bytes.IndexByte(host, ' ') < 0 {
+	}
+	if host := bytes.TrimSpace(rest[:quote]); len(host) > 1 && bytes.IndexByte(host, ' ') < 0 {
 		e.Host = host
 	}
 	request, rest, ok := cutField(rest[quote:])
@@ -30,16 +31,19 @@ func (p *parser) parseCombined(e *Entry, line []byte) error {
 		return errRequest
 	}
 	status, rest, _ := cutField(rest)
-	if e.Status = number(status); len(status) != 3 || e.Status < 0 {
+	e.Status = int(number(status))
+	if len(status) != 3 || e.Status < 0 {
 		return errStatus
 	}
 	_, rest, _ = cutField(rest)
 	var referer []byte
-	if rest = trimBlanks(rest); len(rest) > 0 && rest[0] == '"' {
+	rest = bytes.TrimSpace(rest)
+	if len(rest) > 0 && rest[0] == '"' {
 		referer, rest, _ = cutField(rest)
 		e.UserAgent, rest, _ = cutField(rest)
 	}
-	if e.UserAgent = unescape(e.UserAgent); string(e.UserAgent) == "-" {
+	e.UserAgent = unescape(e.UserAgent)
+	if string(e.UserAgent) == "-" {
 		e.UserAgent = nil
 	}
 	request = unescape(request)
@@ -53,7 +57,7 @@ func (p *parser) parseCombined(e *Entry, line []byte) error {
 }
 
 // cutTime finds the first pair of brackets that holds a time.
-func cutTime(e *Entry, line []byte) (before, after []byte, err error) {
+func (p *parser) cutTime(e *Entry, line []byte) (before, after []byte, err error) {
 	const longest = 40
 	err = errFormat
 	for at := 0; ; {
@@ -66,10 +70,10 @@ func cutTime(e *Entry, line []byte) (before, after []byte, err error) {
 		if size < 0 || at == 1 {
 			continue
 		}
-		var ok bool
-		if e.Time, e.wholeSeconds, ok = parseTime(line[at : at+size]); ok {
+		if p.readTime(e, line[at:at+size]) == nil {
 			return line[:at-1], line[at+size+1:], nil
-		} else if bytes.HasPrefix(line[at+size:], []byte(`] "`)) {
+		}
+		if bytes.HasPrefix(line[at+size:], []byte(`] "`)) {
 			err = errTime
 		}
 	}
@@ -78,18 +82,18 @@ func cutTime(e *Entry, line []byte) (before, after []byte, err error) {
 // readClient takes the last address before the first dash, which is the ident. The word before it is the vhost.
 func readClient(e *Entry, words []byte) bool {
 	var previous []byte
-	for len(words) > 0 {
-		var word []byte
-		if word, words = cutWord(words); len(word) == 0 || string(word) == "-" && e.Client.IsValid() {
+	for word := range bytes.FieldsSeq(words) {
+		if string(word) == "-" && e.Client.IsValid() {
 			break
 		}
+		addr := parseAddr(bytes.TrimSuffix(word, []byte{','}))
 		// grep puts the name of the file before a line.
-		addr, ok := parseAddr(bytes.TrimSuffix(word, []byte{','}))
-		if _, tail, found := bytes.Cut(word, []byte{':'}); !ok && found {
-			addr, ok = parseIPv4(tail)
+		if _, tail, _ := bytes.Cut(word, []byte{':'}); !addr.IsValid() && parseAddr(tail).Is4() {
+			addr = parseAddr(tail)
 		}
-		if ok {
-			if e.Client, e.Host = addr, nil; len(previous) > 1 && !bytes.ContainsAny(previous[len(previous)-1:], ",:|") {
+		if addr.IsValid() {
+			e.Client, e.Host = addr, nil
+			if len(previous) > 1 && !bytes.ContainsAny(previous[len(previous)-1:], ",:|") {
 				e.Host = previous
 			}
 		}
@@ -114,27 +118,26 @@ func readRequest(e *Entry, request []byte) {
 func (p *parser) readExtras(e *Entry, rest []byte) {
 	length, forwarded := int64(-1), false
 	for len(p.extras) < maxExtras {
-		var field []byte
-		var ok bool
-		if field, rest, ok = cutField(rest); !ok {
+		field, after, ok := cutField(rest)
+		if !ok {
 			break
 		}
-		p.extras = append(p.extras, field)
+		p.extras, rest = append(p.extras, field), after
 		name, value, named := bytes.Cut(field, []byte{'='})
-		if value = bytes.Trim(value, `",`); !named {
+		value = bytes.Trim(value, `",`)
+		if !named {
 			name, value = nil, field
 		}
 		switch string(name) {
 		case "content_length":
-			size, _ := parseInt(value)
-			e.BodySize = min(size, maxBodySize)
+			e.BodySize = min(max(number(value), 0), maxBodySize)
 		case "request_length", "req_length", "req_len", "rl", "bytes_in", "bytes_received":
-			length = int64(number(value))
+			length = number(value)
 		case "host":
 			e.Host = value
 		default:
 			if len(p.extras) == p.lengthField && length < 0 {
-				length = int64(number(value))
+				length = number(value)
 			} else if p.forwardedFor && !forwarded && (!named || string(name) == "xff" || bytes.Contains(name, []byte("forwarded"))) {
 				forwarded = readForwarded(e, value)
 			}
@@ -152,39 +155,23 @@ func (p *parser) readExtras(e *Entry, rest []byte) {
 
 // readForwarded passes over an IPv4 address with a port, which is how an upstream is logged.
 func readForwarded(e *Entry, list []byte) bool {
-	addr, ok := lastForwarded(list)
-	if ok = ok && (addr.Is6() || bytes.IndexByte(list[bytes.LastIndexByte(list, ',')+1:], ':') < 0); ok {
-		e.Client = addr
+	last := lastForwarded(list)
+	addr := parseAddr(last)
+	if !addr.IsValid() || addr.Is4() && bytes.IndexByte(last, ':') >= 0 {
+		return false
 	}
-	return ok
+	e.Client = addr
+	return true
 }
 
 func isBodiless(method []byte) bool { return string(method) == "GET" || string(method) == "HEAD" }
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
 
-func trimBlanks(text []byte) []byte {
-	for len(text) > 0 && isBlank(text[0]) {
-		text = text[1:]
-	}
-	for len(text) > 0 && isBlank(text[len(text)-1]) {
-		text = text[:len(text)-1]
-	}
-	return text
-}
-
-func cutWord(text []byte) (word, rest []byte) {
-	text = trimBlanks(text)
-	end := 0
-	for end < len(text) && !isBlank(text[end]) {
-		end++
-	}
-	return text[:end], text[end:]
-}
-
 // cutField takes a word, a name="text", or a text in quotes without them. It fails at the end and for an open quote.
 func cutField(text []byte) (field, rest []byte, ok bool) {
-	if text = trimBlanks(text); len(text) > 0 && text[0] == '"' {
+	text = bytes.TrimSpace(text)
+	if len(text) > 0 && text[0] == '"' {
 		end := closingQuote(text, 1)
 		// Servers that do not escape quotes leave them in the middle of a field.
 		for end >= 0 && end+1 < len(text) && !isBlank(text[end+1]) {
@@ -195,7 +182,11 @@ func cutField(text []byte) (field, rest []byte, ok bool) {
 		}
 		return text[1:end], text[end+1:], true
 	}
-	field, rest = cutWord(text)
+	size := slices.IndexFunc(text, isBlank)
+	if size < 0 {
+		size = len(text)
+	}
+	field, rest = text[:size], text[size:]
 	if open := bytes.IndexByte(field, '"'); open > 0 && field[open-1] == '=' {
 		if end := closingQuote(text, open+1); end >= 0 {
 			return text[:end+1], text[end+1:], true

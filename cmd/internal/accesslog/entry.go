@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"net/netip"
+	"strconv"
 	"time"
+
+	"github.com/valyala/fastjson"
 )
 
 // Entry is one request. Its texts last until the next one is read.
@@ -41,6 +44,7 @@ var (
 	errKeys    = errors.New("its JSON has neither Seawall's keys nor Caddy's")
 	errNumber  = errors.New("a number in it is out of range")
 	errLong    = errors.New("it is longer than 1 MiB")
+	errNotText = errors.New("it is not text; UTF-16 needs a byte order mark")
 	// errNoRequest marks a line that is fine, but is about something else.
 	errNoRequest = errors.New("it is not about a request")
 )
@@ -56,6 +60,11 @@ type parser struct {
 	// extras are the last combined line's fields after the user agent, and loggedHead what it shows of the head.
 	extras     [][]byte
 	loggedHead int64
+
+	json fastjson.Parser
+	// numbers holds the texts of the last JSON line's numbers.
+	numbers    []byte
+	timeLayout string
 }
 
 func (p *parser) parse(e *Entry, line []byte) error {
@@ -72,58 +81,35 @@ func (p *parser) parse(e *Entry, line []byte) error {
 	return err
 }
 
-// parseInt reads digits alone, few enough not to overflow.
-func parseInt(text []byte) (n int64, ok bool) {
-	for _, c := range text {
-		if c -= '0'; c > 9 {
-			return 0, false
-		}
-		n = n*10 + int64(c)
+// number is -1 for anything but digits, and for so many that sums could overflow.
+func number(text []byte) int64 {
+	if len(text) == 0 {
+		return -1 // strconv would allocate an error
 	}
-	return n, len(text) > 0 && len(text) <= 18
+	n, err := strconv.ParseUint(string(text), 10, 60)
+	if err != nil {
+		return -1
+	}
+	return int64(n)
 }
 
-// parseAddr reads an address, with or without brackets, a zone and a port.
-func parseAddr(text []byte) (netip.Addr, bool) {
-	if addr, ok := parseIPv4(text); ok {
-		return addr, true
-	}
-	const longest = 80
-	if len(text) > longest || bytes.IndexByte(text, ':') < 0 {
-		return netip.Addr{}, false
+// parseAddr reads an address, with or without brackets, a zone and a port. Anything else gives the zero address.
+func parseAddr(text []byte) netip.Addr {
+	if len(text) == 0 {
+		return netip.Addr{} // netip would allocate an error
 	}
 	if end := bytes.IndexByte(text, ']'); end > 0 && text[0] == '[' {
 		text = text[1:end]
 	}
 	addr, err := netip.ParseAddr(string(text))
-	return addr.WithZone("").Unmap(), err == nil
-}
-
-func parseIPv4(text []byte) (netip.Addr, bool) {
-	var parts [4]byte
-	part, value, digits := 0, 0, 0
-	for i, c := range text {
-		if c-'0' <= 9 && (digits == 0 || value > 0) {
-			if value, digits = value*10+int(c-'0'), digits+1; value > 255 {
-				return netip.Addr{}, false
-			}
-			continue
-		}
-		if c == ':' && part == 3 {
-			if _, isPort := parseInt(text[i+1:]); isPort {
-				break
-			}
-		}
-		if c != '.' || digits == 0 || part == 3 {
-			return netip.Addr{}, false
-		}
-		parts[part], part, value, digits = byte(value), part+1, 0, 0
+	if err != nil {
+		withPort, _ := netip.ParseAddrPort(string(text))
+		addr = withPort.Addr()
 	}
-	parts[3] = byte(value)
-	return netip.AddrFrom4(parts), part == 3 && digits > 0
+	return addr.WithZone("").Unmap()
 }
 
-// lastForwarded reads the end of an X-Forwarded-For, which is the part that the client did not write.
-func lastForwarded(list []byte) (netip.Addr, bool) {
-	return parseAddr(bytes.TrimSpace(list[bytes.LastIndexByte(list, ',')+1:]))
+// lastForwarded is the end of an X-Forwarded-For, which is the part that the client did not write.
+func lastForwarded(list []byte) []byte {
+	return bytes.TrimSpace(list[bytes.LastIndexByte(list, ',')+1:])
 }

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/bzip2"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -43,67 +45,60 @@ func (c countingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// stickyReader repeats an error, which a look ahead would otherwise swallow.
-type stickyReader struct {
+// lineEnds turns CR into LF, and the LF of a CRLF into a blank, so that each kind of line end counts once.
+type lineEnds struct {
 	io.Reader
-	err error
+	previous byte
 }
 
-func (s *stickyReader) Read(p []byte) (n int, _ error) {
-	if s.err == nil {
-		n, s.err = s.Reader.Read(p)
-	}
-	return n, s.err
-}
-
-// returnsAsLineEnds reads a file whose lines end in CR alone.
-type returnsAsLineEnds struct{ io.Reader }
-
-func (r returnsAsLineEnds) Read(p []byte) (int, error) {
+func (r *lineEnds) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
+	if r.previous != '\r' && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
 	for i, c := range p[:n] {
 		if c == '\r' {
 			p[i] = '\n'
+		} else if c == '\n' && r.previous == '\r' {
+			p[i] = ' '
 		}
+		r.previous = c
 	}
 	return n, err
 }
 
-// decode takes off compression and encodings, which it tells by the first bytes.
-func decode(source io.Reader) (*bufio.Reader, error) {
-	const mostLayers = 4
+// unpack takes off compression, which it tells by the first bytes.
+func unpack(source io.Reader) (_ io.Reader, err error) {
+	const mostLayers, longestMagic = 4, 5
 	for range mostLayers {
-		r := bufio.NewReaderSize(&stickyReader{Reader: source}, bufferSize)
-		start, _ := r.Peek(bufferSize)
+		r := bufio.NewReaderSize(source, bufferSize)
+		start, _ := r.Peek(longestMagic) // the next read meets the same error
 		begins := func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) }
 		switch {
 		case begins("\x1f\x8b"):
-			var err error
-			if source, err = gzip.NewReader(r); err != nil {
-				return nil, err
-			}
+			source, err = gzip.NewReader(r)
 		case begins("BZh"):
 			source = bzip2.NewReader(r)
 		case begins("\x28\xb5\x2f\xfd"), begins("\xfd7zXZ"), begins("PK\x03\x04"), begins("\x04\x22\x4d\x18"):
-			return nil, errors.New("it is compressed, but not with gzip or bzip2; unpack it into a pipe, as in: zstdcat access.log.zst | seawall learn -")
-		case begins("\xff\xfe"), len(start) > 3 && start[0] != 0 && start[1] == 0 && start[3] == 0:
-			source = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(r)
-		case begins("\xfe\xff"), len(start) > 3 && start[0] == 0 && start[1] != 0 && start[2] == 0:
-			source = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(r)
-		case bytes.IndexByte(start, '\n') < 0 && bytes.IndexByte(start, '\r') >= 0:
-			source = returnsAsLineEnds{r}
+			err = errors.New("it is compressed, but not with gzip or bzip2; unpack it into a pipe, as in: zstdcat access.log.zst | seawall learn -")
 		default:
 			return r, nil
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return nil, errors.New("it is packed too many times over")
 }
 
-func openFile(source Source, order int, o *Options, tally *Tally) (f *file, err error) {
-	f = &file{name: source.Name, order: order, tally: tally, parser: parser{forwardedFor: o.ForwardedFor}}
-	if f.lines, err = decode(countingReader{source.Reader, &tally.Bytes}); err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", f.name, err)
+func openFile(source Source, order int, o *Options, tally *Tally) (*file, error) {
+	content, err := unpack(countingReader{source.Reader, &tally.Bytes})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", source.Name, err)
 	}
+	text := transform.NewReader(content, unicode.BOMOverride(transform.Nop))
+	f := &file{name: source.Name, order: order, tally: tally, parser: parser{forwardedFor: o.ForwardedFor}}
+	f.lines = bufio.NewReaderSize(&lineEnds{Reader: text}, bufferSize)
 	if o.LengthField >= 0 {
 		sample, _ := f.lines.Peek(bufferSize)
 		f.parser.lengthField, f.parser.unloggedHead = studyLengths(bytes.Clone(sample), o.LengthField)
@@ -117,7 +112,7 @@ func (f *file) advance() (ok bool, _ error) {
 		line, tooLong, err := f.readLine()
 		switch {
 		case errors.Is(err, io.ErrUnexpectedEOF):
-			f.tally.cutOff(f.name)
+			f.tally.firstCutOff = cmp.Or(f.tally.firstCutOff, f.name)
 			return false, nil
 		case err != nil && !errors.Is(err, io.EOF):
 			return false, fmt.Errorf("cannot read %s after line %d: %w", f.name, f.number, err)
@@ -125,20 +120,24 @@ func (f *file) advance() (ok bool, _ error) {
 			return false, nil
 		}
 		f.number++
-		if line = tidy(line); len(line) == 0 || line[0] == '#' {
+		line = tidy(line)
+		if len(line) == 0 || line[0] == '#' {
 			continue
 		}
-		if err = errLong; !tooLong {
+		err = errLong
+		if !tooLong {
 			err = f.parser.parse(&f.next, line)
 		}
-		if f.tally.count(f, line, err); err == nil {
+		f.tally.count(f, line, err)
+		if err == nil {
 			return true, nil
 		}
 	}
 }
 
 func (f *file) readLine() (line []byte, tooLong bool, err error) {
-	if line, err = f.lines.ReadSlice('\n'); err == nil {
+	line, err = f.lines.ReadSlice('\n')
+	if err == nil {
 		return line, false, nil
 	}
 	for f.long = f.long[:0]; ; line, err = f.lines.ReadSlice('\n') {
@@ -146,7 +145,8 @@ func (f *file) readLine() (line []byte, tooLong bool, err error) {
 		if len(f.long) == 0 {
 			line = bytes.TrimLeft(line, "\x00")
 		}
-		if tooLong = tooLong || len(f.long)+len(line) > longestLine; !tooLong {
+		tooLong = tooLong || len(f.long)+len(line) > longestLine
+		if !tooLong {
 			f.long = append(f.long, line...)
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
@@ -157,17 +157,5 @@ func (f *file) readLine() (line []byte, tooLong bool, err error) {
 
 // tidy takes off blanks, control characters and byte order marks, which joined files have in the middle too.
 func tidy(line []byte) []byte {
-	for len(line) > 0 && line[len(line)-1] <= ' ' {
-		line = line[:len(line)-1]
-	}
-	for len(line) > 0 {
-		if line[0] <= ' ' {
-			line = line[1:]
-		} else if line[0] == 0xef && bytes.HasPrefix(line, []byte("\ufeff")) {
-			line = line[len("\ufeff"):]
-		} else {
-			break
-		}
-	}
-	return line
+	return bytes.TrimFunc(line, func(r rune) bool { return r <= ' ' || r == '\ufeff' })
 }

@@ -86,23 +86,47 @@ func FuzzIPv4AgainstNetip(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		want, err := netip.ParseAddr(text)
-		if got, ok := parseIPv4([]byte(text)); !bytes.Contains([]byte(text), []byte{':'}) && (ok != (err == nil) || ok && got != want) {
-			t.Errorf("got %v, %v", got, ok)
+		if got := parseAddr([]byte(text)); !bytes.ContainsAny([]byte(text), ":[") && (got.IsValid() != (err == nil) || got != want) {
+			t.Errorf("got %v", got)
 		}
 	})
 }
 
+func parseTime(p *parser, text string) (nanos int64, wholeSeconds, ok bool) {
+	var e Entry
+	err := p.readTime(&e, []byte(text))
+	return e.Time, e.wholeSeconds, err == nil
+}
+
 func TestTimesAgainstTheStandardLibrary(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
+	var p parser
 	for range 20_000 {
 		want := time.Date(1991+random.IntN(107), 1, 1, 0, 0, random.IntN(366*86400), random.IntN(1000)*1e6, time.FixedZone("", 900*(random.IntN(97)-48)))
 		for _, text := range []string{
 			want.Format("02/Jan/2006:15:04:05.000 -0700"), want.Format(time.RFC3339Nano), want.UTC().Format("2006/01/02 15:04:05.000"),
 			strconv.FormatInt(want.Unix(), 10) + want.Format(".000"),
 		} {
-			if got, _, ok := parseTime([]byte(text)); !ok || got != want.UnixNano() {
+			if got, _, ok := parseTime(&p, text); !ok || got != want.UnixNano() {
 				t.Fatalf("%s read as %v, %v", text, time.Unix(0, got), ok)
 			}
+		}
+	}
+}
+
+func TestSpellingsOfATime(t *testing.T) {
+	for text, whole := range map[string]bool{
+		"10/oct/2026:12:00:00": true, "10/Oct/2026 14:00:00 +02": true, "2026-10-10t12:00:00z": true, "2026-10-10 12:00:00 UTC": true,
+		"2026-10-10T05:00:00.000-0700": false, "2026-10-10 12:00:00,000": false, "2026/10/10 17:30:00 +05:30": true,
+		"1791633600": true, "1791633600.0": false, "1791633600000": false, "1791633600000000": false, "1791633600000000000": false,
+	} {
+		if got, gotWhole, ok := parseTime(new(parser), text); !ok || got != noon.UnixNano() || gotWhole != whole {
+			t.Errorf("%s read as %v, %v, %v", text, time.Unix(0, got), gotWhole, ok)
+		}
+	}
+	for _, text := range []string{"", "12", "179163360000", "9999999999", "2026-02-30T12:00:00Z", "10/10/2026 12:00:00", "2026-10-10 12:00:00 CET"} {
+		if got, _, ok := parseTime(new(parser), text); ok {
+			t.Errorf("%s read as %v", text, time.Unix(0, got))
 		}
 	}
 }

@@ -1,11 +1,11 @@
 package accesslog
 
 import (
-	"bytes"
+	"math"
 	"strconv"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/valyala/fastjson"
 )
 
 const (
@@ -16,195 +16,108 @@ const (
 	maxRepeats = 100_000_000
 )
 
-// jsonLine is the values that need work once the whole line is read.
-type jsonLine struct {
-	client, peer, forwarded, when, ended, status, size, declared, repeats, message, wrapped []byte
-	hasRequest                                                                              bool
-}
-
-// parseJSON reads Seawall's keys and Caddy's in one pass, since they do not clash.
+// parseJSON reads a line of Seawall's or Caddy's, or one that Docker has wrapped.
 func (p *parser) parseJSON(e *Entry, line []byte) error {
-	var l jsonLine
-	o := object{text: line, at: 1}
-	for name, ok := o.key(); ok; name, ok = o.key() {
-		if string(name) == "request" {
-			l.hasRequest = o.enter() && l.readCaddyRequest(e, &o)
-			continue
-		}
-		switch value := o.value(); string(name) {
-		case "time":
-			l.when = value
-		case "ts":
-			l.ended = value
-		case "client":
-			l.client = value
-		case "method":
-			e.Method = value
-		case "host":
-			e.Host = value
-		case "path":
-			e.Target = value
-		case "status":
-			l.status = value
-		case "request_size", "bytes_read":
-			l.size = value
-		case "duration_ms":
-			e.Duration = parseDuration(value, time.Millisecond)
-		case "duration":
-			e.Duration = parseDuration(value, time.Second)
-		case "reason":
-			e.Reason = value
-		case "user_agent":
-			e.UserAgent = value
-		case "repeats":
-			l.repeats = value
-		case "msg":
-			l.message = value
-		case "log":
-			l.wrapped = value
-		}
-	}
-	switch {
-	case o.broken || o.peek() != 0:
+	root, err := p.json.ParseBytes(line)
+	if err != nil {
 		return errJSON
-	case l.wrapped != nil && l.status == nil:
-		// Docker's json-file driver. Each level of nesting doubles the escapes, which bounds the depth.
-		if inner := tidy(unescapeJSON(l.wrapped)); len(inner) > 0 {
+	}
+	p.numbers = p.numbers[:0]
+	e.Status = int(number(p.text(root, "status")))
+	switch {
+	case e.Status < 0 && root.Exists("log"):
+		// Each level of wrapping needs more escapes, which bounds the depth.
+		if inner := tidy(p.text(root, "log")); len(inner) > 0 {
 			return p.parse(e, inner)
 		}
 		return errNoRequest
-	case l.ended != nil && l.message != nil && (!l.hasRequest || string(l.message) != "handled request" && string(l.message) != "NOP"):
-		return errNoRequest
-	case l.client == nil && !l.hasRequest:
-		return errKeys
+	case root.Exists("client"):
+		err = p.readOwn(e, root)
+	default:
+		err = p.readCaddy(e, root)
 	}
-	return p.finishJSON(e, &l)
-}
-
-func (l *jsonLine) readCaddyRequest(e *Entry, o *object) bool {
-	for name, ok := o.key(); ok; name, ok = o.key() {
-		if string(name) == "headers" {
-			if o.enter() {
-				l.readCaddyHeaders(e, o)
-			}
-			continue
-		}
-		switch value := o.value(); string(name) {
-		case "client_ip":
-			l.client = value
-		case "remote_ip", "remote_addr":
-			l.peer = value
-		case "method":
-			e.Method = value
-		case "host":
-			e.Host = value
-		case "uri":
-			e.Target = value
-		}
-	}
-	return !o.broken
-}
-
-func (l *jsonLine) readCaddyHeaders(e *Entry, o *object) {
-	for name, ok := o.key(); ok; name, ok = o.key() {
-		switch value := o.value(); string(name) {
-		case "User-Agent":
-			e.UserAgent = value
-		case "Content-Length":
-			l.declared = value
-		case "X-Forwarded-For":
-			l.forwarded = value
-		}
-	}
-}
-
-func (p *parser) finishJSON(e *Entry, l *jsonLine) error {
-	var ok bool
-	if p.forwardedFor {
-		e.Client, ok = lastForwarded(l.forwarded)
-	}
-	if !ok {
-		e.Client, ok = parseAddr(l.client)
-	}
-	if !ok {
-		if e.Client, ok = parseAddr(l.peer); !ok {
-			return errClient
-		}
-	}
-	if e.Time, e.wholeSeconds, ok = parseTime(l.when); !ok {
-		// Caddy writes the time at which it has answered.
-		if e.Time, e.wholeSeconds, ok = parseTime(l.ended); !ok {
-			return errTime
-		}
-		e.Time -= int64(e.Duration)
-	}
-	if e.Status = number(l.status); e.Status < 0 || e.Status > 999 {
-		return errStatus
-	}
-	// Caddy counts only the bytes that a handler read.
-	if e.BodySize = min(int64(max(number(l.size), number(l.declared))), maxBodySize); e.BodySize < 0 && l.hasRequest {
-		e.BodySize = 0
-	}
-	if l.repeats != nil {
-		if e.repeats, ok = parseInt(l.repeats); !ok || e.repeats > maxRepeats {
-			return errNumber
-		}
-	}
-	e.Method, e.Target, e.Host, e.UserAgent = unescapeJSON(e.Method), unescapeJSON(e.Target), unescapeJSON(e.Host), unescapeJSON(e.UserAgent)
+	e.BodySize = min(e.BodySize, maxBodySize)
 	if len(e.Target) == 0 {
 		e.Method = nil
+	}
+	switch {
+	case err != nil:
+		return err
+	case !e.Client.IsValid():
+		return errClient
+	case e.Status < 0 || e.Status > 999:
+		return errStatus
 	}
 	return nil
 }
 
+func (p *parser) readOwn(e *Entry, line *fastjson.Value) error {
+	e.Client = parseAddr(p.text(line, "client"))
+	e.Method, e.Host, e.Target = p.text(line, "method"), p.text(line, "host"), p.text(line, "path")
+	e.UserAgent, e.Reason = p.text(line, "user_agent"), p.text(line, "reason")
+	e.BodySize, e.Duration = number(p.text(line, "request_size")), parseDuration(p.text(line, "duration_ms"), time.Millisecond)
+	if repeats := p.text(line, "repeats"); repeats != nil {
+		e.repeats = number(repeats)
+	}
+	if e.repeats < 0 || e.repeats > maxRepeats {
+		return errNumber
+	}
+	return p.readTime(e, p.text(line, "time"))
+}
+
+func (p *parser) readCaddy(e *Entry, line *fastjson.Value) error {
+	request, message := line.Get("request"), p.text(line, "msg")
+	hasRequest := request.GetObject() != nil
+	isHandled := hasRequest && (string(message) == "handled request" || string(message) == "NOP")
+	if !isHandled && message != nil && line.Exists("ts") {
+		return errNoRequest
+	}
+	if !hasRequest {
+		return errKeys
+	}
+	headers := request.Get("headers")
+	if p.forwardedFor {
+		e.Client = parseAddr(lastForwarded(headers.GetStringBytes("X-Forwarded-For", "0")))
+	}
+	for _, name := range []string{"client_ip", "remote_ip", "remote_addr"} {
+		if !e.Client.IsValid() {
+			e.Client = parseAddr(p.text(request, name))
+		}
+	}
+	e.Method, e.Host, e.Target = p.text(request, "method"), p.text(request, "host"), p.text(request, "uri")
+	e.UserAgent, e.Duration = headers.GetStringBytes("User-Agent", "0"), parseDuration(p.text(line, "duration"), time.Second)
+	// Caddy counts only the bytes that a handler read.
+	e.BodySize = max(0, number(p.text(line, "bytes_read")), number(headers.GetStringBytes("Content-Length", "0")))
+	if p.readTime(e, p.text(line, "time")) == nil {
+		return nil // its time_key has been set
+	}
+	// Caddy writes the time at which it has answered.
+	err := p.readTime(e, p.text(line, "ts"))
+	e.Time -= int64(e.Duration)
+	return err
+}
+
+// text returns a member that is a string, or a number as it is written. It lasts until the next line.
+func (p *parser) text(object *fastjson.Value, name string) []byte {
+	value := object.Get(name)
+	if value == nil || value.Type() != fastjson.TypeNumber {
+		return value.GetStringBytes()
+	}
+	start := len(p.numbers)
+	p.numbers = value.MarshalTo(p.numbers)
+	return p.numbers[start:]
+}
+
 // parseDuration gives zero for what it cannot read, as nothing but a limit on concurrency needs it.
 func parseDuration(text []byte, unit time.Duration) time.Duration {
-	nanos, ok := parseDecimal(text, unit)
-	if !ok {
-		if amount, err := strconv.ParseFloat(string(text), 64); err == nil && amount >= 0 && amount < 1<<32 {
-			nanos = int64(amount * float64(unit))
-		} else {
-			d, _ := time.ParseDuration(string(text))
-			nanos = int64(d)
-		}
+	amount, err := strconv.ParseFloat(string(text), 64)
+	nanos := math.Round(amount * float64(unit))
+	if err != nil {
+		d, _ := time.ParseDuration(string(text))
+		nanos = float64(d)
 	}
-	if nanos < 0 || nanos > int64(maxDuration) {
-		return 0
+	if nanos >= 0 && nanos <= float64(maxDuration) {
+		return time.Duration(nanos)
 	}
-	return time.Duration(nanos)
-}
-
-// unescapeJSON works in place: no escape is shorter than what it stands for.
-func unescapeJSON(text []byte) []byte {
-	first := bytes.IndexByte(text, '\\')
-	if first < 0 {
-		return text
-	}
-	out := text[:first]
-	for i := first; i < len(text); i++ {
-		if r, ok := unicodeEscape(text[i:]); ok {
-			if low, ok := unicodeEscape(text[i+6:]); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
-				r, i = utf16.DecodeRune(r, low), i+6
-			}
-			out, i = utf8.AppendRune(out, r), i+5
-			continue
-		}
-		c := text[i]
-		if c == '\\' && i+1 < len(text) {
-			c, i = text[i+1], i+1
-			if control := bytes.IndexByte([]byte("nrtbf"), c); control >= 0 {
-				c = "\n\r\t\b\f"[control]
-			}
-		}
-		out = append(out, c)
-	}
-	return out
-}
-
-func unicodeEscape(text []byte) (rune, bool) {
-	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
-		return 0, false
-	}
-	value, err := strconv.ParseUint(string(text[2:6]), 16, 16)
-	return rune(value), err == nil
+	return 0
 }

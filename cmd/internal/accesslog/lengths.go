@@ -16,7 +16,8 @@ func studyLengths(sample []byte, given int) (field int, unloggedHead int64) {
 	lines := 0
 	for line := range bytes.Lines(sample) {
 		whole := line[len(line)-1] == '\n' || lines == 0
-		if line = tidy(line); !whole || len(line) == 0 || p.parse(&e, line) != nil || len(e.Method) == 0 {
+		line = tidy(line)
+		if !whole || len(line) == 0 || p.parse(&e, line) != nil || len(e.Method) == 0 {
 			continue
 		}
 		lines++
@@ -28,10 +29,11 @@ func studyLengths(sample []byte, given int) (field int, unloggedHead int64) {
 				continue
 			}
 			// HTTP/2 compresses the head, so there a length can be less than what the line shows.
-			length := int64(number(bytes.Trim(value, `",`)))
+			length := number(bytes.Trim(value, `",`))
 			rest := length - p.loggedHead
 			if length > 0 && (rest >= 0 || !bytes.Contains(line, []byte(` HTTP/1.`))) && (rest <= largestHead || !isBodiless(e.Method)) {
-				if fits[i] = append(fits[i], rest); isBodiless(e.Method) {
+				fits[i] = append(fits[i], rest)
+				if isBodiless(e.Method) {
 					bodilessFits[i] = append(bodilessFits[i], max(0, rest))
 				}
 			}

@@ -37,9 +37,11 @@ func Read(sources []Source, o Options, visit func(*Entry)) (*Tally, error) {
 		if err != nil {
 			return nil, err
 		}
-		if ok, err := f.advance(); err != nil {
+		ok, err := f.advance()
+		if err != nil {
 			return nil, err
-		} else if ok {
+		}
+		if ok {
 			heap.Push(&files, f)
 		}
 	}
@@ -47,9 +49,11 @@ func Read(sources []Source, o Options, visit func(*Entry)) (*Tally, error) {
 	for files.Len() > 0 {
 		f := files.items[0]
 		s.add(&f.next)
-		if ok, err := f.advance(); err != nil {
+		ok, err := f.advance()
+		if err != nil {
 			return nil, err
-		} else if ok {
+		}
+		if ok {
 			heap.Fix(&files, 0)
 		} else {
 			heap.Pop(&files)
@@ -58,7 +62,8 @@ func Read(sources []Source, o Options, visit func(*Entry)) (*Tally, error) {
 			o.Progress(tally)
 		}
 	}
-	if s.finish(); tally.Lines == 0 {
+	s.finish()
+	if tally.Lines == 0 {
 		return nil, tally.nothingRead()
 	}
 	return tally, nil

@@ -123,20 +123,38 @@ func TestForwardedFor(t *testing.T) {
 	wantParts(t, notes, "--forwarded-for")
 }
 
+func encoded(log string, order unicode.Endianness, mark unicode.BOMPolicy) string {
+	text, _ := unicode.UTF16(order, mark).NewEncoder().String(log)
+	return text
+}
+
+func TestUTF16NeedsItsMark(t *testing.T) {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		for _, line := range []string{post, ownLine} {
+			_, err := Read([]Source{{"a", strings.NewReader(encoded(line+"\r\n", order, unicode.IgnoreBOM))}}, Options{}, func(*Entry) {})
+			wantParts(t, fmt.Sprint(err), "no line could be read", "a:1, because it is not text; UTF-16 needs a byte order mark")
+		}
+	}
+}
+
+func TestEveryLineEndCountsOnce(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		// The odd length puts line ends across the ends of buffers.
+		_, notes := readAll(t, Options{}, strings.Repeat("#"+end, 5000)+post+end+"junk"+end)
+		wantParts(t, notes, "1 of 2 lines could not be read. The first is log1:5002,")
+	}
+}
+
 func TestFilesAsPeopleHaveThem(t *testing.T) {
 	first, second := combined(0, "/é"), combined(time.Second, "/b")
 	log := first + second
 	want, wantNotes := readAll(t, Options{}, log)
-	encoded := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		text, _ := unicode.UTF16(order, mark).NewEncoder().String(log)
-		return text
-	}
 	for name, logs := range map[string][]string{
 		"CRLF":           {strings.ReplaceAll(log, "\n", "\r\n")},
 		"CR":             {strings.ReplaceAll(log, "\n", "\r")},
 		"BOMs":           {"\ufeff" + first + "\ufeff" + second},
-		"UTF-16":         {encoded(unicode.LittleEndian, unicode.UseBOM)},
-		"UTF-16, BE":     {encoded(unicode.BigEndian, unicode.IgnoreBOM)},
+		"UTF-16":         {encoded(log, unicode.LittleEndian, unicode.UseBOM)},
+		"UTF-16, BE":     {encoded(log, unicode.BigEndian, unicode.UseBOM)},
 		"blanks":         {"# a comment\n\n  " + first + " \n" + strings.TrimSpace(second) + "\x1a"},
 		"hole":           {strings.Repeat("\x00", 2*longestLine) + log},
 		"gzip members":   {gzipped(first) + gzipped(second)},

@@ -69,7 +69,8 @@ func newSorter(tally *Tally, visit func(*Entry)) *sorter {
 func (s *sorter) add(e *Entry) {
 	w := s.keep(e)
 	if w.Time < s.released {
-		if s.late = append(s.late, w); len(s.late) == restartAfter {
+		s.late = append(s.late, w)
+		if len(s.late) == restartAfter {
 			s.restart()
 		}
 		return
@@ -146,11 +147,13 @@ func (s *sorter) spread(w *waiting) {
 	copy(key.reason[:], w.Reason)
 	since, known := s.runs[key]
 	if !known {
-		if since = w.Time - usualRun; len(s.runs) == maxRuns {
+		since = w.Time - usualRun
+		if len(s.runs) == maxRuns {
 			clear(s.runs)
 		}
 	}
-	if s.runs[key] = w.Time; w.repeats > 1 {
+	s.runs[key] = w.Time
+	if w.repeats > 1 {
 		w.step = max(0, w.Time-max(since, s.released)) / w.repeats
 		w.Time -= w.step * (w.repeats - 1)
 	}
@@ -187,7 +190,8 @@ func (s *sorter) release(w *waiting) {
 	default:
 		heap.Pop(&s.stragglers)
 	}
-	if s.textSize -= len(w.text); len(w.text) <= keptText {
+	s.textSize -= len(w.text)
+	if len(w.text) <= keptText {
 		s.spare = append(s.spare, w)
 	}
 }

@@ -23,12 +23,16 @@ type Tally struct {
 }
 
 func (t *Tally) count(f *file, line []byte, err error) {
+	if errors.Is(err, errNoRequest) {
+		t.others++
+		return
+	}
 	if err != nil {
-		if errors.Is(err, errNoRequest) {
-			t.others++
-			return
+		if bytes.IndexByte(line, 0) >= 0 {
+			err = errNotText
 		}
-		if t.unreadable++; t.unreadable == 1 {
+		t.unreadable++
+		if t.unreadable == 1 {
 			t.firstUnreadable = fmt.Sprintf("%s:%d, because %v: %s", f.name, f.number, err, excerpt(line))
 		}
 		return
@@ -40,7 +44,8 @@ func (t *Tally) count(f *file, line []byte, err error) {
 	t.InWholeSeconds += oneIf(e.wholeSeconds)
 	t.private += oneIf(e.Client.IsPrivate() || e.Client.IsLoopback())
 	if e.BodySize >= 0 && p.lengthField > 0 && p.lengthField <= len(p.extras) {
-		if t.fromLength++; t.lengthField == 0 && bytes.IndexByte(p.extras[p.lengthField-1], '=') < 0 {
+		t.fromLength++
+		if t.lengthField == 0 && bytes.IndexByte(p.extras[p.lengthField-1], '=') < 0 {
 			t.lengthField = p.lengthField
 		}
 	}
@@ -51,12 +56,6 @@ func oneIf(condition bool) int64 {
 		return 1
 	}
 	return 0
-}
-
-func (t *Tally) cutOff(name string) {
-	if t.firstCutOff == "" {
-		t.firstCutOff = name
-	}
 }
 
 var queryString = regexp.MustCompile(`\?[^\s"]+`)
@@ -75,7 +74,8 @@ func excerpt(line []byte) string {
 func (t *Tally) nothingRead() error {
 	if t.unreadable == 0 && t.others > 0 {
 		return errors.New("the log holds no requests, only other messages; Caddy logs requests once a site has the directive log")
-	} else if t.unreadable == 0 {
+	}
+	if t.unreadable == 0 {
 		return errors.New("the log holds no requests")
 	}
 	return fmt.Errorf("no line could be read (%d tried). The first is %s\nWant Seawall's log, the combined format of nginx or Apache, or Caddy's JSON",

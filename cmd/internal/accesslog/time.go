@@ -7,116 +7,52 @@ import (
 )
 
 // Times outside these years are mistakes, and would overflow what is worked out from them.
-const firstYear, lastYear = 1990, 2099
+var (
+	earliest = time.Date(1990, 1, 1, 0, 0, 0, 0, time.UTC)
+	latest   = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+)
 
-// parseTime reads 10/Oct/2026:13:55:36 -0700, RFC 3339 and its looser spellings, and Unix time in seconds,
-// milliseconds or nanoseconds. Without a zone it is UTC.
-func parseTime(text []byte) (nanos int64, wholeSeconds, ok bool) {
-	var year, month, day int
-	var clock []byte
-	switch {
-	case len(text) >= 20 && text[2] == '/' && text[6] == '/':
-		year, month, day, clock = number(text[7:11]), monthOf(text[3:6]), number(text[:2]), text[12:]
-	case len(text) >= 19 && (text[4] == '-' || text[4] == '/') && text[7] == text[4]:
-		year, month, day, clock = number(text[:4]), number(text[5:7]), number(text[8:10]), text[11:]
-	default:
-		return parseUnixTime(text)
+var (
+	// A written time is one of the dates, a clock, and one of the zones. Without a zone it is UTC.
+	dateLayouts = []string{"02/Jan/2006:", "2006-01-02T", "2006-01-02 ", "2006/01/02 ", "2006/01/02T", "02/Jan/2006 "}
+	zoneLayouts = []string{" Z0700", "Z07:00", "", "Z0700", " Z07:00", "Z07", " Z07", " UTC", " GMT", "UTC", "GMT"}
+	// unixUnits gives the unit of a Unix time by its number of digits.
+	unixUnits = map[int]string{9: "s", 10: "s", 13: "ms", 16: "us", 19: "ns"}
+)
+
+// readTime reads 10/Oct/2026:13:55:36 -0700, RFC 3339 and its looser spellings, and Unix time.
+func (p *parser) readTime(e *Entry, text []byte) error {
+	var t time.Time
+	whole, _, hasFraction := bytes.Cut(text, []byte{'.'})
+	if bytes.IndexByte(whole, ':') >= 0 {
+		t = p.parseWrittenTime(string(text))
+		hasFraction = hasFraction || bytes.IndexByte(whole, ',') >= 0
+	} else if unit := unixUnits[len(whole)]; unit != "" {
+		// As a float it would lose its last digits. What cannot be read gives 1970, which is too early.
+		sinceEpoch, _ := time.ParseDuration(string(text) + unit)
+		t, hasFraction = time.Unix(0, int64(sinceEpoch)), hasFraction || unit != "s"
 	}
-	hour, minute, second := number(clock[:2]), number(clock[3:5]), number(clock[6:8])
-	fraction, rest := parseFraction(clock[8:])
-	zone, ok := parseZone(rest)
-	if !ok || year < firstYear || year > lastYear || month < 1 || month > 12 || day < 1 || day > 31 ||
-		uint(hour) > 23 || uint(minute) > 59 || uint(second) > 60 || clock[2] != ':' || clock[5] != ':' {
-		return 0, false, false
+	if t.Before(earliest) || !t.Before(latest) {
+		return errTime
 	}
-	seconds := daysSinceEpoch(year, month, day)*86400 + hour*3600 + minute*60 + second - zone
-	return int64(seconds)*int64(time.Second) + fraction, len(rest) == len(clock[8:]), true
+	e.Time, e.wholeSeconds = t.UnixNano(), !hasFraction
+	return nil
 }
 
-// number is -1 for anything but digits.
-func number(text []byte) int {
-	if n, ok := parseInt(text); ok {
-		return int(n)
+// parseWrittenTime tries the layout of the line before first. It returns the zero time if none fits.
+func (p *parser) parseWrittenTime(text string) time.Time {
+	if t, err := time.ParseInLocation(p.timeLayout, text, time.UTC); err == nil {
+		return t
 	}
-	return -1
-}
-
-func monthOf(name []byte) int {
-	lower := [3]byte{name[0] | 0x20, name[1] | 0x20, name[2] | 0x20}
-	if at := strings.Index("jan feb mar apr may jun jul aug sep oct nov dec", string(lower[:])); at%4 == 0 {
-		return at/4 + 1
-	}
-	return 0
-}
-
-// daysSinceEpoch counts from March, so that a leap day ends its year. From 1901 to 2099 every fourth year has one.
-func daysSinceEpoch(year, month, day int) int {
-	if month <= 2 {
-		year, month = year-1, month+12
-	}
-	const fromMarch1968 = 671
-	return (year-1968)*1461/4 + (153*(month-3)+2)/5 + day - 1 - fromMarch1968
-}
-
-// parseFraction returns billionths.
-func parseFraction(text []byte) (billionths int64, rest []byte) {
-	if len(text) == 0 || text[0] != '.' && text[0] != ',' {
-		return 0, text
-	}
-	text = text[1:]
-	for unit := int64(1e8); len(text) > 0 && text[0]-'0' <= 9; unit, text = unit/10, text[1:] {
-		billionths += int64(text[0]-'0') * unit
-	}
-	return billionths, text
-}
-
-func parseZone(text []byte) (seconds int, ok bool) {
-	if len(text) > 0 && text[0] == ' ' {
-		text = text[1:]
-	}
-	if len(text) == 0 || len(text) == 1 && text[0]|0x20 == 'z' || string(text) == "UTC" || string(text) == "GMT" {
-		return 0, true
-	}
-	var minutes int
-	switch {
-	case len(text) == 3:
-	case len(text) == 5, len(text) == 6 && text[3] == ':':
-		minutes = number(text[len(text)-2:])
-	default:
-		return 0, false
-	}
-	hours := number(text[1:3])
-	if seconds = hours*3600 + minutes*60; text[0] == '-' {
-		seconds = -seconds
-	}
-	return seconds, uint(hours) <= 23 && uint(minutes) <= 59 && (text[0] == '+' || text[0] == '-')
-}
-
-func parseUnixTime(text []byte) (nanos int64, wholeSeconds, ok bool) {
-	const first, last = 631152000, 4102444800 // firstYear, and the end of lastYear
-	whole, _, _ := bytes.Cut(text, []byte{'.'})
-	const secondDigits = 10
-	var seconds, rest int64
-	switch len(whole) {
-	case secondDigits - 1, secondDigits:
-		nanos, ok = parseDecimal(text, time.Second)
-		return nanos, len(whole) == len(text), ok && nanos >= first*1e9 && nanos < last*1e9
-	case secondDigits + 3, secondDigits + 6, secondDigits + 9:
-		seconds, rest = int64(number(whole[:secondDigits])), int64(number(whole[secondDigits:]))
-		for range secondDigits + 9 - len(whole) {
-			rest *= 10
+	text = strings.ToUpper(text)
+	for _, date := range dateLayouts {
+		for _, zone := range zoneLayouts {
+			layout := date + time.TimeOnly + zone
+			if t, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
+				p.timeLayout = layout
+				return t
+			}
 		}
 	}
-	return seconds*1e9 + rest, false, rest >= 0 && seconds >= first && seconds < last
-}
-
-// parseDecimal reads an amount of a unit of at most a second, as nanoseconds.
-func parseDecimal(text []byte, unit time.Duration) (int64, bool) {
-	end := 0
-	for end < len(text) && text[end]-'0' <= 9 {
-		end++
-	}
-	whole, ok := parseInt(text[:end])
-	fraction, rest := parseFraction(text[end:])
-	return whole*int64(unit) + fraction*int64(unit)/1e9, ok && len(rest) == 0 && whole < 1<<32
+	return time.Time{}
 }
