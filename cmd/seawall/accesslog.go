@@ -78,9 +78,11 @@ func (f *logFile) Write(lines []byte) (int, error) {
 
 func (f *logFile) write(lines []byte) (int, error) {
 	if f.file.Load() == nil {
-		if err := f.open(); f.awaitsReader(err) {
+		err := f.open()
+		if f.awaitsReader(err) {
 			return 0, fmt.Errorf("%s has no reader", f.path)
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -88,7 +90,8 @@ func (f *logFile) write(lines []byte) (int, error) {
 		file := f.file.Load()
 		n, err := file.Write(lines[written:])
 		// If the file was replaced meanwhile, the rest goes to the new one.
-		if written += n; !errors.Is(err, os.ErrClosed) || file == f.file.Load() {
+		written += n
+		if !errors.Is(err, os.ErrClosed) || file == f.file.Load() {
 			return written, err
 		}
 	}

@@ -153,14 +153,7 @@ func (o operation) command() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		reply, err := send(c, loader, call)
-		if err == nil && f.asJSON {
-			_, err = c.OutOrStdout().Write(reply)
-			return failed(err)
-		} else if err == nil {
-			return failed(call.show(c.OutOrStdout(), reply))
-		}
-		return err
+		return call.print(c, loader, c.OutOrStdout(), f.asJSON)
 	}
 	return c
 }
@@ -190,6 +183,18 @@ func (o operation) choose(f operationFlags, args []string) (adminCall, error) {
 	return o.plan(args, f.duration)
 }
 
+func (call adminCall) print(c *cobra.Command, loader *configs.Loader, out io.Writer, asJSON bool) error {
+	reply, err := send(c, loader, call)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		_, err = out.Write(reply)
+		return failed(err)
+	}
+	return failed(call.show(out, reply))
+}
+
 // send tells a wrong argument or file, which the proxy has refused, from a failure.
 func send(c *cobra.Command, loader *configs.Loader, call adminCall) ([]byte, error) {
 	settings, err := loader.Remote()
@@ -200,9 +205,11 @@ func send(c *cobra.Command, loader *configs.Loader, call adminCall) ([]byte, err
 	var refusal remote.Refusal
 	for _, token := range tokens {
 		var reply []byte
-		if reply, err = (remote.Port{Addr: settings.Addr, Token: token}).Call(c.Context(), call.method, call.path, call.body); !errors.As(err, &refusal) {
+		reply, err = remote.Port{Addr: settings.Addr, Token: token}.Call(c.Context(), call.method, call.path, call.body)
+		if !errors.As(err, &refusal) {
 			return reply, failed(err)
-		} else if refusal.Status != http.StatusUnauthorized {
+		}
+		if refusal.Status != http.StatusUnauthorized {
 			break
 		}
 	}

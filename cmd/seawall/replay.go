@@ -30,7 +30,8 @@ func replayCommand() *cobra.Command {
 	return withSettings(c, func(loader *configs.Loader, names []string) error {
 		return loader.Load(func(config *configs.Config) (err error) {
 			report := newReplayReport(config.Policy.IPv6Prefix, *top)
-			if report.judged = *attackers != ""; report.judged {
+			report.judged = *attackers != ""
+			if report.judged {
 				if report.attackers, err = configs.ReadAddresses(*attackers); err != nil {
 					return fmt.Errorf("--attackers: %w", err)
 				}

@@ -65,11 +65,13 @@ func (r *replayReport) add(e *accesslog.Entry, verdict l7.Verdict) {
 	if r.attackers.Contains(e.Client) {
 		side = &r.hostile
 	}
-	if side.requests++; verdict.Reason == "" && side == &r.honest {
+	side.requests++
+	if verdict.Reason == "" && side == &r.honest {
 		return
 	}
 	client := side.client(counters.AddrKey(e.Client, r.ipv6Prefix))
-	if client.requests++; verdict.Reason == "" {
+	client.requests++
+	if verdict.Reason == "" {
 		return
 	}
 	cause := r.causes[verdict]
@@ -80,7 +82,8 @@ func (r *replayReport) add(e *accesslog.Entry, verdict l7.Verdict) {
 	side.refused++
 	client.refused++
 	client.first, client.last = cmp.Or(client.first, e.Time), e.Time
-	if cause.requests++; side == &r.honest {
+	cause.requests++
+	if side == &r.honest {
 		cause.honest++
 	}
 	if side.clients[client.key] == client && !slices.Contains(client.causes, cause) {
@@ -93,7 +96,8 @@ func (s *replayedSide) client(key counters.Key) *replayedClient {
 	client := s.clients[key]
 	if client == nil {
 		client = &replayedClient{key: key}
-		if s.full = len(s.clients) == maxReplayedClients; !s.full {
+		s.full = len(s.clients) == maxReplayedClients
+		if !s.full {
 			s.clients[key] = client
 		}
 	}

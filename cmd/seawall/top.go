@@ -41,19 +41,14 @@ func topCommand() *cobra.Command {
 		}
 		call := read("/api/top?"+url.Values{"by": {*by}, "state": {*state}, "limit": {*limit}}.Encode(), remote.PrintTop)
 		show := func(out io.Writer) error {
-			reply, err := send(c, loader, call)
-			if err != nil {
-				return err
-			} else if *asJSON {
-				_, err = out.Write(reply)
-				return failed(err)
-			}
-			if *state == "" && *by == "" {
-				if err = showSuspects(c, loader, out); err != nil {
+			if *state == "" && *by == "" && !*asJSON {
+				// Suspects come first, since a slow attack finishes no request and so never enters the usual list.
+				suspects := read("/api/top?by=score&state=watched,tightened&limit=3", remote.PrintSuspects)
+				if err := suspects.print(c, loader, out, false); err != nil {
 					return err
 				}
 			}
-			return failed(call.show(out, reply))
+			return call.print(c, loader, out, *asJSON)
 		}
 		if *once || *asJSON || !term.IsTerminal(int(os.Stdout.Fd())) || os.Getenv("TERM") == "dumb" {
 			return show(c.OutOrStdout())
@@ -66,16 +61,6 @@ func topCommand() *cobra.Command {
 	return c
 }
 
-// showSuspects comes before the usual list, which a slow attack never enters, as it finishes no request.
-func showSuspects(c *cobra.Command, loader *configs.Loader, out io.Writer) error {
-	call := read("/api/top?by=score&state=watched,tightened&limit=3", remote.PrintSuspects)
-	reply, err := send(c, loader, call)
-	if err != nil {
-		return err
-	}
-	return failed(call.show(out, reply))
-}
-
 // redraw shows a frame each second until ctx ends, and leaves the last one on the screen, to copy an address from.
 // Only a first frame that fails is an error: later the proxy may just be restarting.
 func redraw(ctx context.Context, terminal *os.File, show func(io.Writer) error) error {
@@ -84,7 +69,8 @@ func redraw(ctx context.Context, terminal *os.File, show func(io.Writer) error) 
 	defer ticker.Stop()
 	for prefix := clearScreen; ; prefix = "" {
 		frame := bytes.NewBufferString(time.Now().Format(time.TimeOnly) + "  Ctrl-C ends this; seawall ban IP --for 1h stops a client.\n")
-		switch err := show(frame); {
+		err := show(frame)
+		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil && prefix == clearScreen:

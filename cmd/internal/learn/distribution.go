@@ -106,7 +106,8 @@ func summaryOf(bins []bin) summary {
 	percentile := func(percent int64) int64 {
 		rank := (total*percent + 99) / 100
 		for _, b := range bins {
-			if rank -= b.count; rank <= 0 {
+			rank -= b.count
+			if rank <= 0 {
 				return b.value
 			}
 		}

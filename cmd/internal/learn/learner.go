@@ -75,7 +75,8 @@ func (l *Learner) Add(e *accesslog.Entry) {
 	c := l.count(key, g, e.Clock)
 	// A body that was turned away says nothing of what the site needs.
 	if e.BodySize > 0 && e.Status != http.StatusRequestEntityTooLarge && len(e.Reason) == 0 {
-		if c.largest = max(c.largest, e.BodySize); c.bodies < bodiesPerClient {
+		c.largest = max(c.largest, e.BodySize)
+		if c.bodies < bodiesPerClient {
 			c.bodies++
 			g.bodies.add(e.BodySize)
 		}
@@ -123,7 +124,8 @@ func (l *Learner) settle(c *client) {
 		return
 	}
 	g := c.group.current()
-	if g.peaks.add(int64(c.peak)); c.largest > 0 {
+	g.peaks.add(int64(c.peak))
+	if c.largest > 0 {
 		g.largest.add(c.largest)
 	}
 	if g != l.site || len(l.busiest) == listedClients && c.peak <= l.busiest[listedClients-1].peak {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"strings"
+	"strconv"
 
 	"seawall/cmd/internal/accesslog"
 )
@@ -78,13 +78,13 @@ func (p *paths) normalize(target []byte) []byte {
 		_, target, _ = bytes.Cut(target, []byte("://"))
 		_, target, _ = bytes.Cut(target, []byte{'/'})
 	}
+	target, _, _ = bytes.Cut(target, []byte{'?'})
 	path := p.lower[:0]
-	for i := 0; i < len(target) && target[i] != '?'; i++ {
+	for i := 0; i < len(target); i++ {
 		c := target[i]
 		if c == '%' && i+2 < len(target) {
-			const hex = "0123456789abcdef"
-			if high, low := strings.IndexByte(hex, target[i+1]|0x20), strings.IndexByte(hex, target[i+2]|0x20); high >= 0 && low >= 0 {
-				c, i = byte(high<<4|low), i+2
+			if value, err := strconv.ParseUint(string(target[i+1:i+3]), 16, 8); err == nil {
+				c, i = byte(value), i+2
 			}
 		}
 		if c-'A' <= 'Z'-'A' {

@@ -123,17 +123,17 @@ func (w *writer) writeRoutes() {
 	// By clients, since one of them can make any number of requests.
 	slices.SortStableFunc(limited, func(a, b *group) int { return cmp.Compare(b.peaks.count, a.peaks.count) })
 	limited = limited[:min(len(limited), maxRoutes)]
-	var shielded []*group
+	var seldom []*group
 	for _, g := range groups {
 		isLimited := slices.Contains(limited, g)
-		if len(shielded) > 0 && (isLimited || shielded[0].writes != g.writes) {
-			w.writeShield(shielded)
-			shielded = nil
+		if len(seldom) > 0 && (isLimited || seldom[0].writes != g.writes) {
+			w.writeSeldom(seldom)
+			seldom = nil
 		}
 		if isLimited {
 			w.writeRoute(g)
 		} else if slices.ContainsFunc(limited, func(other *group) bool { return other.mayCatch(g) }) {
-			shielded = append(shielded, g)
+			seldom = append(seldom, g)
 		}
 		if largest := g.largest.summarize(leastBody).max; largest > usualMaxBody && (!isLimited || g.largest.count < w.enough) {
 			comment(&w.top, "", "%s took bodies of up to %s from too few clients to learn a cap. The usual max_body of %s would refuse them.",
@@ -169,7 +169,7 @@ func (w *writer) writeMatch(name string, groups ...*group) {
 	fmt.Fprintf(&w.routes, "  - name: %s\n    path: %s\n    methods: [%s]\n", name, path, strings.Join(methods, ", "))
 }
 
-func (w *writer) writeShield(groups []*group) {
+func (w *writer) writeSeldom(groups []*group) {
 	w.routes.WriteString("\n  # Seen too seldom for limits of their own. This keeps them from a later route's, which were measured without them.\n")
 	w.writeMatch(w.unique("seldom"), groups...)
 }

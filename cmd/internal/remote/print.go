@@ -151,8 +151,10 @@ func (s sheet) upstreams(upstreams map[string]admin.Upstream) {
 	for _, name := range sortedKeys(upstreams) {
 		u := upstreams[name]
 		seats := fmt.Sprint(u.Seats)
-		if u.Auto {
-			seats = strings.TrimSuffix("auto, "+seats, ", 0")
+		if u.Auto && u.Seats == 0 {
+			seats = "auto" // an older proxy answers 0 while it holds nothing back
+		} else if u.Auto {
+			seats = "auto, " + seats
 		}
 		s.row(name, seats, u.Taken, u.Queued, u.Streams, u.Overloaded)
 	}
