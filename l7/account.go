@@ -1,41 +1,28 @@
 package l7
 
 import (
-	"bytes"
-	"time"
+	"cmp"
 
 	"seawall/counters"
 	"seawall/l7/internal/accesslog"
 	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/ladder"
 	"seawall/l7/internal/screen"
+	"seawall/l7/internal/shield"
 	"seawall/l7/internal/top"
 )
 
 // statusLeft is logged for a request whose client left before any reply, as nginx does.
 const statusLeft = 499
 
-// timing is what the accounts need to know of an exchange.
-type timing struct {
-	began, sentAt           counters.Instant
-	upstreamTime, queueTime time.Duration
-	// ownStatus is that of a reply that Seawall made, and replySize the length of its or a stored body.
-	ownStatus, replySize int
-	fromCache            bool
-}
-
-// account ends the passage and counts the request, once the upstream has done its part.
-func (x *exchange) account() {
-	if !x.begun {
+// account counts the request and frees its limits, once.
+func (x *request) account() {
+	if x.counted {
 		return
 	}
-	x.begun = false
-	if x.sentAt != 0 && x.upstreamTime == 0 {
-		x.upstreamTime = x.conn.Now().Sub(x.sentAt)
-	}
-	x.reportSpared()
-	if x.fromCache {
-		x.creditCacheHit()
+	x.counted = true
+	if x.SentAt != 0 && x.UpstreamTime == 0 {
+		x.UpstreamTime = x.Conn.Now().Sub(x.SentAt)
 	}
 	if !x.proxy.options.Unobserved {
 		x.count()
@@ -43,117 +30,95 @@ func (x *exchange) account() {
 	if x.proxy.accessLog != nil {
 		x.logAccess()
 	}
-	x.snapshot.screen.Finish(&x.passage, x.status, x.conn.Now())
+	x.screen.Finish()
 }
 
-func (x *exchange) bodySize() int64 {
-	if !x.parsed {
+func (x *request) bodySize() int64 {
+	if !x.Parsed {
 		return 0
 	}
-	return max(x.request.BodySize, x.requestBody.Size())
+	return max(x.BodySize, x.Body.Size())
 }
 
-// creditCacheHit gives the client the history that a reply from the upstream would have.
-func (x *exchange) creditCacheHit() {
-	if g := x.gate(); g != nil {
-		x.rank, x.ranked = g.Served(x.asGateSees(), x.conn.Now()), true
+func (x *request) count() {
+	traffic, reason, outcome := &x.worker.traffic, x.Refusal.Reason, x.shield.Outcome()
+	request := top.Request{Refused: reason != screen.None && !reason.UpstreamFault(), Upstream: x.UpstreamTime, BodySize: x.bodySize()}
+	address := counters.AddrKey(x.Client, x.proxy.current.Load().ipv6Prefix)
+	settled := x.worker.top.Add(address, x.Client, request, x.Conn.Now())
+	if request.BodySize > 0 {
+		traffic.BodySize.observe(request.BodySize)
+	}
+	if x.SentAt != 0 {
+		traffic.UpstreamTime.observe(x.UpstreamTime.Microseconds())
+	}
+	if outcome.QueueTime > 0 {
+		traffic.QueueTime.observe(outcome.QueueTime.Microseconds())
+	}
+	if outcome.HasRank {
+		x.countByRank(&outcome)
+	}
+	if x.cache.Status() == "hit" {
+		traffic.CacheHits++
+	}
+	if x.Status != 0 {
+		traffic.Passed[x.Status/100]++
+	} else if request.Refused && x.seemsGood(settled, &outcome) {
+		traffic.GoodRefused++
 	}
 }
 
 // countByRank counts what became of a request that has a rank, and what a dry run kept from it.
-func (x *exchange) countByRank() {
-	traffic := &x.worker.traffic
-	done, dry := &traffic.Ranks[x.rank], &traffic.DryRanks[x.rank]
+func (x *request) countByRank(o *shield.Outcome) {
+	done, dry := &x.worker.traffic.Ranks[o.Rank], &x.worker.traffic.DryRanks[o.Rank]
 	switch {
-	case x.passage.Refusal.Reason == screen.Challenge:
+	case x.Refusal.Reason == screen.Challenge:
 		done.Challenged++
-	case x.passage.Refusal.Reason == screen.Overload:
+	case x.Refusal.Reason == screen.Overload:
 		done.Refused++
-	case x.status != 0:
+	case x.Status != 0:
 		done.Served++
 	}
-	if x.waited && !x.rehearsed {
+	if o.Waited && !o.Rehearsed {
 		done.Waited++
 	}
-	if !x.snapshot.shield.dryRun {
+	if !o.DryRun {
 		return
 	}
 	switch {
-	case x.wouldEnd == ladder.Refuse, x.passage.Refusal.Reason == screen.Overload:
+	case o.WouldEnd == ladder.Refuse, x.Refusal.Reason == screen.Overload:
 		dry.Refused++
-	case x.wouldEnd != ladder.Wait:
+	case o.WouldEnd != ladder.Wait:
 		dry.Challenged++
 	default:
 		dry.Served++
 	}
-	if x.waited {
+	if o.Waited {
 		dry.Waited++
 	}
 }
 
-func (x *exchange) count() {
-	w, reason := x.worker, x.passage.Refusal.Reason
-	request := top.Request{
-		Refused:  reason != screen.None && reason != screen.UpstreamError && reason != screen.UpstreamTimeout,
-		Upstream: x.upstreamTime, BodySize: x.bodySize(),
-	}
-	address := counters.AddrKey(x.passage.Client, x.snapshot.ipv6Prefix)
-	settled := w.top.Add(address, x.passage.Client, request, x.conn.Now())
-	if request.BodySize > 0 {
-		w.traffic.BodySize.observe(request.BodySize)
-	}
-	if x.sentAt != 0 {
-		w.traffic.UpstreamTime.observe(x.upstreamTime.Microseconds())
-	}
-	if x.queueTime > 0 {
-		w.traffic.QueueTime.observe(x.queueTime.Microseconds())
-	}
-	if x.ranked {
-		x.countByRank()
-	}
-	if x.fromCache {
-		w.traffic.CacheHits++
-	}
-	if x.status != 0 {
-		w.traffic.Passed[x.status/100]++
-	} else if request.Refused && x.wasInGoodStanding(settled) {
-		w.traffic.GoodRefused++
-	}
-}
-
-// wasInGoodStanding looks only at what is at hand, since refusals must stay cheap.
-func (x *exchange) wasInGoodStanding(settled bool) bool {
-	switch x.passage.Refusal.Reason {
+// seemsGood judges a refused client only by what is at hand, since refusals must stay cheap.
+func (x *request) seemsGood(settled bool, o *shield.Outcome) bool {
+	switch x.Refusal.Reason {
 	case screen.Denied, screen.Malformed, screen.Honeypot, screen.BadSignature:
 		return false
 	}
-	return settled || x.passedChallenge || x.ranked && x.rank != classifier.Stranger || x.passage.HasToken()
+	return settled || o.HasPass || o.HasRank && o.Rank != classifier.Stranger || x.screen.HasToken()
 }
 
-func (x *exchange) logAccess() {
-	p, r, now := &x.passage, &x.request, x.conn.Now()
+func (x *request) logAccess() {
+	now := x.Conn.Now()
 	entry := accesslog.Entry{
-		Began: x.worker.wallTime(x.began, now), Client: p.Client, Status: statusLeft, RequestSize: x.bodySize(),
-		ReplySize: int64(x.replySize), Duration: now.Sub(x.began), Upstream: x.upstreamTime, Cache: x.cache.forwarded,
+		Began: x.Loop.WallTime(x.Began, now), Client: x.Client, Status: cmp.Or(x.Status, x.OwnStatus, statusLeft),
+		RequestSize: x.bodySize(), ReplySize: x.ReplySize, Duration: now.Sub(x.Began), Upstream: x.UpstreamTime,
+		Cache: x.cache.Status(), Reason: x.Refusal.Reason.String(), Limit: x.Refusal.Limit,
 	}
-	switch {
-	case x.fromCache:
-		entry.Status, entry.Cache = x.status, "hit"
-	case x.status != 0:
-		entry.Status, entry.ReplySize = x.status, x.replyBody.Size()
-	case x.ownStatus != 0:
-		entry.Status = x.ownStatus
-	}
-	if x.parsed {
+	if x.Parsed {
 		// The query is left out, as it may hold a key or a token.
-		entry.Path, _, _ = bytes.Cut(r.Target, []byte{'?'})
-		entry.Method, entry.Host, entry.UserAgent = r.Method, r.Host, fieldNamed(r, "user-agent")
+		entry.Method, entry.Host, entry.Path, entry.UserAgent = x.Method, x.Host, x.Path(), x.Named("user-agent")
 	}
-	if p.Route != nil {
-		entry.Route = p.Route.Name
+	if x.Route != nil {
+		entry.Route = x.Route.Name
 	}
-	if p.Refusal.Reason != screen.None {
-		entry.Reason, entry.Limit = p.Refusal.Reason.String(), p.Refusal.Limit
-	}
-	x.proxy.accessLog.Add(x.conn.Loop(), &entry)
+	x.proxy.accessLog.Add(x.Conn.Loop(), &entry)
 }

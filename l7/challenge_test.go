@@ -73,7 +73,7 @@ func TestASolvedChallengeEarnsAPassForTheNetwork(t *testing.T) {
 	}
 	head := s.handIn(solution, "\nX-Forwarded-Proto: https")
 	pass := passIn(t, head)
-	if !strings.Contains(head, "; Secure") || !strings.HasPrefix(s.handIn("check", pass), "HTTP/1.1 204 ") || s.calls.Load() != 0 {
+	if !strings.Contains(head, "; secure") || !strings.HasPrefix(s.handIn("check", pass), "HTTP/1.1 204 ") || s.calls.Load() != 0 {
 		t.Errorf("after %q the upstream had %d calls", head, s.calls.Load())
 	}
 	s.reload(func(*setup) {})

@@ -9,6 +9,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/screen"
+	"seawall/l7/internal/shield"
 	"seawall/l7/internal/vet"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -46,6 +47,9 @@ type ExplainRequest struct {
 // the code that screens traffic, on counts of its own, and opens no socket.
 func Explain(p *policy.Policy, r ExplainRequest) (string, error) { return ExplainWith(p, r, Memory{}) }
 
+// Memory is what a proxy has saved: see [Proxy.Standing] and [Proxy.Learned].
+type Memory struct{ Standing, Learned map[string][]byte }
+
 // ExplainWith is Explain for a proxy that has the memory, on which a request's rank may depend.
 func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, error) {
 	request, err := r.parse()
@@ -62,11 +66,10 @@ func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, err
 	if err != nil {
 		return "", err
 	}
-	var passage screen.Passage
-	passage.Begin(request, r.Client.Unmap())
-	terms := s.Describe(&passage, table.Now())
-	inquiry := rankInquiry{policy: p, screen: s, passage: &passage, memory: memory, now: table.Now()}
-	return terms + inquiry.explain(), nil
+	var state screen.State
+	state.Begin(request, r.Client.Unmap())
+	terms := s.Describe(&state, table.Now())
+	return terms + shield.Explain(p, s, &state, shield.Memory{History: memory.Standing, Learned: memory.Learned}, table.Now()), nil
 }
 
 func (r ExplainRequest) parse() (*wire.Request, error) {
@@ -84,7 +87,8 @@ func (r ExplainRequest) parse() (*wire.Request, error) {
 		if !found || !wire.IsToken([]byte(name)) || !wire.IsFieldValue([]byte(value)) {
 			return nil, fmt.Errorf("%q is not a header; write it like 'Content-Type: text/plain'", name)
 		}
-		if lines += line + "\r\n"; strings.EqualFold(name, "host") {
+		lines += line + "\r\n"
+		if strings.EqualFold(name, "host") {
 			host = ""
 		}
 	}

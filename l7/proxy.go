@@ -11,10 +11,11 @@ import (
 	"seawall/counters"
 	"seawall/counters/cluster"
 	"seawall/l7/internal/accesslog"
-	"seawall/l7/internal/crawler"
+	"seawall/l7/internal/caching"
+	"seawall/l7/internal/h1"
 	"seawall/l7/internal/h2"
-	"seawall/l7/internal/member"
-	"seawall/l7/internal/screen"
+	"seawall/l7/internal/refusal"
+	"seawall/l7/internal/shield"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -55,37 +56,54 @@ type Proxy struct {
 	accessLog   *accesslog.Log
 	stopTidying context.CancelFunc
 
-	// applying orders the changes of policy, and guards the guards.
-	applying sync.Mutex
-	guards   map[string]*guard
-	cache    cacheState
-	// checkIsLax is set while the warning about members.check holds.
-	checkIsLax bool
+	shield *shield.Shield
 
-	members  member.Table
-	crawlers *crawler.Verifier
+	// applying orders the changes of policy, and guards the cache's store.
+	applying sync.Mutex
+	cache    caching.Store
 }
 
 // New returns a proxy for the edge's loops.
 func New(options Options) *Proxy {
-	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops()), guards: map[string]*guard{}, crawlers: crawler.New(options.Log)}
-	p.recall(learnedMembers, p.members.Load)
-	p.recall(learnedCrawlers, p.crawlers.Load)
+	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops())}
+	p.shield = shield.New(options.Edge, options.Log, shield.Memory{History: options.Standing, Learned: options.Learned})
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now)
 	}
 	var tidying context.Context
 	tidying, p.stopTidying = context.WithCancel(context.Background())
-	go p.dropSpares(tidying)
-	go p.watchLoad(tidying)
+	go repeat(tidying, dropSparesEvery, p.dropSpares)
+	go repeat(tidying, shield.LookEvery, p.shield.LookAtLoad)
 	return p
 }
+
+func repeat(ctx context.Context, every time.Duration, work func()) {
+	for ticks := time.Tick(every); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			work()
+		}
+	}
+}
+
+// Standing returns, for each upstream that has had seats, the addresses that have a history, for [Options].
+func (p *Proxy) Standing() map[string][]byte { return p.shield.History() }
+
+// Learned returns the rest of what the shield knows, for [Options]: shapes, seats, members and crawlers.
+// It is empty if no upstream has had seats.
+func (p *Proxy) Learned() map[string][]byte { return p.shield.Learned() }
+
+// SetReady sets the answer to the policy's ready path. A new proxy is ready.
+func (p *Proxy) SetReady(ready bool) { p.unready.Store(!ready) }
 
 // Close ends the background work, and writes the rest of the access log. Call it once.
 func (p *Proxy) Close() {
 	p.stopTidying()
-	p.crawlers.Close()
-	if p.current.Load().close(); p.accessLog != nil {
+	p.shield.Close()
+	p.current.Load().close()
+	if p.accessLog != nil {
 		p.accessLog.Close()
 	}
 }
@@ -109,17 +127,31 @@ func (p *Proxy) serve(c *netedge.Conn, options *policy.Listener) netedge.Next {
 	if c.Multiplexed() {
 		return h2.Serve(c, p.current.Load().maxHead)
 	}
-	x := p.workers[c.Loop()].begin(p, c)
+	return p.begin(c, options).serve()
+}
+
+func (p *Proxy) begin(c *netedge.Conn, options *policy.Listener) *request {
+	s := p.current.Load()
+	x := p.workers[c.Loop()].take(p, s)
 	netedge.KeepWarm(c, x)
-	defer x.end()
-	return x.serve(options)
+	x.begin(c, s)
+	x.Listener = options
+	return x
 }
 
 // SlowHead returns the 408 for a head that did not come in time.
 func (p *Proxy) SlowHead(c *netedge.Conn) []byte {
-	reply := refusalReply{Refusal: screen.Refusal{Reason: screen.SlowHeader}}
-	w := &p.workers[c.Loop()]
-	w.text = reply.appendBody(w.text[:0])
-	head := append(reply.appendHead(c.Scratch()[:0], len(w.text), w.dateLine(c.Now())), closeLine+"\r\n"...)
-	return append(head, w.text...)
+	head, body := refusal.SlowHead(&p.workers[c.Loop()].loop, c.Now())
+	return h1.AppendLastReply(c.Scratch()[:0], head, body)
 }
+
+// listener is the proxy with what one listener answers by itself.
+type listener struct {
+	*Proxy
+	options policy.Listener
+}
+
+// Listener returns the protocol for a listener that has options of its own.
+func (p *Proxy) Listener(options policy.Listener) netedge.Protocol { return &listener{p, options} }
+
+func (l *listener) Serve(c *netedge.Conn) netedge.Next { return l.serve(c, &l.options) }

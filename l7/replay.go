@@ -17,8 +17,12 @@ import (
 	"seawall/netedge"
 )
 
-// maxOpenRequests caps the requests that a replay holds open. At the cap, the next to end does so early.
-const maxOpenRequests = 1 << 14
+const (
+	// maxOpenRequests caps the requests that a replay holds open. At the cap, the next to end does so early.
+	maxOpenRequests = 1 << 14
+	// keptBuffer is the largest head that a spare request keeps.
+	keptBuffer = 16 << 10
+)
 
 // LoggedRequest is what a log tells of a request.
 type LoggedRequest struct {
@@ -54,7 +58,7 @@ type Replay struct {
 type openRequest struct {
 	head    []byte
 	request wire.Request
-	passage screen.Passage
+	state   screen.State
 	status  int
 	ends    counters.Instant
 }
@@ -70,7 +74,8 @@ func NewReplay(p *policy.Policy, rules netedge.Rules, maxKeys int) (*Replay, err
 		return nil, err
 	}
 	r := &Replay{table: table, rules: rules, readyPath: p.ReadyPath}
-	if r.screen, err = screen.NewOffline(r.adapt(*p), table, quiet); err != nil {
+	r.screen, err = screen.NewOffline(r.adapt(*p), table, quiet)
+	if err != nil {
 		table.Close()
 		return nil, err
 	}
@@ -97,7 +102,7 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 	}
 	x := r.spare[len(r.spare)-1]
 	r.spare = r.spare[:len(r.spare)-1]
-	p := &x.passage
+	p := &x.state
 
 	x.head = logged.appendHead(x.head[:0])
 	_, err := r.parser.Request(&x.request, x.head)
@@ -115,7 +120,8 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 		verdict.Route = p.Route.Name
 	}
 	// The status of a refusal, now or then, is not the upstream's.
-	if x.status, x.ends = 0, logged.At; verdict.Reason == "" && len(logged.Reason) == 0 {
+	x.status, x.ends = 0, logged.At
+	if verdict.Reason == "" && len(logged.Reason) == 0 {
 		x.status, x.ends = logged.Status, logged.At.Add(p.Delay+logged.Duration)
 	}
 	if x.ends > logged.At {
@@ -127,7 +133,7 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 }
 
 // passes answers the screen's questions at once: there is no Redis, the body is empty, and a delay ends in a pass.
-func (r *Replay) passes(p *screen.Passage, now counters.Instant) bool {
+func (r *Replay) passes(p *screen.State, now counters.Instant) bool {
 	p.RedisLate = true
 	for {
 		switch r.screen.Check(p, now) {
@@ -140,7 +146,7 @@ func (r *Replay) passes(p *screen.Passage, now counters.Instant) bool {
 }
 
 func (r *Replay) finish(x *openRequest, now counters.Instant) {
-	r.screen.Finish(&x.passage, x.status, now)
+	r.screen.Finish(&x.state, x.status, now)
 	if cap(x.head) <= keptBuffer {
 		r.spare = append(r.spare, x)
 	}
@@ -169,7 +175,8 @@ func (l *LoggedRequest) appendHead(head []byte) []byte {
 			head = append(head, c)
 		}
 	}
-	if head = append(head, " HTTP/1.1\r\nHost: "...); len(l.Host) > 0 && wire.IsFieldValue(l.Host) {
+	head = append(head, " HTTP/1.1\r\nHost: "...)
+	if len(l.Host) > 0 && wire.IsFieldValue(l.Host) {
 		head = append(head, l.Host...)
 	} else {
 		head = append(head, "localhost"...)

@@ -74,7 +74,8 @@ func (r *Replay) adaptRoutes(routes []policy.Route) {
 		}
 		if len(route.MaxBodyByType) > 0 {
 			caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), route.MaxBody)
-			if route.MaxBody = slices.Max(caps); slices.Contains(caps, 0) {
+			route.MaxBody = slices.Max(caps)
+			if slices.Contains(caps, 0) {
 				route.MaxBody = 0
 			}
 			route.MaxBodyByType, byType = nil, append(byType, route.Name)

@@ -1,7 +1,10 @@
 package l7
 
 import (
-	"seawall/l7/internal/screen"
+	"slices"
+
+	"seawall/l7/internal/ladder"
+	"seawall/l7/internal/pipeline"
 	"seawall/netedge"
 )
 
@@ -11,34 +14,22 @@ type Crowded struct {
 	TopRung int
 }
 
-// Serve is the way of a request, with the ladder's decision made for it.
+// Serve is the way of a request, with one more step that makes the ladder's decision for it.
 func (c Crowded) Serve(conn *netedge.Conn) netedge.Next {
-	x := c.workers[conn.Loop()].begin(c.Proxy, conn)
-	defer x.end()
-	steps := []func() error{
-		x.parse, x.readBrowser, func() error { return x.screen((*screen.Screen).Check) }, x.challenge,
-		func() error { return c.meetRung(x) }, x.receiveBody, x.answer,
-	}
-	for _, step := range steps {
-		if err := step(); err == errRefused { //nolint:errorlint // the steps do not wrap it
-			return x.sendRefusal()
-		} else if err != nil {
-			break
+	const afterChallenge, workRung = 4, 2
+	x := c.begin(conn, nil)
+	usual := x.steps
+	defer func() { x.steps = usual }()
+	x.steps = slices.Insert(slices.Clone(usual), afterChallenge, func(*pipeline.Request, pipeline.Steps) error {
+		switch evidence := x.shield.Evidence(); {
+		case !evidence.Challengeable:
+			return nil
+		case evidence.Cookie.ID == 0:
+			return x.shield.SendRung(ladder.Cookie)
+		case c.TopRung == workRung:
+			return x.shield.SendRung(ladder.Work)
 		}
-	}
-	x.leaveGate()
-	x.account()
-	return x.finishReply()
-}
-
-func (c Crowded) meetRung(x *exchange) error {
-	switch {
-	case !x.mayMeetRung():
 		return nil
-	case !x.browser.hasCookie:
-		return x.sendCookieRung()
-	case c.TopRung == workRung:
-		return x.sendWorkRung()
-	}
-	return nil
+	})
+	return x.serve()
 }

@@ -1,32 +1,33 @@
 package l7
 
 import (
-	"time"
-
+	"seawall/l7/internal/caching"
 	"seawall/l7/internal/clientaddr"
+	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
+	"seawall/l7/internal/shield"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
-// maxHeadSize holds even with the header cap off, as a head is kept in memory.
-const maxHeadSize = 1 << 20
+const (
+	// maxHeadSize holds even with the header cap off, as a head is kept in memory.
+	maxHeadSize = 1 << 20
+	// One reply may spool a share of the budget, up to maxReplySpool.
+	maxReplySpool, replySpoolShare = 64 << 20, 16
+)
 
-// snapshot is a policy made ready to serve. A request keeps the one it began with.
+// snapshot is a policy made ready to serve. A request keeps the screen that it began with until its
+// reply's head is sent, and the steps' settings, which are small, to its end.
 type snapshot struct {
-	screen    *screen.Screen
-	upstreams map[string]*upstream
-	// routeUpstreams go by the routes' indexes; nil for a route with nowhere to go.
-	routeUpstreams []*upstream
-	clientHeader   clientaddr.Header
-	maxHead        int
-	replySpool     int64
-	queueTimeout   time.Duration
-	ipv6Prefix     int
-	readyPath      string
-	cache          cachePolicy
-	challenge      challengePolicy
-	shield         shieldPolicy
+	screen     *screen.Screen
+	upstreams  map[string]*upstream
+	maxHead    int
+	ipv6Prefix int
+	readyPath  string
+	settings   *pipeline.Settings
+	cache      *caching.Settings
+	shield     *shield.Settings
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
@@ -35,10 +36,10 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	p.applying.Lock()
 	defer p.applying.Unlock()
 	old := p.current.Load()
-	next := &snapshot{
-		clientHeader: clientaddr.NewHeader(rules.ClientIPHeader), maxHead: maxHeadSize,
-		replySpool: replySpoolSize(rules.SpoolSize), queueTimeout: rules.QueueTimeout, readyPath: rules.ReadyPath,
-		ipv6Prefix: rules.IPv6Prefix,
+	next := &snapshot{maxHead: maxHeadSize, readyPath: rules.ReadyPath, ipv6Prefix: rules.IPv6Prefix}
+	next.settings = &pipeline.Settings{ClientHeader: clientaddr.NewHeader(rules.ClientIPHeader), Spool: &p.spool, ReplySpool: maxReplySpool}
+	if rules.SpoolSize != 0 {
+		next.settings.ReplySpool = min(max(rules.SpoolSize/replySpoolShare, 1), maxReplySpool)
 	}
 	if rules.MaxHeader > 0 {
 		next.maxHead = int(min(rules.MaxHeader, maxHeadSize))
@@ -64,12 +65,14 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	next.screen.Start()
 	next.upstreams = p.openUpstreams(rules, oldUpstreams)
 	for _, route := range next.screen.Routes {
-		next.routeUpstreams = append(next.routeUpstreams, next.upstreams[route.Upstream])
+		var target *pipeline.Upstream
+		if u := next.upstreams[route.Upstream]; u != nil {
+			target = &pipeline.Upstream{Upstream: u.Upstream, Host: hostOf(&u.options, 0)}
+		}
+		next.settings.Upstreams = append(next.settings.Upstreams, target)
 	}
-	next.cache = p.cache.apply(rules, next.screen.Routes)
-	next.challenge = newChallengePolicy(rules, next.screen.Routes, old)
-	next.shield = newShieldPolicy(rules)
-	p.crawlers.Configure(rules.Crawlers)
+	next.cache = p.cache.Apply(rules, next.screen.Routes)
+	next.shield = p.shield.Apply(rules, next.screen.Routes)
 	next.screen.SetLists(rules.Allow, rules.Deny)
 	p.current.Store(next)
 	return nil

@@ -29,13 +29,13 @@ type Load struct {
 // Status is not for the request path.
 func (p *Proxy) Status() Status {
 	current, now := p.current.Load(), p.options.Edge.Now()
-	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: slices.Concat(current.screen.Warnings(), p.shieldWarnings())}
+	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: slices.Concat(current.screen.Warnings(), p.shield.Warnings())}
 	for name, count := range current.screen.Counts() {
 		status.Limits[name] = Count{Passed: count.Passed, Refused: count.Refused}
 	}
 	for name, u := range current.upstreams {
-		if u.gate != nil {
-			load := u.gate.Status(now)
+		if g := p.shield.Gate(name); g != nil {
+			load := g.Status(now)
 			status.Upstreams[name] = Load{
 				Seats: load.Seats, Taken: load.Taken, Queued: load.Queued, Streams: load.Streams,
 				Auto: u.Seats <= 0, Overloaded: load.Overloaded,

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"seawall/l7/internal/shield"
 	"seawall/l7/internal/top"
 )
 
@@ -13,7 +14,7 @@ type Traffic struct {
 	// Passed counts the requests that the upstream or the cache answered, by the first digit of the status.
 	Passed    [6]uint64
 	CacheHits uint64
-	// GoodRefused counts the refusals of clients in good standing, which are probably mistakes: those
+	// GoodRefused counts the refusals of good clients, which are probably mistakes: those
 	// with a verified identity or a pass, those that the queue knows, and those that have come for a
 	// minute and were hardly ever refused. Faults of the upstream are not among them.
 	GoodRefused uint64
@@ -28,7 +29,7 @@ type Traffic struct {
 }
 
 // RankNames returns the names of the ranks, from the lowest.
-func RankNames() [4]string { return [4]string{"stranger", "crawler", "returning", "member"} }
+func RankNames() [4]string { return shield.RankNames }
 
 // Outcomes is what became of the requests of one rank. One that waited is also counted by its end.
 type Outcomes struct{ Served, Waited, Challenged, Refused uint64 }

@@ -2,15 +2,11 @@ package l7
 
 import (
 	"cmp"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
-	"seawall/l7/internal/gate"
 	"seawall/l7/internal/health"
-	"seawall/l7/internal/limiter"
-	"seawall/l7/internal/sinking"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -22,11 +18,6 @@ type upstream struct {
 	options netedge.UpstreamOptions
 	// checks go with options.Servers, if Health is set. Proxy.applying guards them.
 	checks []*health.Check
-	// host stands in for the Host that an HTTP/1.0 client may leave out.
-	host string
-	// gate is nil without seats, and then watch is used. Both outlive the policy.
-	gate  *gate.Gate
-	watch *sinking.Watch
 }
 
 // Upstream returns the policy's upstream of that name, or nil. A TCP relay that uses it heeds its health checks.
@@ -44,7 +35,6 @@ func (p *Proxy) openUpstreams(rules *policy.Policy, old map[string]*upstream) ma
 		upstreams[name] = p.openUpstream(name, cmp.Or(old[name], &upstream{}), rules)
 	}
 	stopChecks(old)
-	maps.DeleteFunc(p.guards, func(name string, _ *guard) bool { return upstreams[name] == nil })
 	return upstreams
 }
 
@@ -52,12 +42,11 @@ func (p *Proxy) openUpstreams(rules *policy.Policy, old map[string]*upstream) ma
 func (p *Proxy) openUpstream(name string, old *upstream, rules *policy.Policy) *upstream {
 	options := rules.Upstreams[name]
 	options.Servers = slices.Clone(options.Servers)
-	u := &upstream{Upstream: old.Upstream, Pool: rules.Pools[name], options: options, host: hostOf(&options, 0)}
+	u := &upstream{Upstream: old.Upstream, Pool: rules.Pools[name], options: options}
 	// A new one has no verdicts, which suits an upstream that is no longer checked.
 	if !reflect.DeepEqual(options, old.options) || u.Health == "" && old.Health != "" {
 		u.Upstream = p.options.Edge.Upstream(options)
 	}
-	p.guardUpstream(name, u, rules)
 	if u.Health == "" {
 		return u
 	}
@@ -89,27 +78,6 @@ func stopChecks(upstreams map[string]*upstream) {
 			}
 		}
 	}
-}
-
-func (p *Proxy) guardUpstream(name string, u *upstream, rules *policy.Policy) {
-	g := p.guards[name]
-	if g == nil {
-		g = &guard{watch: sinking.New(len(p.workers))}
-		p.guards[name] = g
-	}
-	u.watch = g.watch
-	if u.Seats == 0 && !rules.Shield {
-		return
-	}
-	settings := gate.Settings{Seats: u.Seats, Timeout: rules.QueueTimeout, Shield: rules.Shield, DryRun: rules.DryRun}
-	if u.Seats <= 0 {
-		settings.Seats = limiter.Auto
-	}
-	if g.gate == nil {
-		g.gate = p.newGate(name, settings)
-	}
-	u.gate = g.gate
-	u.gate.Configure(settings, p.options.Edge.Now())
 }
 
 func hostOf(options *netedge.UpstreamOptions, server int) string {

@@ -22,7 +22,24 @@ var edgeParts = map[string][]string{"resolve": {"offload"}, "socket": {"sys", "f
 // drills also serve the demo, so cmd imports them, and they import none of the product.
 var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/loopback", "bench/internal/puzzle"}
 
-func mayImport(from, to string) bool {
+// requestPath holds the layers of the request path, under l7/internal. Each imports only the layers before
+// it, and nothing of its own, so no step sees another's state. The steps are the last layer: any other
+// package that imports pipeline is one.
+var requestPath = [][]string{{"pipeline"}, {"h1upstream", "h2upstream"}, {"forward"}}
+
+// layerOf returns 0 for a package below the request path, which knows nothing of requests in flight.
+func layerOf(pkg string, imports map[string][]string) int {
+	name, isInternal := strings.CutPrefix(pkg, "l7/internal/")
+	if i := slices.IndexFunc(requestPath, func(layer []string) bool { return slices.Contains(layer, name) }); isInternal && i >= 0 {
+		return i + 1
+	}
+	if isInternal && slices.Contains(imports[pkg], "l7/internal/pipeline") {
+		return len(requestPath) + 1
+	}
+	return 0
+}
+
+func mayImport(from, to string, imports map[string][]string) bool {
 	fromRoom, _, _ := strings.Cut(from, "/")
 	toRoom, _, _ := strings.Cut(to, "/")
 	switch {
@@ -32,12 +49,14 @@ func mayImport(from, to string) bool {
 		return slices.Contains(edgeParts[path.Base(from)], path.Base(to))
 	case fromRoom == "cmd" && to == "bench/drill":
 		return true
+	case strings.HasPrefix(from, "l7/internal/") && layerOf(to, imports) > 0:
+		return layerOf(to, imports) < layerOf(from, imports)
 	}
 	return slices.Index(rooms, toRoom) <= slices.Index(rooms, fromRoom)
 }
 
 func TestImportOrder(t *testing.T) {
-	files, checked := os.DirFS(repository), 0
+	files, imports := os.DirFS(repository), map[string][]string{}
 	for _, room := range rooms {
 		err := fs.WalkDir(files, room, func(name string, _ fs.DirEntry, err error) error {
 			if err != nil || path.Ext(name) != ".go" {
@@ -53,9 +72,7 @@ func TestImportOrder(t *testing.T) {
 					t.Errorf("%s uses cgo", name)
 				}
 				if to, isOurs := strings.CutPrefix(imported, "seawall/"); isOurs {
-					if checked++; !mayImport(path.Dir(name), to) {
-						t.Errorf("%s must not import %s", name, imported)
-					}
+					imports[path.Dir(name)] = append(imports[path.Dir(name)], to)
 				}
 			}
 			return nil
@@ -64,7 +81,14 @@ func TestImportOrder(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if checked == 0 {
+	for from, all := range imports {
+		for _, to := range all {
+			if from != to && !mayImport(from, to, imports) {
+				t.Errorf("%s must not import %s", from, to)
+			}
+		}
+	}
+	if len(imports) == 0 {
 		t.Error("found no imports to check")
 	}
 }

@@ -66,7 +66,7 @@ type resource struct {
 
 func (i item) weight() uint32 {
 	if e := i.entry; e != nil {
-		return uint32(entryOverhead + len(e.key) + cap(e.head) + lineOverhead*e.reply.Len() + cap(e.body))
+		return uint32(entryOverhead + len(e.key) + cap(e.lines) + lineOverhead*e.reply.Len() + cap(e.body))
 	}
 	size := resourceOverhead + len(i.resource.url)
 	for _, name := range i.resource.vary {
@@ -120,9 +120,11 @@ func (c *Cache) store(l *Lookup, e *Entry, now counters.Instant) bool {
 	if known := c.resource(url); known == nil {
 		c.generation++
 		next.generation = c.generation
-	} else if next.generation = known.generation; now < known.varyUntil && narrower(e.vary, known.vary) {
+	} else if now < known.varyUntil && narrower(e.vary, known.vary) {
 		// Some upstreams send Vary only with the replies that they did vary.
 		next = *known
+	} else {
+		next.generation = known.generation
 	}
 	l.selectBy(next.vary)
 	e.key, e.vary, e.generation = string(l.key), next.vary, next.generation
@@ -239,7 +241,8 @@ func (c *Cache) Borrow(e *Entry) bool {
 func (c *Cache) Return(e *Entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.readers--; e.readers == 0 {
+	e.readers--
+	if e.readers == 0 {
 		c.lent.Add(-int64(cap(e.body)))
 	}
 }

@@ -219,7 +219,7 @@ func TestA304FreshensTheStoredReply(t *testing.T) {
 		b.advance(time.Hour)
 		l := b.begin("GET /", `If-None-Match: "0"`)
 		b.enter(Leader, l, false)
-		equal(t, "validators", string(l.Revalidate()), "If-None-Match: W/\"1\"\r\nIf-Modified-Since: "+startDate+"\r\n")
+		equal(t, "validators", string(l.Revalidate(nil)), "If-None-Match: W/\"1\"\r\nIf-Modified-Since: "+startDate+"\r\n")
 		l.Depart(b.now)
 		response, body := b.answer(l, b.receive(l, 304, "", fields...))
 		h := response.Header

@@ -38,7 +38,8 @@ type control struct {
 func (c *control) read(line []byte) {
 	for len(line) > 0 {
 		var name, argument []byte
-		switch name, argument, line = nextDirective(line); {
+		name, argument, line = nextDirective(line)
+		switch {
 		case wire.EqualFold(name, "max-age"):
 			c.maxAge.set(argument)
 		case wire.EqualFold(name, "s-maxage"):
@@ -74,7 +75,8 @@ func nextDirective(line []byte) (name, argument, rest []byte) {
 		}
 	}
 	name, argument, _ = bytes.Cut(line[:end], []byte{'='})
-	if argument = wire.TrimSpace(argument); len(argument) > 1 && argument[0] == '"' && argument[len(argument)-1] == '"' {
+	argument = wire.TrimSpace(argument)
+	if len(argument) > 1 && argument[0] == '"' && argument[len(argument)-1] == '"' {
 		argument = argument[1 : len(argument)-1]
 	}
 	return wire.TrimSpace(name), argument, line[min(end+1, len(line)):]

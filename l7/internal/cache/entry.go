@@ -18,8 +18,8 @@ type Entry struct {
 	generation uint64
 	vary       []string
 
-	// head has no framing fields and no Age; reply is its parsed form.
-	head               []byte
+	// lines have no framing fields and no Age; reply is their parsed form.
+	lines              []byte
 	reply              wire.Response
 	body               []byte
 	etag, lastModified []byte
@@ -28,14 +28,6 @@ type Entry struct {
 	hasModified bool
 	// readers counts Borrows, under the cache's mutex.
 	readers int
-}
-
-func appendStatusLine(head []byte, reply *wire.Response) []byte {
-	head = append(append(head, "HTTP/1.1 "...), reply.StatusLine...)
-	if bytes.IndexByte(reply.StatusLine, ' ') < 0 {
-		head = append(head, ' ')
-	}
-	return append(head, "\r\n"...)
 }
 
 // appendFields copies the fields that are stored (RFC 9111 §3.1), less those that an update replaces.
@@ -69,11 +61,11 @@ func replaces(update *wire.Response, name []byte) bool {
 
 // newEntry takes a head that lacks its blank line. It returns nil if that has too many fields.
 func newEntry(head []byte, parser *wire.Parser) *Entry {
-	e := &Entry{head: bytes.Clone(append(head, "\r\n"...))}
-	if _, err := parser.Response(&e.reply, e.head); err != nil {
+	head = bytes.Clone(append(head, "\r\n"...))
+	e := &Entry{lines: head[bytes.IndexByte(head, '\n')+1 : len(head)-len("\r\n")]}
+	if _, err := parser.Response(&e.reply, head); err != nil {
 		return nil
 	}
-	e.head = e.head[:len(head)]
 	for i := range e.reply.Len() {
 		switch name, value := e.reply.Name(i), e.reply.Value(i); {
 		case len(value) == 0:
@@ -83,7 +75,8 @@ func newEntry(head []byte, parser *wire.Parser) *Entry {
 			e.lastModified = value
 		}
 	}
-	if e.modified, e.hasModified = parseDate(e.lastModified); e.lastModified == nil {
+	e.modified, e.hasModified = parseDate(e.lastModified)
+	if e.lastModified == nil {
 		e.modified, e.hasModified = parseDate(e.reply.First(wire.Date))
 	}
 	return e
@@ -97,12 +90,11 @@ func (e *Entry) TTL(now counters.Instant) int64 {
 // Answer is what one request gets of an entry.
 type Answer struct {
 	Status int
-	Body   []byte
-	// Head is left open for more fields.
-	Head []byte
+	// StatusLine is the upstream's, or nil if the status is not.
+	StatusLine, Lines, Body []byte
 }
 
-// Answer appends the head to dst: that of the whole reply, of a 304 or of a part, as the request asks.
+// Answer appends the field lines to dst: those of the whole reply, of a 304 or of a part, as the request asks.
 // Fields for which omit, if not nil, reports true are left out.
 func (l *Lookup) Answer(dst []byte, e *Entry, omit func(name []byte) bool, now counters.Instant) Answer {
 	a := Answer{Status: e.reply.Status, Body: e.body}
@@ -116,7 +108,10 @@ func (l *Lookup) Answer(dst []byte, e *Entry, omit func(name []byte) bool, now c
 		a.Status, from, to = selectRange(l.byteRange, len(e.body))
 		a.Body = e.body[from:to]
 	}
-	dst = e.appendHead(dst, a.Status, omit)
+	if a.Status == e.reply.Status {
+		a.StatusLine = e.reply.StatusLine
+	}
+	dst = e.appendLines(dst, a.Status, omit)
 	switch a.Status {
 	case fasthttp.StatusPartialContent:
 		dst = appendInt(append(appendInt(append(dst, "Content-Range: bytes "...), from), '-'), from+len(a.Body)-1)
@@ -125,10 +120,10 @@ func (l *Lookup) Answer(dst []byte, e *Entry, omit func(name []byte) bool, now c
 		dst = append(appendInt(append(dst, "Content-Range: bytes */"...), len(e.body)), "\r\n"...)
 	}
 	if a.Status != fasthttp.StatusNotModified && a.Status != fasthttp.StatusNoContent {
-		dst = append(appendInt(append(dst, "Content-Length: "...), len(a.Body)), "\r\n"...)
+		dst = wire.AppendLength(dst, int64(len(a.Body)))
 	}
-	dst = append(appendInt(append(dst, "Age: "...), int(e.age(now)/time.Second)), "\r\n"...)
-	if a.Head = dst; isHead {
+	a.Lines = append(appendInt(append(dst, "Age: "...), int(e.age(now)/time.Second)), "\r\n"...)
+	if isHead {
 		a.Body = nil
 	}
 	return a
@@ -136,15 +131,9 @@ func (l *Lookup) Answer(dst []byte, e *Entry, omit func(name []byte) bool, now c
 
 func appendInt(dst []byte, n int) []byte { return strconv.AppendInt(dst, int64(n), 10) }
 
-func (e *Entry) appendHead(dst []byte, status int, omit func([]byte) bool) []byte {
-	switch {
-	case status != e.reply.Status:
-		dst = append(append(appendInt(append(dst, "HTTP/1.1 "...), status), ' '), fasthttp.StatusMessage(status)...)
-		dst = append(dst, "\r\n"...)
-	case omit == nil:
-		return append(dst, e.head...)
-	default:
-		dst = appendStatusLine(dst, &e.reply)
+func (e *Entry) appendLines(dst []byte, status int, omit func([]byte) bool) []byte {
+	if status == e.reply.Status && omit == nil {
+		return append(dst, e.lines...)
 	}
 	for i := range e.reply.Len() {
 		if name := e.reply.Name(i); belongsOn(status, name) && (omit == nil || !omit(name)) {

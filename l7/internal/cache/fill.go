@@ -33,10 +33,10 @@ func (l *Lookup) Depart(now counters.Instant) {
 }
 
 // Revalidate takes the client's own conditions out of a request that refreshes a stored reply, and
-// returns the lines to send in their place.
-func (l *Lookup) Revalidate() (lines []byte) {
+// appends the lines to send in their place.
+func (l *Lookup) Revalidate(lines []byte) []byte {
 	if l.found == nil {
-		return nil
+		return lines
 	}
 	for i := range l.request.Len() {
 		if name := l.request.Name(i); isCondition(name) {
@@ -45,10 +45,10 @@ func (l *Lookup) Revalidate() (lines []byte) {
 	}
 	l.validating = true
 	if l.found.etag != nil {
-		lines = append(append(append(lines, "If-None-Match: "...), l.found.etag...), "\r\n"...)
+		lines = wire.AppendField(lines, "If-None-Match", l.found.etag)
 	}
 	if l.found.lastModified != nil {
-		lines = append(append(append(lines, "If-Modified-Since: "...), l.found.lastModified...), "\r\n"...)
+		lines = wire.AppendField(lines, "If-Modified-Since", l.found.lastModified)
 	}
 	return lines
 }
@@ -100,8 +100,7 @@ func (l *Lookup) pass(status int, now counters.Instant) {
 func (l *Lookup) admit(reply *wire.Response, now counters.Instant) (f freshness, vary []string, ok bool) {
 	t := readTerms(reply)
 	f, ok = t.freshness(l.sentAt, now)
-	ok = ok && storableStatus(reply.Status) && t.shareable(l.authorized) &&
-		!wire.EqualFold(wire.MediaType(reply.First(wire.ContentType)), "text/event-stream")
+	ok = ok && storableStatus(reply.Status) && t.shareable(l.authorized) && !wire.IsEventStream(reply.First(wire.ContentType))
 	if ok && t.varies {
 		vary, ok = varyNames(reply)
 	}
@@ -122,8 +121,9 @@ func (l *Lookup) beginFill(reply *wire.Response, parser *wire.Parser, now counte
 	if !ok {
 		return false
 	}
-	head := appendDate(appendFields(appendStatusLine(nil, reply), reply, nil), reply, now)
-	if l.entry = newEntry(head, parser); l.entry == nil {
+	head := appendDate(appendFields(reply.AppendStatusLine(nil), reply, nil), reply, now)
+	l.entry = newEntry(head, parser)
+	if l.entry == nil {
 		return false
 	}
 	l.entry.freshness, l.entry.vary = f, vary
@@ -136,7 +136,7 @@ func (c *Cache) maxBody() int64 { return min(c.size.Load()/bodyShare, maxBody) }
 // grow makes room for a body of the size, or gives the fill up.
 func (l *Lookup) grow(size int64) {
 	c, e := l.cache, l.entry
-	more := size + int64(cap(e.head)) - l.reserved
+	more := size + int64(cap(e.lines)) - l.reserved
 	if !reserve(&c.filling, more, c.size.Load()/fillShare) {
 		l.dropFill()
 		l.land(Unshared, nil)
@@ -158,11 +158,13 @@ func (l *Lookup) Body(data []byte, last bool, now counters.Instant) {
 			l.pass(e.reply.Status, now)
 			return
 		}
-		if l.grow(min(2*size, limit)); l.entry == nil {
+		l.grow(min(2*size, limit))
+		if l.entry == nil {
 			return
 		}
 	}
-	if e.body = append(e.body, data...); !last {
+	e.body = append(e.body, data...)
+	if !last {
 		return
 	}
 	if len(e.body) < cap(e.body) {
@@ -183,7 +185,7 @@ func (l *Lookup) publish(e *Entry, now counters.Instant) {
 // it, as a cookie does, it is for this client alone.
 func (l *Lookup) freshen(update *wire.Response, parser *wire.Parser, now counters.Instant) *Entry {
 	old := l.found
-	head := appendFields(appendStatusLine(nil, &old.reply), &old.reply, update)
+	head := appendFields(old.reply.AppendStatusLine(nil), &old.reply, update)
 	e := newEntry(appendDate(appendFields(head, update, nil), update, now), parser)
 	if e == nil || !sameTag(e.etag, old.etag) {
 		l.pass(old.reply.Status, now)
@@ -191,7 +193,8 @@ func (l *Lookup) freshen(update *wire.Response, parser *wire.Parser, now counter
 	}
 	f, vary, ok := l.admit(&e.reply, now)
 	f.born -= counters.Instant(readTerms(update).age)
-	if e.freshness, e.vary, e.body = f, vary, old.body; ok && f.UsableWhileRevalidating(now) {
+	e.freshness, e.vary, e.body = f, vary, old.body
+	if ok && f.UsableWhileRevalidating(now) {
 		l.publish(e, now)
 	} else {
 		l.pass(old.reply.Status, now)

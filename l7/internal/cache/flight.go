@@ -47,7 +47,7 @@ type flight struct {
 	hash     uint64
 	deadline counters.Instant
 	leader   *Lookup
-	// firm is set once the leader has left the queue, or if it is in good standing.
+	// firm is set once the leader has left the queue, or if it is a regular.
 	firm    bool
 	waiters map[*Lookup]counters.Waker
 	outcome Outcome
@@ -60,8 +60,8 @@ type Entrant struct {
 	Waker counters.Waker
 	// MayLead is unset for a request that has yet to earn its way to the upstream.
 	MayLead bool
-	// InGoodStanding takes over from a stranger that is still queued, rather than wait for its turn.
-	InGoodStanding bool
+	// Regular takes over from a stranger that is still queued, rather than wait for its turn.
+	Regular bool
 }
 
 // CanLead reports whether what the request would fetch is of use to others. A request for part of a
@@ -91,7 +91,7 @@ func (l *Lookup) Enter(who Entrant, now counters.Instant) Role {
 		c.flights[l.hash] = f
 	case f == nil, now >= f.deadline, who.Waker == nil:
 		return Alone
-	case f.firm || !who.InGoodStanding:
+	case f.firm || !who.Regular:
 		if f.waiters == nil {
 			f.waiters = map[*Lookup]counters.Waker{}
 		}
@@ -100,7 +100,7 @@ func (l *Lookup) Enter(who Entrant, now counters.Instant) Role {
 	case !who.MayLead:
 		return Alone
 	}
-	f.leader, f.firm, l.flight, l.leads = l, who.InGoodStanding, f, true
+	f.leader, f.firm, l.flight, l.leads = l, who.Regular, f, true
 	return Leader
 }
 
@@ -124,7 +124,8 @@ func (l *Lookup) Outcome(now counters.Instant) (Outcome, *Entry) {
 	case Pending:
 		return Unshared, nil
 	case Stored:
-		if l.selectBy(entry.vary); entry.key != string(l.key) {
+		l.selectBy(entry.vary)
+		if entry.key != string(l.key) {
 			return Again, nil
 		}
 	}
@@ -140,7 +141,8 @@ func (l *Lookup) land(outcome Outcome, entry *Entry) {
 	l.flight, l.leads = nil, false
 	var waiters map[*Lookup]counters.Waker
 	c.mu.Lock()
-	if delete(f.waiters, l); f.leader == l {
+	delete(f.waiters, l)
+	if f.leader == l {
 		delete(c.flights, f.hash)
 		waiters, f.waiters, f.leader, f.outcome, f.entry = f.waiters, nil, nil, outcome, entry
 	}

@@ -106,7 +106,7 @@ func TestAFlightCanBeHandedOver(t *testing.T) {
 	first, waiter, background := b.begin("GET /"), b.begin("GET /"), &Lookup{}
 	b.enter(Leader, first, false)
 	b.enter(Waiter, waiter, false)
-	first.HandOver(background, b.request("GET /"))
+	first.HandOver(background, b.request("GET /"), nil)
 	first.End()
 	b.wantOutcome(waiter, Pending)
 	b.fetch(background, 200, "page", aMinute)

@@ -119,14 +119,14 @@ func (b *bench) wantHit(want, line string, fields ...string) {
 func (b *bench) answer(l *Lookup, e *Entry) (*http.Response, string) {
 	b.t.Helper()
 	a := l.Answer(nil, e, nil, b.now)
-	reader := bufio.NewReader(bytes.NewReader(append(append(a.Head, "\r\n"...), a.Body...)))
+	reader := bufio.NewReader(bytes.NewReader(append(headOf(a), a.Body...)))
 	response, err := http.ReadResponse(reader, &http.Request{Method: string(l.request.Method)})
 	if err != nil {
-		b.t.Fatalf("%v in %q", err, a.Head)
+		b.t.Fatalf("%v in %q", err, headOf(a))
 	}
 	body, err := io.ReadAll(response.Body)
 	if rest, _ := io.ReadAll(reader); err != nil || len(rest) > 0 || response.StatusCode != a.Status {
-		b.t.Fatalf("%q is misframed: %v, %q over", a.Head, err, rest)
+		b.t.Fatalf("%q is misframed: %v, %q over", headOf(a), err, rest)
 	}
 	return response, string(body)
 }
@@ -139,10 +139,10 @@ type bell struct{ atomic.Int32 }
 
 func (b *bell) Wake() { b.Add(1) }
 
-func (b *bench) enter(want Role, l *Lookup, inGoodStanding bool) *bell {
+func (b *bench) enter(want Role, l *Lookup, regular bool) *bell {
 	b.t.Helper()
 	rung := &bell{}
-	if got := l.Enter(Entrant{Waker: rung, MayLead: l.CanLead(), InGoodStanding: inGoodStanding}, b.now); got != want {
+	if got := l.Enter(Entrant{Waker: rung, MayLead: l.CanLead(), Regular: regular}, b.now); got != want {
 		b.t.Fatalf("role %d, want %d", got, want)
 	}
 	return rung
@@ -153,4 +153,9 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func headOf(a Answer) []byte {
+	reply := wire.Response{Status: a.Status, StatusLine: a.StatusLine}
+	return append(append(reply.AppendStatusLine(nil), a.Lines...), "\r\n"...)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/valyala/fasthttp"
+
 	"seawall/l7/internal/glob"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/wire"
@@ -48,9 +50,10 @@ func (r *Rules) appendTarget(dst, target []byte) []byte {
 		pair, query, _ = bytes.Cut(query, []byte{'&'})
 		name, _, _ := bytes.Cut(pair, []byte{'='})
 		end := len(dst)
-		dst = params.AppendUnescaped(dst, name)
+		dst = fasthttp.AppendUnquotedArg(dst, name)
 		kept := len(name) > 0 && r.keepQuery.Match(dst[end:])
-		if dst = dst[:end]; kept {
+		dst = dst[:end]
+		if kept {
 			dst, separator = append(append(dst, separator), pair...), '&'
 		}
 	}
@@ -58,10 +61,11 @@ func (r *Rules) appendTarget(dst, target []byte) []byte {
 }
 
 func (r *Rules) bypasses(cookies []byte) bool {
-	for pair := []byte(nil); len(r.bypassCookies) > 0 && len(cookies) > 0; {
-		pair, cookies, _ = bytes.Cut(cookies, []byte{';'})
-		name, _, _ := bytes.Cut(pair, []byte{'='})
-		if name = wire.TrimSpace(name); len(name) > 0 && !bytes.HasPrefix(name, []byte(ownCookiePrefix)) && r.bypassCookies.Match(name) {
+	if len(r.bypassCookies) == 0 {
+		return false
+	}
+	for pair := range bytes.SplitSeq(cookies, []byte{';'}) {
+		if name, _ := wire.SplitCookie(pair); len(name) > 0 && !bytes.HasPrefix(name, []byte(ownCookiePrefix)) && r.bypassCookies.Match(name) {
 			return true
 		}
 	}

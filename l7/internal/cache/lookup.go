@@ -147,10 +147,10 @@ func (l *Lookup) Stale(now counters.Instant) *Entry {
 }
 
 // HandOver moves a flight that l leads to another lookup, which is to refresh the reply that l found.
-// The request is the one that the upstream gets.
-func (l *Lookup) HandOver(to *Lookup, request *wire.Request) {
+// The request and its added lines are copies that outlast l's.
+func (l *Lookup) HandOver(to *Lookup, request *wire.Request, added []byte) {
 	to.key, to.visit = append(to.key[:0], l.key...), l.visit
-	to.request, to.added, to.conditions, to.noStore = request, nil, conditions{}, false
+	to.request, to.added, to.conditions, to.noStore = request, added, conditions{}, false
 	l.cache.mu.Lock()
 	if l.flight.leader == l {
 		l.flight.leader = to
@@ -165,7 +165,8 @@ func (l *Lookup) End() {
 		return
 	}
 	l.Abandon()
-	if l.visit = (visit{}); cap(l.key) > keptKey {
+	l.visit = (visit{})
+	if cap(l.key) > keptKey {
 		l.key = nil
 	}
 }

@@ -109,10 +109,10 @@ func FuzzExchange(f *testing.F) {
 		l.Head(&update, &b.parser, b.now)
 		if e := l.Find(); e != nil {
 			a := l.Answer(nil, e, nil, b.now)
-			_, err := b.parser.Response(&reply, append(a.Head, "\r\n"...))
+			_, err := b.parser.Response(&reply, headOf(a))
 			if err != nil || max(reply.BodySize, 0) != int64(len(a.Body)) || !bytes.Contains([]byte(body), a.Body) ||
-				bytes.Contains(bytes.ToLower(a.Head), []byte("\nset-cookie:")) {
-				t.Fatalf("answer %q %q: %v", a.Head, a.Body, err)
+				bytes.Contains(bytes.ToLower(headOf(a)), []byte("\nset-cookie:")) {
+				t.Fatalf("answer %q %q: %v", headOf(a), a.Body, err)
 			}
 		}
 		if l.Invalidate(b.cache, []*Rules{b.rules}, &request, &update); !l.Begin(b.cache, b.rules, &request, Way{Proxied: true}) || l.Find() != nil {

@@ -13,6 +13,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/seal"
+	"seawall/l7/internal/wire"
 )
 
 const (
@@ -108,11 +109,7 @@ func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now 
 	}
 	expires := set + seconds(passTime)
 	dst = g.appendStamp(append(dst, "Set-Cookie: "+cookieName+"="+version...), forPass, client, expires)
-	dst = strconv.AppendInt(append(dst, "; Path=/; HttpOnly; SameSite=Lax; Max-Age="...), expires-seconds(now), 10)
-	if secure {
-		dst = append(dst, "; Secure"...)
-	}
-	return append(dst, "\r\n"...), true
+	return wire.EndCookie(dst, expires-seconds(now), "", secure), true
 }
 
 // isCurrent reports whether a puzzle that was set in that second may still be handed in.
@@ -127,7 +124,8 @@ func (g *Gate) solves(puzzle, nonces []byte) bool {
 	for part := range uint32(parts) {
 		digits, rest, more := bytes.Cut(nonces, []byte{','})
 		nonce, ok := parseNonce(digits)
-		if nonces = rest; !ok || more != (part < parts-1) {
+		nonces = rest
+		if !ok || more != (part < parts-1) {
 			return false
 		}
 		binary.BigEndian.PutUint32(message, part)
@@ -142,7 +140,8 @@ func (g *Gate) solves(puzzle, nonces []byte) bool {
 func parseNonce(digits []byte) (nonce uint32, ok bool) {
 	var n uint64
 	for _, c := range digits {
-		if n = n*10 + uint64(c-'0'); c-'0' > 9 || n>>32 != 0 {
+		n = n*10 + uint64(c-'0')
+		if c-'0' > 9 || n>>32 != 0 {
 			return 0, false
 		}
 	}

@@ -87,7 +87,8 @@ func (p *Page) refreshed(seconds string, noScript bool) *Page {
 func compact(script string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(script) {
-		if line = strings.TrimLeft(line, " "); line != "\n" && !strings.HasPrefix(line, "//") {
+		line = strings.TrimLeft(line, " ")
+		if line != "\n" && !strings.HasPrefix(line, "//") {
 			kept.WriteString(line)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/seal"
+	"seawall/l7/internal/wire"
 )
 
 // WorkCookieName names the shield's pass.
@@ -57,7 +58,7 @@ func (g *Gate) CheckWork(solution []byte, now counters.Instant) (Work, bool) {
 // AppendWorkPass writes the Set-Cookie line of the pass.
 func (g *Gate) AppendWorkPass(dst []byte, work Work, domain string, secure bool, now counters.Instant) []byte {
 	dst = appendSigned(append(dst, "Set-Cookie: "+WorkCookieName+"="+version...), &g.workPassKey, work.ID, work.expires)
-	return seal.EndCookie(dst, work.expires-seconds(now), domain, secure)
+	return wire.EndCookie(dst, work.expires-seconds(now), domain, secure)
 }
 
 // ReadWorkPass returns the id that a good pass was earned under, or 0.

@@ -46,7 +46,7 @@ func (st *Stream) cancel() {
 func (st *Stream) accept(data []byte, last bool, trailers []byte) bool {
 	if st.expected == wire.Chunked {
 		if len(data) > 0 {
-			st.input = append(append(wire.AppendChunkStart(st.input, int64(len(data))), data...), "\r\n"...)
+			st.input = append(append((&wire.Piece{Data: data}).AppendChunkStart(st.input), data...), "\r\n"...)
 		}
 		if last {
 			st.input = append(append(append(st.input, "0\r\n"...), trailers...), "\r\n"...)

@@ -13,6 +13,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/seal"
+	"seawall/l7/internal/wire"
 )
 
 // CookieName is the cookie's name.
@@ -125,5 +126,5 @@ func (s *Signer) AppendValue(dst []byte, v Visit) []byte {
 // AppendField writes the Set-Cookie line that gives a browser the record for a year.
 func (s *Signer) AppendField(dst []byte, v Visit, secure bool) []byte {
 	dst = s.AppendValue(append(dst, "Set-Cookie: "+CookieName+"="...), v)
-	return seal.EndCookie(dst, year, "", secure)
+	return wire.EndCookie(dst, year, "", secure)
 }

@@ -100,7 +100,8 @@ func (s *Search) parts(text, delimiter []byte, name Name) (closed bool) {
 	}
 	for part := []byte(nil); found; {
 		closed = closed || bytes.HasPrefix(text, []byte("--"))
-		if part, text, found = bytes.Cut(text, delimiter); found {
+		part, text, found = bytes.Cut(text, delimiter)
+		if found {
 			s.part(part, name)
 		}
 	}
@@ -112,7 +113,8 @@ func (s *Search) part(part []byte, name Name) {
 	_, part, _ = bytes.Cut(part, []byte{'\n'})
 	for line := []byte(nil); len(part) > 0; {
 		line, part, _ = bytes.Cut(part, []byte{'\n'})
-		if line = bytes.TrimSuffix(line, []byte{'\r'}); len(line) == 0 {
+		line = bytes.TrimSuffix(line, []byte{'\r'})
+		if len(line) == 0 {
 			break
 		}
 		switch key, value, _ := bytes.Cut(line, []byte{':'}); {

@@ -1,16 +1,19 @@
 package params
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/valyala/fasthttp"
+)
 
 // SplitTarget cuts a request target into its path and its query.
 func SplitTarget(target []byte) (path, query []byte) {
-	if at := bytes.IndexByte(target, '?'); at >= 0 {
-		return target[:at], target[at+1:]
-	}
-	return target, nil
+	path, query, _ = bytes.Cut(target, []byte{'?'})
+	return path, query
 }
 
-// NextPair cuts the first name and value, still escaped, off a query or a form.
+// NextPair cuts the first name and value, still escaped, off a query or a form. fasthttp.Args
+// would copy every pair, and keep the room for as many as a client has ever sent.
 func NextPair(form []byte) (name, value, rest []byte) {
 	pair, rest, _ := bytes.Cut(form, []byte{'&'})
 	name, value, _ = bytes.Cut(pair, []byte{'='})
@@ -21,30 +24,14 @@ func NextPair(form []byte) (name, value, rest []byte) {
 func (s *Search) Form(form []byte, name Name) {
 	for key, value := []byte(nil), []byte(nil); len(form) > 0; {
 		key, value, form = NextPair(form)
-		if len(key) >= len(name) && string(s.name(AppendUnescaped(s.buffer, key))) == string(name) {
-			s.offer(AppendUnescaped(s.buffer, value))
+		if len(key) >= len(name) && string(s.name(fasthttp.AppendUnquotedArg(s.buffer, key))) == string(name) {
+			s.offer(fasthttp.AppendUnquotedArg(s.buffer, value))
 		}
 	}
 }
 
 // Is reports whether an unescaped name is a spelling of n. It overwrites that name.
 func (n Name) Is(name []byte) bool { return string(foldName(name)) == string(n) }
-
-// AppendUnescaped decodes a name or value of a form. A bad escape stays as it is.
-func AppendUnescaped(dst, text []byte) []byte { return appendUnescaped(dst, text, ' ') }
-
-func appendUnescaped(dst, text []byte, plus byte) []byte {
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if c == '+' {
-			c = plus
-		} else if decoded, ok := Escape(text[i:]); ok {
-			c, i = decoded, i+2
-		}
-		dst = append(dst, c)
-	}
-	return dst
-}
 
 // Escape decodes the %XX at the start of text, if there is one.
 func Escape(text []byte) (byte, bool) {

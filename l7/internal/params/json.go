@@ -43,7 +43,8 @@ func (s *Search) jsonValue(text []byte, name string, depth int) (rest []byte, ok
 
 func (s *Search) jsonItems(text []byte, end byte, name string, depth int) (rest []byte, ok bool) {
 	for {
-		if text = skipSpace(text[1:]); len(text) > 0 && text[0] == end {
+		text = skipSpace(text[1:])
+		if len(text) > 0 && text[0] == end {
 			return text[1:], true
 		}
 		if end == '}' {
@@ -51,7 +52,8 @@ func (s *Search) jsonItems(text []byte, end byte, name string, depth int) (rest 
 		} else {
 			text, ok = s.jsonValue(text, name, depth+1)
 		}
-		if text = skipSpace(text); !ok || len(text) == 0 {
+		text = skipSpace(text)
+		if !ok || len(text) == 0 {
 			return nil, false
 		}
 		if text[0] != ',' {
@@ -64,11 +66,13 @@ func (s *Search) jsonMember(text []byte, name string, depth int) (rest []byte, o
 	if len(text) == 0 || text[0] != '"' {
 		return nil, false
 	}
-	if rest, ok = skipString(text); !ok {
+	rest, ok = skipString(text)
+	if !ok {
 		return nil, false
 	}
 	key := s.name(appendUnquoted(s.buffer, text[:len(text)-len(rest)]))
-	if rest = skipSpace(rest); len(rest) == 0 || rest[0] != ':' {
+	rest = skipSpace(rest)
+	if len(rest) == 0 || rest[0] != ':' {
 		return nil, false
 	}
 	rest = skipSpace(rest[1:])
@@ -104,7 +108,8 @@ func skipValue(text []byte) (rest []byte, ok bool) {
 		rest = text[1:]
 		switch text[0] {
 		case '"':
-			if rest, ok = skipString(text); !ok {
+			rest, ok = skipString(text)
+			if !ok {
 				return nil, false
 			}
 		case '{', '[':
@@ -112,7 +117,8 @@ func skipValue(text []byte) (rest []byte, ok bool) {
 		case '}', ']':
 			depth--
 		}
-		if text = rest; depth == 0 {
+		text = rest
+		if depth == 0 {
 			return text, true
 		}
 	}
@@ -124,7 +130,8 @@ func appendUnquoted(dst, quoted []byte) []byte {
 	const letters, controls = "bfnrt", "\b\f\n\r\t"
 	for text := quoted[1 : len(quoted)-1]; ; {
 		plain, _, escaped := bytes.Cut(text, []byte{'\\'})
-		if dst, text = append(dst, plain...), text[len(plain):]; !escaped {
+		dst, text = append(dst, plain...), text[len(plain):]
+		if !escaped {
 			return dst
 		}
 		if r, ok := unicodeEscape(text); ok {

@@ -3,6 +3,8 @@ package params
 import (
 	"bytes"
 
+	"github.com/valyala/fasthttp"
+
 	"seawall/l7/internal/wire"
 )
 
@@ -88,14 +90,9 @@ func Cookie(fields *wire.Fields, name string) []byte {
 		if fields.Kind(i) != wire.Cookie {
 			continue
 		}
-		for pair, list := []byte(nil), fields.Value(i); len(list) > 0; {
-			pair, list, _ = bytes.Cut(list, []byte{';'})
-			key, value, _ := bytes.Cut(pair, []byte{'='})
-			if string(wire.TrimSpace(key)) != name {
-				continue
-			}
-			if value = unquote(wire.TrimSpace(value)); len(value) > 0 {
-				return value
+		for pair := range bytes.SplitSeq(fields.Value(i), []byte{';'}) {
+			if key, value := wire.SplitCookie(pair); string(key) == name && len(unquote(value)) > 0 {
+				return unquote(value)
 			}
 		}
 	}
@@ -104,7 +101,16 @@ func Cookie(fields *wire.Fields, name string) []byte {
 
 // Cookie searches for the cookie that the function Cookie returns, and decodes its escapes.
 func (s *Search) Cookie(fields *wire.Fields, name string) {
-	s.offer(appendUnescaped(s.buffer, Cookie(fields, name), '+'))
+	decoded := s.buffer
+	// A plus is no space in a cookie.
+	for part := range bytes.SplitAfterSeq(Cookie(fields, name), []byte{'+'}) {
+		text, hasPlus := bytes.CutSuffix(part, []byte{'+'})
+		decoded = fasthttp.AppendUnquotedArg(decoded, text)
+		if hasPlus {
+			decoded = append(decoded, '+')
+		}
+	}
+	s.offer(decoded)
 }
 
 func unquote(text []byte) []byte {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"seawall/l7/internal/seal"
+	"seawall/l7/internal/wire"
 )
 
 // CookiePrefix begins the name of every record's cookie.
@@ -119,7 +120,7 @@ func (s *Signer) appendField(dst []byte, r *Record, lifetime, now uint32, domain
 	payload = append(payload, byte(r.site), byte(r.flags), r.Rung, byte(len(r.cookies)/nameHashSize))
 	payload = append(append(payload, r.cookies...), r.referer...)
 	dst = s.cookie.Append(append(appendName(dst, r.id), version...), payload)
-	return seal.EndCookie(dst, int64(lifetime), domain, secure)
+	return wire.EndCookie(dst, int64(lifetime), domain, secure)
 }
 
 func appendName(dst []byte, id [4]byte) []byte {
@@ -147,7 +148,7 @@ func (t Ticket) SiteWide() bool { return t.flags&siteWide != 0 }
 
 // AppendClear writes the line that deletes the cookie.
 func (t Ticket) AppendClear(dst []byte, domain string, secure bool) []byte {
-	return seal.EndCookie(appendName(dst, t.id), 0, domain, secure)
+	return wire.EndCookie(appendName(dst, t.id), 0, domain, secure)
 }
 
 // pageHash ignores the ? or & that the page's script adds to its own address.

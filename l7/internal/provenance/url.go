@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/publicsuffix"
+
+	"seawall/l7/internal/wire"
 )
 
 // SplitURL returns the host of a URL, without its port, and what follows. A relative URL has no host.
@@ -18,15 +20,7 @@ func SplitURL(url []byte) (host, target []byte) {
 	if end < 0 {
 		end = len(rest)
 	}
-	return WithoutPort(rest[:end]), rest[end:]
-}
-
-// WithoutPort returns the name or address in a Host field.
-func WithoutPort(host []byte) []byte {
-	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
-		return host[:colon]
-	}
-	return host
+	return wire.WithoutPort(rest[:end]), rest[end:]
 }
 
 // IsAt reports whether a URL is at the host, on any port.

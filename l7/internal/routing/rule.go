@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/valyala/fasthttp"
+
 	"seawall/l7/internal/glob"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/wire"
@@ -116,9 +118,9 @@ func (c *condition) fitQuery(m *Match, target []byte) fit {
 	_, query := params.SplitTarget(target)
 	for name, value := []byte(nil), []byte(nil); len(query) > 0; {
 		name, value, query = params.NextPair(query)
-		m.decoded = params.AppendUnescaped(m.decoded[:0], name)
+		m.decoded = fasthttp.AppendUnquotedArg(m.decoded[:0], name)
 		if alike := string(m.decoded) == c.name; c.loose.Is(m.decoded) {
-			m.decoded = params.AppendUnescaped(m.decoded[:0], value)
+			m.decoded = fasthttp.AppendUnquotedArg(m.decoded[:0], value)
 			v.add(c.patterns.Match(m.decoded), alike)
 		}
 	}

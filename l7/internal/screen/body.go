@@ -11,7 +11,7 @@ const hashPerTurn = 1 << 20
 type bodyBuffer = [params.BufferSize]byte
 
 // askForBody asks once, and not for a client that a limit by address is about to refuse.
-func (s *Screen) askForBody(p *Passage, now counters.Instant) Step {
+func (s *Screen) askForBody(p *State, now counters.Instant) Step {
 	if p.bodyAsked || p.Request.BodySize == 0 {
 		return Pass
 	}
@@ -23,7 +23,7 @@ func (s *Screen) askForBody(p *Passage, now counters.Instant) Step {
 }
 
 // askForFields gets the body if a honeypot or a key is in it.
-func (s *Screen) askForFields(p *Passage, now counters.Instant) Step {
+func (s *Screen) askForFields(p *State, now counters.Instant) Step {
 	for _, route := range p.routes {
 		if route.Honeypot != nil || route.keysReadBody && !p.unlimited {
 			return s.askForBody(p, now)
@@ -32,14 +32,15 @@ func (s *Screen) askForFields(p *Passage, now counters.Instant) Step {
 	return Pass
 }
 
-func (s *Screen) checkSignatures(p *Passage, now counters.Instant) Step {
+func (s *Screen) checkSignatures(p *State, now counters.Instant) Step {
 	for ; p.next < len(p.routes); p.next++ {
 		scheme := p.routes[p.next].signature
 		if scheme == nil {
 			continue
 		}
 		if p.signed == nil {
-			if p.signed, p.hashed = scheme.Begin(&p.Request.Fields, s.unixSeconds(now)), 0; p.signed == nil {
+			p.signed, p.hashed = scheme.Begin(&p.Request.Fields, s.unixSeconds(now)), 0
+			if p.signed == nil {
 				return p.refuse(Refusal{Reason: BadSignature})
 			}
 		}
@@ -50,14 +51,15 @@ func (s *Screen) checkSignatures(p *Passage, now counters.Instant) Step {
 			return step
 		}
 		valid := p.signed.Valid()
-		if p.releaseSignature(); !valid {
+		p.releaseSignature()
+		if !valid {
 			return p.refuse(Refusal{Reason: BadSignature})
 		}
 	}
 	return Pass
 }
 
-func (s *Screen) hashBody(p *Passage) Step {
+func (s *Screen) hashBody(p *State) Step {
 	buffer := s.buffers.Get().(*bodyBuffer)
 	defer s.buffers.Put(buffer)
 	for pause := p.hashed + hashPerTurn; p.hashed < p.BodySize; {
@@ -74,19 +76,19 @@ func (s *Screen) hashBody(p *Passage) Step {
 	return Pass
 }
 
-func (p *Passage) releaseSignature() {
+func (p *State) releaseSignature() {
 	if p.signed != nil {
 		p.signed.Release()
 		p.signed = nil
 	}
 }
 
-func (p *Passage) refuseUnreadable() Step {
+func (p *State) refuseUnreadable() Step {
 	return p.refuse(Refusal{Reason: Overload, Setting: "--spool-dir (a body could not be read back)"})
 }
 
 // identify reads the token, the honeypot and the keys, and lists the charges.
-func (s *Screen) identify(p *Passage, now counters.Instant) Step {
+func (s *Screen) identify(p *State, now counters.Instant) Step {
 	if step := s.checkToken(p, now); step != Pass {
 		return step
 	}
@@ -95,7 +97,8 @@ func (s *Screen) identify(p *Passage, now counters.Instant) Step {
 		buffer := s.buffers.Get().(*bodyBuffer)
 		defer s.buffers.Put(buffer)
 		var err error
-		if body, err = params.ReadBody(&p.Request.Fields, p.Body, p.BodySize, buffer); err != nil {
+		body, err = params.ReadBody(&p.Request.Fields, p.Body, p.BodySize, buffer)
+		if err != nil {
 			return p.refuseUnreadable()
 		}
 	}
@@ -104,7 +107,8 @@ func (s *Screen) identify(p *Passage, now counters.Instant) Step {
 			continue
 		}
 		p.search.Reset()
-		if p.search.Body(&body, route.honeypot); p.search.Filled {
+		p.search.Body(&body, route.honeypot)
+		if p.search.Filled {
 			return s.turnAway(p, Refusal{Reason: Honeypot}, &route.Honeypot.Reply)
 		}
 	}

@@ -25,14 +25,15 @@ const (
 )
 
 // Check screens a request. Unless it answers Pass, Refuse or Answer, the caller does what it asks and calls again.
-func (s *Screen) Check(p *Passage, now counters.Instant) Step {
+func (s *Screen) Check(p *State, now counters.Instant) Step {
 	for ; p.stage < atEnd; p.stage, p.next = p.stage+1, 0 {
 		var step Step
 		switch p.stage {
 		case atHead:
 			step = s.checkHead(p, now)
 		case atAddress:
-			if step = s.checkAddress(p, now); step == Pass && s.router == nil && s.tokens == nil && p.Route.isPlain() {
+			step = s.checkAddress(p, now)
+			if step == Pass && s.router == nil && s.tokens == nil && p.Route.isPlain() {
 				p.stage = atDelay
 			}
 		case atSignature:
@@ -44,7 +45,8 @@ func (s *Screen) Check(p *Passage, now counters.Instant) Step {
 		case atLimits:
 			step = s.spend(p, now)
 		case atDelay:
-			if p.next++; p.Delay > 0 && p.next == 1 {
+			p.next++
+			if p.Delay > 0 && p.next == 1 {
 				step = Delay
 			}
 		}
@@ -52,13 +54,13 @@ func (s *Screen) Check(p *Passage, now counters.Instant) Step {
 			return step
 		}
 	}
-	s.FilterTrailers(&p.Request.Fields)
+	s.RemoveProtected(&p.Request.Fields)
 	return Pass
 }
 
 // CheckMiss spends the route's miss limit, for a request that has passed and is not answered from the
 // cache. It resumes like Check.
-func (s *Screen) CheckMiss(p *Passage, now counters.Instant) Step {
+func (s *Screen) CheckMiss(p *State, now counters.Instant) Step {
 	if p.stage == atEnd {
 		p.stage, p.settled, p.Delay, p.RedisLate = atMissLimit, len(p.charges), 0, false
 		p.next = p.settled
@@ -73,7 +75,8 @@ func (s *Screen) CheckMiss(p *Passage, now counters.Instant) Step {
 		if step := s.spend(p, now); step != Pass {
 			return step
 		}
-		if p.stage = atMissDelay; p.Delay > 0 {
+		p.stage = atMissDelay
+		if p.Delay > 0 {
 			return Delay
 		}
 	}
@@ -81,20 +84,20 @@ func (s *Screen) CheckMiss(p *Passage, now counters.Instant) Step {
 }
 
 // Allowed reports whether the client is on the allow list.
-func (p *Passage) Allowed() bool { return p.allowed }
+func (p *State) Allowed() bool { return p.allowed }
 
 // BodyCap returns the largest body that the request may have, or 0 for any.
-func (p *Passage) BodyCap() int64 { return p.bodyCap }
+func (p *State) BodyCap() int64 { return p.bodyCap }
 
 // Tightened reports whether the joint rule holds the client on this route, or its score does everywhere.
-func (s *Screen) Tightened(p *Passage, now counters.Instant) bool {
+func (s *Screen) Tightened(p *State, now counters.Instant) bool {
 	return p.tightened || !p.unlimited && s.score.State(p.key, now) >= counters.Tightened
 }
 
 func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }
 
 // checkHead applies the lists, the bans and what the route says of the head.
-func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
+func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	lists := s.lists.Load()
 	p.key, p.allowed = counters.AddrKey(p.Client, s.policy.IPv6Prefix), lists.allow.Contains(p.Client)
 	if !p.allowed && lists.deny.Contains(p.Client) {
@@ -102,7 +105,7 @@ func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
 		return p.refuse(Refusal{Reason: Denied})
 	}
 	unrouted := s.route(p, now)
-	p.unlimited, p.preflight = p.allowed || p.Route.Exempt, isPreflight(p.Request)
+	p.unlimited, p.preflight = p.allowed || p.Route.Exempt, p.Request.IsPreflight()
 	if p.Bans && !p.unlimited {
 		if p.Banned.Contains(p.Client) && !p.Trusted.Contains(p.Client) {
 			return p.refuse(Refusal{Reason: Banned, Setting: "seawall unban"})
@@ -124,7 +127,7 @@ func (s *Screen) checkHead(p *Passage, now counters.Instant) Step {
 	return p.checkCap(p.Request.BodySize)
 }
 
-func (p *Passage) checkCap(size int64) Step {
+func (p *State) checkCap(size int64) Step {
 	switch {
 	case p.bodyCap == 0 || size <= p.bodyCap:
 		return Pass
@@ -135,7 +138,7 @@ func (p *Passage) checkCap(size int64) Step {
 }
 
 // checkAddress applies the limit per address and the joint rule.
-func (s *Screen) checkAddress(p *Passage, now counters.Instant) (step Step) {
+func (s *Screen) checkAddress(p *State, now counters.Instant) (step Step) {
 	switch {
 	case p.unlimited:
 		return Pass
@@ -147,7 +150,8 @@ func (s *Screen) checkAddress(p *Passage, now counters.Instant) (step Step) {
 		if p.next > 0 && slices.ContainsFunc(p.routes[:p.next], func(r *Route) bool { return r.address == l }) {
 			continue
 		}
-		if step = s.takeAddress(p, l, now); step == NeedRedis {
+		step = s.takeAddress(p, l, now)
+		if step == NeedRedis {
 			return step
 		}
 	}
@@ -166,12 +170,13 @@ func (s *Screen) checkAddress(p *Passage, now counters.Instant) (step Step) {
 	return step
 }
 
-func (s *Screen) takeAddress(p *Passage, l *limit, now counters.Instant) Step {
+func (s *Screen) takeAddress(p *State, l *limit, now counters.Instant) Step {
 	if l == nil {
 		return Pass
 	}
 	var d counters.Decision
-	if l.own.rate.TakeInto(&d, p.key, now); d.Outcome == counters.Unsynced {
+	l.own.rate.TakeInto(&d, p.key, now)
+	if d.Outcome == counters.Unsynced {
 		if !p.RedisLate {
 			return NeedRedis
 		}
@@ -190,7 +195,7 @@ func (s *Screen) takeAddress(p *Passage, l *limit, now counters.Instant) Step {
 }
 
 // CheckSize screens a body of unknown length that has grown to size.
-func (s *Screen) CheckSize(p *Passage, size int64, now counters.Instant) Step {
+func (s *Screen) CheckSize(p *State, size int64, now counters.Instant) Step {
 	route := p.weighed
 	if step := p.checkCap(size); step != Pass || route == nil || size <= route.RiskSize {
 		return step
@@ -201,7 +206,7 @@ func (s *Screen) CheckSize(p *Passage, size int64, now counters.Instant) Step {
 	return s.applyRisk(p, route, &assessment)
 }
 
-func (s *Screen) applyRisk(p *Passage, route *Route, assessment *counters.Assessment) Step {
+func (s *Screen) applyRisk(p *State, route *Route, assessment *counters.Assessment) Step {
 	p.tightened = p.tightened || assessment.State == counters.Tightened
 	if !assessment.Changed && !assessment.Refuse {
 		return Pass

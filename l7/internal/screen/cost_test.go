@@ -39,7 +39,7 @@ func signedIn() string {
 
 // wholeWay returns all that the request path asks of the screen for one request.
 func (r *rig) wholeWay(request string, want Step) func() {
-	c, p, room := r.parse(request), new(Passage), make([]byte, 0, 1024)
+	c, p, room := r.parse(request), new(State), make([]byte, 0, 1024)
 	return func() {
 		r.now += 10_000
 		if step := r.drive(p, c); step != want {

@@ -11,8 +11,8 @@ import (
 	"seawall/l7/policy"
 )
 
-// Describe says, in lines of a label and a text, what a passage that has only begun would meet.
-func (s *Screen) Describe(p *Passage, now counters.Instant) string {
+// Describe says, in lines of a label and a text, what a request that has only begun would meet.
+func (s *Screen) Describe(p *State, now counters.Instant) string {
 	var text strings.Builder
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(&text, "%-10s %s\n", label+":", fmt.Sprintf(format, args...))
@@ -53,13 +53,14 @@ func (s *Screen) Describe(p *Passage, now counters.Instant) string {
 
 func routeName(route *Route) string { return cmp.Or(route.Name, "default (no route matches)") }
 
-func describeCap(p *Passage) string {
+func describeCap(p *State) string {
 	text := describeSize(p.bodyCap)
 	var others []string
 	for mediaType, size := range p.Route.MaxBodyByType {
 		others = append(others, mediaType+": "+describeSize(size))
 	}
-	if slices.Sort(others); others != nil {
+	slices.Sort(others)
+	if others != nil {
 		text += fmt.Sprintf(" (%s, default: %s)", strings.Join(others, ", "), describeSize(p.Route.MaxBody))
 	}
 	return text
@@ -80,7 +81,7 @@ func describeSize(size int64) string {
 	return fmt.Sprintf("%dB", size)
 }
 
-func (s *Screen) describeLimits(p *Passage, now counters.Instant, line func(label, format string, args ...any)) {
+func (s *Screen) describeLimits(p *State, now counters.Instant, line func(label, format string, args ...any)) {
 	routes := p.routes
 	switch {
 	case p.Route.Exempt:

@@ -1,8 +1,8 @@
 package screen
 
 // Detach lets go of the policy, so that a WebSocket or a stream does not keep an old one in memory. Afterwards
-// only CheckSize, FilterTrailers and Finish may be called, on any screen, and Route.Index means nothing.
-func (p *Passage) Detach() {
+// only CheckSize, RemoveProtected and Finish may be called, on any screen, and Route.Index means nothing.
+func (p *State) Detach() {
 	p.Bans = p.Bans && !p.Trusted.Contains(p.Client)
 	p.Trusted, p.Banned = nil, nil
 	if p.Route == nil {

@@ -13,10 +13,10 @@ func TestOnePageLoadPastTheBurstIsNoFlood(t *testing.T) {
 	r := newRig(t, p)
 	load := func(files int) counters.State {
 		for request := r.parse("GET /photo"); files > 0; files-- {
-			r.drive(&r.passage, request)
-			r.Finish(&r.passage, 0, r.now)
+			r.drive(&r.state, request)
+			r.Finish(&r.state, 0, r.now)
 		}
-		return r.score.State(r.passage.key, r.now)
+		return r.score.State(r.state.key, r.now)
 	}
 	if state := load(300); state >= counters.Tightened {
 		t.Errorf("after a gallery of 300 the client is %v", state)
@@ -29,11 +29,11 @@ func TestOnePageLoadPastTheBurstIsNoFlood(t *testing.T) {
 // stall has that many of the client's requests end together, for that reason.
 func (r *rig) stall(reason Reason, requests int) counters.State {
 	for request := r.parse("POST /\n\nx"); requests > 0; requests-- {
-		r.drive(&r.passage, request)
-		r.passage.Refusal.Reason = reason
-		r.Finish(&r.passage, 0, r.now)
+		r.drive(&r.state, request)
+		r.state.Refusal.Reason = reason
+		r.Finish(&r.state, 0, r.now)
 	}
-	return r.score.State(r.passage.key, r.now)
+	return r.score.State(r.state.key, r.now)
 }
 
 func TestOneOutageOfManyUploadsIsNoBan(t *testing.T) {

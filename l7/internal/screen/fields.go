@@ -66,25 +66,22 @@ func newFieldRules(p *policy.Policy) (f fieldRules) {
 	f.origins = glob.CompileList(p.CORSOrigins, func(origin string) string { return strings.ToLower(strings.TrimSuffix(origin, "/")) })
 	for _, name := range slices.Sorted(maps.Keys(p.ResponseHeaders)) {
 		lower, value := strings.ToLower(name), p.ResponseHeaders[name]
-		if f.replaced = append(f.replaced, lower); value == "" {
+		f.replaced = append(f.replaced, lower)
+		if value == "" {
 			continue
 		}
-		f.added = appendField(f.added, name, value)
+		f.added = wire.AppendField(f.added, name, value)
 		ownAlready := slices.Contains([]string{"server", "cache-control", "content-type", "content-encoding", "retry-after"}, lower) ||
 			f.origins != nil && strings.HasPrefix(lower, "access-control-")
 		if !ownAlready {
-			f.addedToOwn = appendField(f.addedToOwn, name, value)
+			f.addedToOwn = wire.AppendField(f.addedToOwn, name, value)
 		}
 	}
 	return f
 }
 
-func appendField(dst []byte, name, value string) []byte {
-	return append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
-}
-
-// FilterTrailers removes the fields that no client may send to the upstream.
-func (s *Screen) FilterTrailers(fields *wire.Fields) {
+// RemoveProtected removes the fields that no client may send to the upstream.
+func (s *Screen) RemoveProtected(fields *wire.Fields) {
 	if s.fields.protected != nil {
 		s.fields.removeProtected(fields)
 	}
@@ -123,7 +120,7 @@ func startsFolded(name, prefix []byte) bool {
 }
 
 // EditReply removes the upstream's fields that response_headers replaces.
-func (s *Screen) EditReply(_ *Passage, reply *wire.Response) {
+func (s *Screen) EditReply(reply *wire.Response) {
 	for i := 0; s.fields.replaced != nil && i < reply.Len(); i++ {
 		for _, name := range s.fields.replaced {
 			if wire.EqualFold(reply.Name(i), name) {
@@ -134,7 +131,7 @@ func (s *Screen) EditReply(_ *Passage, reply *wire.Response) {
 }
 
 // AppendReplyFields appends the policy's lines for a final reply: the upstream's, or Seawall's own.
-func (s *Screen) AppendReplyFields(dst []byte, p *Passage, own bool) []byte {
+func (s *Screen) AppendReplyFields(dst []byte, p *State, own bool) []byte {
 	if own {
 		dst = s.fields.appendCORS(append(dst, s.fields.addedToOwn...), p)
 	} else {
@@ -150,7 +147,7 @@ func (s *Screen) AppendReplyFields(dst []byte, p *Passage, own bool) []byte {
 	return dst
 }
 
-func (f *fieldRules) appendCORS(dst []byte, p *Passage) []byte {
+func (f *fieldRules) appendCORS(dst []byte, p *State) []byte {
 	if f.origins == nil {
 		return dst
 	}
@@ -170,12 +167,13 @@ func (f *fieldRules) appendCORS(dst []byte, p *Passage) []byte {
 func (c *charge) shown() bool { return c.state != owed && !c.limit.DryRun }
 
 // appendRateLimit writes the fields of the IETF draft "RateLimit header fields for HTTP".
-func (p *Passage) appendRateLimit(dst []byte) []byte {
+func (p *State) appendRateLimit(dst []byte) []byte {
 	start, warn := len(dst), false
 	for i := range p.charges {
 		if c := &p.charges[i]; c.shown() {
 			dst = strconv.AppendInt(append(appendItem(dst, start, "RateLimit: ", c), ";r="...), c.remaining, 10)
-			if warn = warn || c.warn; c.counter.rate != nil {
+			warn = warn || c.warn
+			if c.counter.rate != nil {
 				dst = strconv.AppendInt(append(dst, ";t="...), wholeSeconds(c.reset), 10)
 			}
 		}

@@ -12,15 +12,16 @@ import (
 	"seawall/netedge"
 )
 
-// keptText is the largest buffer that a passage keeps for the next request.
+// keptText is the largest buffer that a state keeps for the next request.
 const keptText = 4 << 10
 
-// Finish ends a passage: it frees what the request held and weighs how it ended. status is the
+// Finish ends a request: it frees what the request held and weighs how it ended. status is the
 // upstream's, or 0. Call it once for each Begin.
-func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
+func (s *Screen) Finish(p *State, status int, now counters.Instant) {
 	for i := range p.charges {
 		c := &p.charges[i]
-		if c.slot.Release(); c.inquiry != nil {
+		c.slot.Release()
+		if c.inquiry != nil {
 			p.closeInquiry(c, status)
 		}
 	}
@@ -54,7 +55,7 @@ func (s *Screen) Finish(p *Passage, status int, now counters.Instant) {
 }
 
 // sample shows a request to the watcher of the set-up.
-func (s *Screen) sample(p *Passage) {
+func (s *Screen) sample(p *State) {
 	if !p.Peer.IsValid() {
 		return
 	}
@@ -76,7 +77,7 @@ func hasField(fields *wire.Fields, lowerName string) bool {
 }
 
 // record adds evidence against the client.
-func (s *Screen) record(p *Passage, evidence counters.Evidence, now counters.Instant) {
+func (s *Screen) record(p *State, evidence counters.Evidence, now counters.Instant) {
 	if !p.Bans || s.lists.Load().allow.Contains(p.Client) || p.Trusted.Contains(p.Client) {
 		return
 	}
@@ -99,7 +100,7 @@ func (s *Screen) details(pairs ...any) []any {
 	return pairs
 }
 
-func (s *Screen) logState(p *Passage, state counters.State, route *Route, setting string) {
+func (s *Screen) logState(p *State, state counters.State, route *Route, setting string) {
 	if !s.log.Enabled(context.Background(), slog.LevelInfo) {
 		return
 	}
@@ -110,7 +111,7 @@ func (s *Screen) logState(p *Passage, state counters.State, route *Route, settin
 	s.log.Info("client is "+state.String(), details...)
 }
 
-func (s *Screen) logNearLimit(p *Passage, l *limit) {
+func (s *Screen) logNearLimit(p *State, l *limit) {
 	if s.log.Enabled(context.Background(), slog.LevelInfo) {
 		s.log.Info("client is near a limit", s.details("client", p.Client.String(), "limit", l.name, "setting", "limits."+l.name+".warn_at")...)
 	}

@@ -43,10 +43,10 @@ func addRoute(p *policy.Policy, path string, limits ...string) *policy.Route {
 // rig is a screen on a clock of its own.
 type rig struct {
 	*Screen
-	t       testing.TB
-	now     counters.Instant
-	client  string
-	passage Passage
+	t      testing.TB
+	now    counters.Instant
+	client string
+	state  State
 }
 
 func newRig(t testing.TB, p *policy.Policy) *rig {
@@ -97,7 +97,7 @@ type sleeper struct{}
 func (sleeper) Wake() {}
 
 // drive does what the screen asks until it has decided.
-func (r *rig) drive(p *Passage, c *call) Step {
+func (r *rig) drive(p *State, c *call) Step {
 	p.Begin(&c.Request, c.client)
 	p.Peer, p.Bans, p.Waker = c.client, true, sleeper{}
 	for {
@@ -116,7 +116,7 @@ func (r *rig) expect(want string, requests ...string) {
 	r.t.Helper()
 	var got []string
 	for i := range strings.Fields(want) {
-		p := &r.passage
+		p := &r.state
 		switch step := r.drive(p, r.parse(requests[min(i, len(requests)-1)])); {
 		case step == Pass:
 			got = append(got, ".")

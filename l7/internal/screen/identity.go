@@ -62,11 +62,11 @@ func (t *tokens) derive(id *identity, claims token.Claims) {
 	for _, claim := range slices.Sorted(maps.Keys(settings.Forward)) {
 		// The upstream would trim the spaces off "admin ", and take it for someone else.
 		if value := []byte(claims.Text(claim)); len(value) > 0 && wire.IsFieldValue(value) && len(wire.TrimSpace(value)) == len(value) {
-			id.lines = appendField(id.lines, settings.Forward[claim], string(value))
+			id.lines = wire.AppendField(id.lines, settings.Forward[claim], value)
 		}
 	}
 	if settings.VerifiedHeader != "" {
-		id.lines = appendField(id.lines, settings.VerifiedHeader, "true")
+		id.lines = wire.AppendField(id.lines, settings.VerifiedHeader, "true")
 	}
 }
 
@@ -82,7 +82,7 @@ func (s *Screen) findToken(request *wire.Request) (t token.Token, found bool) {
 }
 
 // checkToken leaves a request with a missing or bad token anonymous.
-func (s *Screen) checkToken(p *Passage, now counters.Instant) Step {
+func (s *Screen) checkToken(p *State, now counters.Instant) Step {
 	if s.tokens == nil {
 		return Pass
 	}
@@ -91,7 +91,8 @@ func (s *Screen) checkToken(p *Passage, now counters.Instant) Step {
 		return Pass
 	}
 	seconds := s.unixSeconds(now)
-	if p.identity = s.tokens.Remembered(t, seconds); p.identity == nil {
+	p.identity = s.tokens.Remembered(t, seconds)
+	if p.identity == nil {
 		if step := s.peekByAddress(p, now); step != Pass {
 			return step
 		}
@@ -103,7 +104,7 @@ func (s *Screen) checkToken(p *Passage, now counters.Instant) Step {
 }
 
 // vouch tells the score that a real user is at this address, about once a minute.
-func (s *Screen) vouch(p *Passage, now counters.Instant) {
+func (s *Screen) vouch(p *State, now counters.Instant) {
 	id := p.identity
 	if id == nil || id.user == (counters.Key{}) {
 		return
@@ -115,7 +116,7 @@ func (s *Screen) vouch(p *Passage, now counters.Instant) {
 }
 
 // Verified reports whether a request that has passed has a good token, or a key from a values file.
-func (s *Screen) Verified(p *Passage) bool {
+func (s *Screen) Verified(p *State) bool {
 	r := reader{Screen: s, p: p}
 	return p.identity != nil || slices.ContainsFunc(s.listedKeys, func(k *key) bool {
 		_, result := r.read(k)
@@ -123,14 +124,14 @@ func (s *Screen) Verified(p *Passage) bool {
 	})
 }
 
-// Vouches is Verified for a passage that has only been described.
-func (s *Screen) Vouches(p *Passage, now counters.Instant) bool {
+// Vouches is Verified for a request that has only been described.
+func (s *Screen) Vouches(p *State, now counters.Instant) bool {
 	s.checkToken(p, now)
 	return s.Verified(p)
 }
 
 // AppendRequestFields appends the lines that tell the upstream who the verified client is.
-func (p *Passage) AppendRequestFields(dst []byte) []byte {
+func (p *State) AppendRequestFields(dst []byte) []byte {
 	if p.identity == nil {
 		return dst
 	}

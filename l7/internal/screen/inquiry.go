@@ -43,13 +43,14 @@ func (q *inquiry) Wake() {
 }
 
 func (q *inquiry) undo() {
-	if q.answer.Slot.Release(); q.ledger != nil {
+	q.answer.Slot.Release()
+	if q.ledger != nil {
 		q.ledger.Refund(&q.receipt)
 	}
 }
 
 // inquire asks, or with an answer to an earlier call fills d. It reports whether d is filled.
-func (s *Screen) inquire(p *Passage, c *charge, d *counters.Decision, now counters.Instant) bool {
+func (s *Screen) inquire(p *State, c *charge, d *counters.Decision, now counters.Instant) bool {
 	if c.inquiry == nil {
 		s.ask(p, c, now)
 	}
@@ -57,13 +58,14 @@ func (s *Screen) inquire(p *Passage, c *charge, d *counters.Decision, now counte
 	if q.state.Load() != inquiryAnswered {
 		return false
 	}
-	if *d, c.slot, q.answer.Slot = q.answer.Decision, q.answer.Slot, (counters.Slot{}); q.ledger != nil {
+	*d, c.slot, q.answer.Slot = q.answer.Decision, q.answer.Slot, (counters.Slot{})
+	if q.ledger != nil {
 		*d = q.receipt.Decision
 	}
 	return true
 }
 
-func (s *Screen) ask(p *Passage, c *charge, now counters.Instant) {
+func (s *Screen) ask(p *State, c *charge, now counters.Instant) {
 	if last := len(p.inquiries) - 1; last >= 0 {
 		c.inquiry, p.inquiries = p.inquiries[last], p.inquiries[:last]
 	} else {
@@ -83,7 +85,7 @@ func (s *Screen) ask(p *Passage, c *charge, now counters.Instant) {
 }
 
 // closeInquiry refunds the credits of a request that was never sent, or that ended in a listed status.
-func (p *Passage) closeInquiry(c *charge, status int) {
+func (p *State) closeInquiry(c *charge, status int) {
 	q := c.inquiry
 	if q.state.CompareAndSwap(inquiryOpen, inquiryAbandoned) {
 		return

@@ -80,7 +80,7 @@ func TestADebitIsUndoneIfItsRequestEndsBeforeTheAnswerIsRead(t *testing.T) {
 	for _, answeredFirst := range []bool{false, true} {
 		r, ledger := paying(t, 1, "all")
 		ledger.slow = true
-		p := &r.passage
+		p := &r.state
 		if r.drive(p, r.parse("GET /")) != Await || r.Check(p, r.now) != Await {
 			t.Fatal("the request does not wait")
 		}

@@ -72,7 +72,8 @@ func (s *Screen) newKey(name string) *key {
 	switch builtIn := slices.Index(policy.BuiltInKeys(), name); {
 	case builtIn >= 0:
 		// People visit any number of paths, so those have no cap unless one is asked for.
-		if k.source = source(builtIn); !given && (k.source == fromVisitor || k.source == fromHost) {
+		k.source = source(builtIn)
+		if !given && (k.source == fromVisitor || k.source == fromHost) {
 			k.ValuesPerIP = policy.UsualValuesPerIP
 		}
 	case k.Claim != "":
@@ -126,7 +127,8 @@ func (k *key) salted(room *[]byte, value []byte) counters.Key {
 // digest cleans a value in place and gives its key.
 func (k *key) digest(room *[]byte, value []byte) (counters.Key, bool) {
 	if k.Normalize == policy.Digits || k.LastDigits > 0 {
-		if value = keepDigits(value); k.LastDigits > 0 {
+		value = keepDigits(value)
+		if k.LastDigits > 0 {
 			value = value[max(0, len(value)-k.LastDigits):]
 		}
 	} else if k.Normalize == policy.Lowercase {
@@ -151,7 +153,8 @@ func keepDigits(text []byte) []byte {
 	digits := text[:0]
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
-		if text = text[size:]; !unicode.IsDigit(r) {
+		text = text[size:]
+		if !unicode.IsDigit(r) {
 			continue
 		}
 		zero := r

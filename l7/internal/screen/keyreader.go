@@ -30,7 +30,7 @@ const (
 // reader reads keys from one request.
 type reader struct {
 	*Screen
-	p    *Passage
+	p    *State
 	body *params.Body
 	now  counters.Instant
 	// welcome counts a visitor who has no cookie yet under the one that this reply will set.
@@ -67,7 +67,8 @@ func (r *reader) read(k *key) (counters.Key, finding) {
 		result := missing
 		for _, other := range k.firstOf {
 			value, f := r.read(other)
-			if result = min(result, f); f <= crowded {
+			result = min(result, f)
+			if f <= crowded {
 				return value, f
 			}
 		}
@@ -135,7 +136,8 @@ func (r *reader) visitorName() []byte {
 	if p.visitorState == visitorUnknown {
 		var signed bool
 		p.visitorState = visitorReturning
-		if p.visitor, signed = r.visitors.Read(params.Cookie(&p.Request.Fields, visitor.CookieName)); !signed {
+		p.visitor, signed = r.visitors.Read(params.Cookie(&p.Request.Fields, visitor.CookieName))
+		if !signed {
 			p.visitor, p.visitorState = visitor.NewName(), visitorNew
 		}
 	}

@@ -103,7 +103,8 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 		Sync: l.Sync, OnRedisError: l.OnRedisError, WarnAt: l.WarnAt, IPv6Sites: !l.goesBy(fromSubnet) && !l.goesBy(fromNowhere),
 	}
 	setting := "limits." + name
-	if l.own = s.rateCounter(spec, setting+".rate"); l.Concurrent > 0 {
+	l.own = s.rateCounter(spec, setting+".rate")
+	if l.Concurrent > 0 {
 		l.own = &counter{
 			gauge: s.table.Concurrency(counters.ConcurrencySpec{
 				Name: name, Max: l.Concurrent, DryRun: spec.DryRun, Sync: spec.Sync, OnRedisError: spec.OnRedisError,
@@ -119,7 +120,8 @@ func (s *Screen) newLimit(name string, terms policy.Limit) *limit {
 		}
 		l.own = &counter{credits: credits, setting: setting + ".credits", terms: fmt.Sprintf(`;q=%d;qu="credits"`, l.Initial)}
 	}
-	if l.anonymous = l.own; !l.AnonymousRate.Off() {
+	l.anonymous = l.own
+	if !l.AnonymousRate.Off() {
 		spec.Name, spec.Rate, spec.Burst = name+":anonymous", l.AnonymousRate, l.anonymousBurst()
 		l.anonymous = s.rateCounter(spec, setting+".anonymous_rate")
 	}

@@ -15,8 +15,9 @@ func (s *Screen) bindTenant() {
 
 // Parties returns whom a request that has passed is charged to: its address, its verified user or else
 // that address again, and its tenant or else the zero key.
-func (s *Screen) Parties(p *Passage, now counters.Instant) (address, client, tenant counters.Key) {
-	if client = p.key; p.identity != nil && p.identity.user != (counters.Key{}) {
+func (s *Screen) Parties(p *State, now counters.Instant) (address, client, tenant counters.Key) {
+	client = p.key
+	if p.identity != nil && p.identity.user != (counters.Key{}) {
 		client = p.identity.user
 	}
 	if s.tenant != nil {
@@ -29,4 +30,4 @@ func (s *Screen) Parties(p *Passage, now counters.Instant) (address, client, ten
 }
 
 // HasToken reports whether the screen got as far as verifying a token, and found it good.
-func (p *Passage) HasToken() bool { return p.identity != nil }
+func (p *State) HasToken() bool { return p.identity != nil }

@@ -63,3 +63,6 @@ func (r Reason) Status() int { return reasons[r].status }
 
 // Setting names what governs the reason, unless a refusal says otherwise.
 func (r Reason) Setting() string { return reasons[r].setting }
+
+// UpstreamFault reports a refusal that says nothing against the client.
+func (r Reason) UpstreamFault() bool { return r == UpstreamError || r == UpstreamTimeout }

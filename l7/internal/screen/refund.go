@@ -14,8 +14,8 @@ var checkSteps = counters.LimitSpec{
 }
 
 // RefundCheckStep gives back what a request that has passed took from rate limits, as the challenge has
-// answered it and the upstream will never see it. Call it at most once for a passage.
-func (s *Screen) RefundCheckStep(p *Passage, now counters.Instant) {
+// answered it and the upstream will never see it. Call it at most once for a request.
+func (s *Screen) RefundCheckStep(p *State, now counters.Instant) {
 	if p.unlimited || p.preflight || s.policy.DryRun || !p.tookRate() || !s.checkSteps.Take(p.key, now).Admitted() {
 		return
 	}
@@ -32,7 +32,7 @@ func (s *Screen) RefundCheckStep(p *Passage, now counters.Instant) {
 	}
 }
 
-func (p *Passage) tookRate() bool {
+func (p *State) tookRate() bool {
 	return slices.ContainsFunc(p.routes, func(r *Route) bool { return r.address != nil }) ||
 		slices.ContainsFunc(p.charges, func(c charge) bool { return c.tookRate() })
 }

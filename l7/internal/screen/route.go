@@ -107,9 +107,10 @@ func (r *Route) bodyCap(request *wire.Request) int64 {
 	return r.MaxBody
 }
 
-// route finds the passage's routes and its body cap, or says why its path has too many readings to try.
-func (s *Screen) route(p *Passage, now counters.Instant) Reason {
-	if p.Route = s.defaultRoute(); s.router != nil {
+// route finds the request's routes and its body cap, or says why its path has too many readings to try.
+func (s *Screen) route(p *State, now counters.Instant) Reason {
+	p.Route = s.defaultRoute()
+	if s.router != nil {
 		switch {
 		case s.router.Route(&p.match, p.Request, routing.Quick):
 		case !s.affords(p, now):
@@ -135,22 +136,9 @@ func (s *Screen) route(p *Passage, now counters.Instant) Reason {
 }
 
 // affords charges the client for costly work that no limit comes before.
-func (s *Screen) affords(p *Passage, now counters.Instant) bool {
+func (s *Screen) affords(p *State, now counters.Instant) bool {
 	return p.allowed || s.policy.DryRun || s.effort.Take(p.key, now).Admitted()
 }
 
 // Routes returns all whose terms apply. There are several only if upstreams may read the request in several ways.
-func (p *Passage) Routes() []*Route { return p.routes }
-
-// isPreflight reports whether a browser is asking if it may send the real request.
-func isPreflight(request *wire.Request) bool {
-	if !request.Has(wire.Origin) || string(request.Method) != "OPTIONS" || request.BodySize != 0 {
-		return false
-	}
-	for i := range request.Len() {
-		if wire.EqualFold(request.Name(i), "access-control-request-method") {
-			return true
-		}
-	}
-	return false
-}
+func (p *State) Routes() []*Route { return p.routes }

@@ -32,8 +32,8 @@ const (
 	refused
 )
 
-// listCharges works out the key for each limit of the passage's routes.
-func (s *Screen) listCharges(p *Passage, body *params.Body, now counters.Instant) Step {
+// listCharges works out the key for each limit of the request's routes.
+func (s *Screen) listCharges(p *State, body *params.Body, now counters.Instant) Step {
 	if p.unlimited || p.preflight {
 		return Pass
 	}
@@ -51,7 +51,7 @@ func (s *Screen) listCharges(p *Passage, body *params.Body, now counters.Instant
 	return Pass
 }
 
-func (p *Passage) owes(l *limit) bool {
+func (p *State) owes(l *limit) bool {
 	return slices.ContainsFunc(p.charges, func(c charge) bool { return c.limit == l })
 }
 
@@ -80,13 +80,13 @@ func (r *reader) listCharge(l *limit) Step {
 	return Pass
 }
 
-func (p *Passage) addCharge(l *limit, c *counter, value counters.Key) {
+func (p *State) addCharge(l *limit, c *counter, value counters.Key) {
 	p.charges = append(p.charges, charge{})
 	last := &p.charges[len(p.charges)-1]
 	last.limit, last.counter, last.key, last.byAddress = l, c, value, value == p.key && !l.goesBy(fromSubnet)
 }
 
-func (s *Screen) refuseMissing(p *Passage, l *limit) Step {
+func (s *Screen) refuseMissing(p *State, l *limit) Step {
 	l.tally.refuse(p.Loop)
 	refusal := Refusal{Reason: MissingKey, Limit: l.name}
 	if l.DryRun {
@@ -97,7 +97,7 @@ func (s *Screen) refuseMissing(p *Passage, l *limit) Step {
 }
 
 // peekByAddress comes before costly work, and refuses if a limit that needs none of it is spent.
-func (s *Screen) peekByAddress(p *Passage, now counters.Instant) Step {
+func (s *Screen) peekByAddress(p *State, now counters.Instant) Step {
 	if p.unlimited || p.preflight || s.policy.DryRun {
 		return Pass
 	}
@@ -131,7 +131,7 @@ func (c *charge) peek(d *counters.Decision, now counters.Instant) (refused bool)
 }
 
 // peekFrom finds the first charge that would be refused; -1 if there is none.
-func (p *Passage) peekFrom(first int, d *counters.Decision, now counters.Instant) int {
+func (p *State) peekFrom(first int, d *counters.Decision, now counters.Instant) int {
 	for i := first; i < len(p.charges); i++ {
 		if c := &p.charges[i]; !c.limit.DryRun && c.peek(d, now) {
 			return i
@@ -144,7 +144,8 @@ func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
 	if c.inquiry != nil || c.counter.credits != nil {
 		d.Outcome = counters.NeedRedis
 	} else if gauge := c.counter.gauge; gauge != nil {
-		if c.slot, *d = gauge.Acquire(c.key, now); d.Outcome == counters.Unsynced && late {
+		c.slot, *d = gauge.Acquire(c.key, now)
+		if d.Outcome == counters.Unsynced && late {
 			c.slot, *d = gauge.AcquireUnsynced(c.key, now)
 		}
 	} else if c.counter.rate.TakeInto(d, c.key, now); d.Outcome == counters.Unsynced && late {
@@ -153,7 +154,8 @@ func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
 }
 
 func (c *charge) giveBack(now counters.Instant) {
-	if c.state, c.warn = owed, false; c.counter.rate != nil {
+	c.state, c.warn = owed, false
+	if c.counter.rate != nil {
 		c.counter.rate.Refund(c.key, now)
 	}
 	c.slot.Release()
@@ -161,7 +163,7 @@ func (c *charge) giveBack(now counters.Instant) {
 }
 
 // spend checks all charges and then takes them, narrowest first. Taking the first is its check.
-func (s *Screen) spend(p *Passage, now counters.Instant) Step {
+func (s *Screen) spend(p *State, now counters.Instant) Step {
 	var d counters.Decision
 	if p.next == p.settled && p.next+1 < len(p.charges) && p.charges[p.next].inquiry == nil {
 		if i := p.peekFrom(p.next+1, &d, now); i >= 0 {
@@ -170,7 +172,8 @@ func (s *Screen) spend(p *Passage, now counters.Instant) Step {
 	}
 	for ; p.next < len(p.charges); p.next++ {
 		c := &p.charges[p.next]
-		if c.take(&d, p.RedisLate, now); d.Outcome == counters.NeedRedis && !s.inquire(p, c, &d, now) {
+		c.take(&d, p.RedisLate, now)
+		if d.Outcome == counters.NeedRedis && !s.inquire(p, c, &d, now) {
 			return Await
 		}
 		switch {
@@ -193,7 +196,7 @@ func (s *Screen) spend(p *Passage, now counters.Instant) Step {
 	return Pass
 }
 
-func (s *Screen) noteAdmission(p *Passage, c *charge, d *counters.Decision) {
+func (s *Screen) noteAdmission(p *State, c *charge, d *counters.Decision) {
 	l := c.limit
 	c.state, c.remaining, c.reset, c.warn = taken, d.Remaining, d.Reset, d.Warn
 	if l.WarnAt > 0 && c.counter.rate == nil {
@@ -210,7 +213,7 @@ func (s *Screen) noteAdmission(p *Passage, c *charge, d *counters.Decision) {
 
 // refuseCharges gives back what was taken. The refusal names the narrowest limit that is spent, and
 // the longest wait, so that a client that waits as told is served.
-func (s *Screen) refuseCharges(p *Passage, culprit int, d counters.Decision, now counters.Instant) Step {
+func (s *Screen) refuseCharges(p *State, culprit int, d counters.Decision, now counters.Instant) Step {
 	var refusal Refusal
 	var reply *policy.Reply
 	for i := p.settled; i < len(p.charges); i++ {
@@ -226,7 +229,8 @@ func (s *Screen) refuseCharges(p *Passage, culprit int, d counters.Decision, now
 		if refusal.Reason == None {
 			refusal = own
 		}
-		if refusal.RetryAfter = max(refusal.RetryAfter, own.RetryAfter); reply == nil {
+		refusal.RetryAfter = max(refusal.RetryAfter, own.RetryAfter)
+		if reply == nil {
 			reply = c.limit.Reply
 		}
 	}
@@ -235,7 +239,7 @@ func (s *Screen) refuseCharges(p *Passage, culprit int, d counters.Decision, now
 }
 
 // noteRefusal counts one limit's refusal and describes it.
-func (s *Screen) noteRefusal(p *Passage, c *charge, d counters.Decision, now counters.Instant) Refusal {
+func (s *Screen) noteRefusal(p *State, c *charge, d counters.Decision, now counters.Instant) Refusal {
 	c.state, c.remaining, c.reset = refused, 0, max(d.RetryAfter, time.Second)
 	c.limit.tally.refuse(p.Loop)
 	if d.Flood && c.byAddress && !c.limit.DryRun {

@@ -29,7 +29,7 @@ func TestSeveralLimitsAgreeWithAPlainModel(t *testing.T) {
 		for range 40 {
 			values := rapid.SliceOfN(rapid.IntRange(0, 2), 3, 3).Draw(rt, "values")
 			want := used[0][values[0]] < quotas[0] && used[1][values[1]] < quotas[1] && used[2][values[2]] < quotas[2]
-			if got := r.drive(&r.passage, r.parse(fmt.Sprintf("GET /?a=%d&b=%d&c=%d", values[0], values[1], values[2]))) == Pass; got != want {
+			if got := r.drive(&r.state, r.parse(fmt.Sprintf("GET /?a=%d&b=%d&c=%d", values[0], values[1], values[2]))) == Pass; got != want {
 				rt.Fatalf("passed is %v after %v", got, used)
 			}
 			for i := 0; want && i < 3; i++ {
@@ -46,7 +46,7 @@ func TestALostRaceIsRefunded(t *testing.T) {
 	addRoute(p, "/own", "own", "slot")
 	addRoute(p, "/shared", "shared")
 	r := newRig(t, p)
-	c, racer := r.parse("GET /both"), new(Passage)
+	c, racer := r.parse("GET /both"), new(State)
 	racer.Begin(&c.Request, c.client)
 	r.checkHead(racer, r.now)
 	r.identify(racer, r.now)
@@ -69,7 +69,7 @@ func TestRefusalNamesTheNarrowestLimitAndTheLongestWait(t *testing.T) {
 	addRoute(p, "/*", "shared", "own")
 	r := newRig(t, p)
 	r.expect(". own", "GET /")
-	r.now = r.now.Add(r.passage.Refusal.RetryAfter)
+	r.now = r.now.Add(r.state.Refusal.RetryAfter)
 	r.expect(".", "GET /")
 }
 
@@ -80,7 +80,7 @@ func TestCostlyWorkComesAfterTheLimitsByAddress(t *testing.T) {
 	addRoute(p, "/lead", "own", "sms")
 	r := newRig(t, p)
 	r.expect(". own", "POST /lead\n\nphone=1")
-	if r.passage.bodyAsked {
+	if r.state.bodyAsked {
 		t.Error("the body was read")
 	}
 	ann := "\n" + bearer(jwt.MapClaims{"sub": "ann"})
@@ -114,7 +114,7 @@ func TestWorkBeforeTheLimitsIsRationed(t *testing.T) {
 	r := newRig(t, p)
 	tokens := []string{bearer(jwt.MapClaims{"sub": "a"}), bearer(jwt.MapClaims{"sub": "b"}), bearer(jwt.MapClaims{"sub": "c"})}
 	for i, want := range []bool{true, true, false, true} {
-		if step := r.drive(&r.passage, r.parse("GET /health\n"+tokens[i%3])); step != Pass || r.Verified(&r.passage) != want {
+		if step := r.drive(&r.state, r.parse("GET /health\n"+tokens[i%3])); step != Pass || r.Verified(&r.state) != want {
 			t.Fatalf("token %d: step %d, verified is not %v", i, step, want)
 		}
 	}
@@ -122,8 +122,8 @@ func TestWorkBeforeTheLimitsIsRationed(t *testing.T) {
 	r.client = "198.51.100.1"
 	r.expect(". . . .", "GET /fast/group%2Fproject")
 	r.expect(". .", "GET /fast/a%2f%25;%3f"+strings.Repeat("x", 2000))
-	if c := r.parse("GET /fast/a%2f%25;%3f" + strings.Repeat("x", 2000)); r.drive(&r.passage, c) != Refuse || r.passage.Refusal.RetryAfter != 30*time.Second {
-		t.Fatalf("%+v", r.passage.Refusal)
+	if c := r.parse("GET /fast/a%2f%25;%3f" + strings.Repeat("x", 2000)); r.drive(&r.state, c) != Refuse || r.state.Refusal.RetryAfter != 30*time.Second {
+		t.Fatalf("%+v", r.state.Refusal)
 	}
 }
 
@@ -134,11 +134,11 @@ func TestMissLimit(t *testing.T) {
 	r := newRig(t, p)
 	r.expect(".", "GET /")
 	for _, want := range []Step{Pass, Refuse} {
-		if r.drive(&r.passage, r.parse("GET /")) != Pass || r.CheckMiss(&r.passage, r.now) != want {
-			t.Fatalf("%+v, want step %d", r.passage.Refusal, want)
+		if r.drive(&r.state, r.parse("GET /")) != Pass || r.CheckMiss(&r.state, r.now) != want {
+			t.Fatalf("%+v, want step %d", r.state.Refusal, want)
 		}
 	}
-	if fields := string(r.AppendReplyFields(nil, &r.passage, true)); !strings.Contains(fields, `"miss";r=0`) {
+	if fields := string(r.AppendReplyFields(nil, &r.state, true)); !strings.Contains(fields, `"miss";r=0`) {
 		t.Errorf("fields %q", fields)
 	}
 	r.expect(". all", "GET /")
@@ -168,7 +168,7 @@ func TestVerified(t *testing.T) {
 	p.Keys["api"] = policy.Key{Header: "A", Listed: true, Digests: [][32]byte{sha256.Sum256([]byte("1"))}}
 	r := newRig(t, p)
 	for line, want := range map[string]bool{"A: 1": true, "A: 2": false, bearer(jwt.MapClaims{}): true, "Authorization: Bearer a.b.c": false} {
-		if r.drive(&r.passage, r.parse("GET /\n"+line)); r.Verified(&r.passage) != want {
+		if r.drive(&r.state, r.parse("GET /\n"+line)); r.Verified(&r.state) != want {
 			t.Errorf("%.30s: verified is not %v", line, want)
 		}
 	}

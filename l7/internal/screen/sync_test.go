@@ -65,22 +65,22 @@ func TestWaitingForRedisSpendsNothingTwice(t *testing.T) {
 		addRoute(p, "/own", "own")
 		r := newRig(t, p)
 		r.joinSilentRedis()
-		passage, passed := &r.passage, 0
-		for ; r.drive(passage, r.parse("GET /both")) == Pass; passed++ {
-			r.Finish(passage, 200, r.now)
+		state, passed := &r.state, 0
+		for ; r.drive(state, r.parse("GET /both")) == Pass; passed++ {
+			r.Finish(state, 200, r.now)
 		}
 		for range 3 {
-			if r.Check(passage, r.now) != NeedRedis {
-				t.Fatalf("after %d requests none waits: %+v", passed, passage.Refusal)
+			if r.Check(state, r.now) != NeedRedis {
+				t.Fatalf("after %d requests none waits: %+v", passed, state.Refusal)
 			}
 		}
-		passage.RedisLate = true
-		if step := r.Check(passage, r.now); wantPassed && step == Pass {
+		state.RedisLate = true
+		if step := r.Check(state, r.now); wantPassed && step == Pass {
 			passed++
-		} else if wantPassed || passage.Refusal.Reason != RedisDown {
-			t.Fatalf("step %d, %+v", step, passage.Refusal)
+		} else if wantPassed || state.Refusal.Reason != RedisDown {
+			t.Fatalf("step %d, %+v", step, state.Refusal)
 		}
-		for r.drive(passage, r.parse("GET /own")) == Pass {
+		for r.drive(state, r.parse("GET /own")) == Pass {
 			passed++
 		}
 		if passed != 10 {

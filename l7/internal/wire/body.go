@@ -12,9 +12,19 @@ const (
 	// so that extensions cannot make a small body endless.
 	framingPerByte = 128
 	maxSizeDigits  = 15
-	// trailerForbidden are the fields that a recipient might act on as if they stood in the head.
-	trailerForbidden = Framing | Forwarding | PerHop | Lookalike | Expect | Authorization | ContentType | Cookie
+	// NotInTrailers are the fields that a recipient might act on as if they stood in the head. They are not passed on.
+	NotInTrailers = Framing | Forwarding | PerHop | Lookalike | Expect | Authorization | ContentType | Cookie
 )
+
+// Piece is a part of a body, without framing.
+type Piece struct {
+	Data []byte
+	// Trailers is nil unless the last piece has some.
+	Trailers *Fields
+	Last     bool
+	// Lent says that Data stays in place until the request ends, so a slow reader needs no copy of it.
+	Lent bool
+}
 
 type bodyState uint8
 
@@ -80,21 +90,18 @@ func (b *Body) EndOfInput() bool {
 	return b.Done()
 }
 
-// Trailers returns the trailer fields of a body that has ended.
-func (b *Body) Trailers() *Fields { return &b.trailers }
-
-// Decode moves the data in piece to its start and returns it, with whatever follows the body's end.
-func (b *Body) Decode(piece []byte) (data, rest []byte, err error) {
-	data, rest = piece[:0], piece
+// Decode moves the data in input to its start and returns it, with whatever follows the body's end.
+func (b *Body) Decode(input []byte) (piece Piece, rest []byte, err error) {
+	data, rest := input[:0], input
 	for len(rest) > 0 && b.state != bodyDone && err == nil {
 		switch b.state {
 		case inRest:
 			b.size += int64(len(rest))
-			return rest, nil, nil
+			return Piece{Data: rest}, nil, nil
 		case inLength, inChunk:
 			n := int(min(int64(len(rest)), b.remaining))
-			if len(rest) == len(piece) {
-				data = piece[:n]
+			if len(rest) == len(input) {
+				data = input[:n]
 			} else {
 				data = append(data, rest[:n]...)
 			}
@@ -110,12 +117,17 @@ func (b *Body) Decode(piece []byte) (data, rest []byte, err error) {
 			rest, err = b.readTrailers(rest)
 		}
 	}
-	return data, rest, err
+	piece = Piece{Data: data, Last: b.Done()}
+	if piece.Last && b.trailers.Len() > 0 {
+		piece.Trailers = &b.trailers
+	}
+	return piece, rest, err
 }
 
 func (b *Body) tookData(n int64) {
 	b.size += n
-	switch b.remaining -= n; {
+	b.remaining -= n
+	switch {
 	case b.remaining > 0:
 	case b.state == inChunk:
 		b.state = atChunkCR
@@ -135,7 +147,8 @@ func (b *Body) expect(input []byte, c byte, next bodyState) ([]byte, error) {
 // collectLine adds input up to the end of a line to b.line, and reports whether the line has ended.
 func (b *Body) collectLine(input []byte, limit int) (rest []byte, ended bool, err error) {
 	n := bytes.IndexByte(input, '\n') + 1
-	if ended = n > 0; !ended {
+	ended = n > 0
+	if !ended {
 		n = len(input)
 	}
 	if len(b.line)+n > limit {
@@ -194,26 +207,25 @@ func (b *Body) readTrailers(input []byte) ([]byte, error) {
 	return rest, nil
 }
 
-// AppendChunkStart writes the line before a chunk's data, or nothing for no data.
-func AppendChunkStart(dst []byte, size int64) []byte {
-	if size == 0 {
+// AppendChunkStart writes the line before the piece's data, or nothing for no data.
+func (p *Piece) AppendChunkStart(dst []byte) []byte {
+	if len(p.Data) == 0 {
 		return dst
 	}
-	return append(strconv.AppendInt(dst, size, 16), "\r\n"...)
+	return append(strconv.AppendInt(dst, int64(len(p.Data)), 16), "\r\n"...)
 }
 
-// AppendChunkEnd writes what follows a chunk of the given size, and the end of a body that has ended.
-func (b *Body) AppendChunkEnd(dst []byte, size int64) []byte {
-	if size > 0 {
+// AppendChunkEnd writes what follows the piece's data, and after the last piece the end of the body.
+func (p *Piece) AppendChunkEnd(dst []byte) []byte {
+	if len(p.Data) > 0 {
 		dst = append(dst, "\r\n"...)
 	}
-	if !b.Done() {
+	if !p.Last {
 		return dst
 	}
-	return append(b.AppendTrailers(append(dst, "0\r\n"...)), "\r\n"...)
-}
-
-// AppendTrailers writes the trailer lines that may be passed on.
-func (b *Body) AppendTrailers(dst []byte) []byte {
-	return b.trailers.AppendExcept(dst, trailerForbidden)
+	dst = append(dst, "0\r\n"...)
+	if p.Trailers != nil {
+		dst = p.Trailers.AppendExcept(dst, NotInTrailers)
+	}
+	return append(dst, "\r\n"...)
 }

@@ -54,7 +54,8 @@ func spanText(data []byte, from int) int {
 			from += 8
 			continue
 		}
-		if from += bits.TrailingZeros64(controls) / 8; data[from] != '\t' {
+		from += bits.TrailingZeros64(controls) / 8
+		if data[from] != '\t' {
 			return from
 		}
 		from++
@@ -105,7 +106,8 @@ func SameName(name []byte, word string) bool {
 		return false
 	}
 	for i, c := range name {
-		if c = toLower(c); c != word[i] && (c != '_' || word[i] != '-') {
+		c = toLower(c)
+		if c != word[i] && (c != '_' || word[i] != '-') {
 			return false
 		}
 	}
@@ -118,18 +120,19 @@ func NextItem(list []byte) (item, rest []byte) {
 	return TrimSpace(item), rest
 }
 
-// HasItem reports whether a comma-separated list holds a lower-case word.
-func HasItem(list []byte, word string) bool {
-	for item := []byte(nil); len(list) > 0; {
-		if item, list = NextItem(list); EqualFold(item, word) {
-			return true
-		}
-	}
-	return false
-}
-
 // MediaType returns a Content-Type without its parameters.
 func MediaType(value []byte) []byte {
 	value, _, _ = bytes.Cut(value, []byte{';'})
 	return TrimSpace(value)
+}
+
+// IsEventStream reads a Content-Type or an Accept field.
+func IsEventStream(value []byte) bool { return EqualFold(MediaType(value), "text/event-stream") }
+
+// WithoutPort returns the name or address in a Host field.
+func WithoutPort(host []byte) []byte {
+	if colon := bytes.LastIndexByte(host, ':'); colon > bytes.LastIndexByte(host, ']') {
+		return host[:colon]
+	}
+	return host
 }

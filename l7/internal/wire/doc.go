@@ -1,7 +1,8 @@
 // Package wire reads HTTP/1.0 and 1.1 from bytes, and refuses whatever two readers might frame in two ways.
 //
-// A strict scan finds the lines of a head, and fasthttp then parses exactly those bytes. Nothing is
-// copied or rewritten: what is forwarded are the scanned lines themselves. Errors never quote the input.
+// A strict scan finds the end of a head, indexes its lines and refuses what is ambiguous. fasthttp then
+// reads exactly those bytes, and says what they mean: method, target, version, status, length and whether
+// the connection stays. What is forwarded are the scanned lines themselves. Errors never quote the input.
 package wire
 
 import "errors"

@@ -67,9 +67,6 @@ func (f *Fields) shorten(i, size int) {
 // ReplaceFields puts other lines, which end in a blank one, in place of the request's. They must frame
 // it in the same way.
 func (r *Request) ReplaceFields(lines []byte) error {
-	if _, err := r.scan(lines, 0, maxRequestFields); err != nil {
-		return err
-	}
-	_, err := r.readConnection()
+	_, err := r.scanHead(lines, 0, maxRequestFields)
 	return err
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"iter"
+)
 
 // errShort is a head that runs past the bytes given, which callers cut at their size cap.
 var errShort = ErrTooLarge
@@ -17,6 +20,9 @@ type Fields struct {
 	lines []field
 	kinds Kind
 }
+
+// Clear removes all lines.
+func (f *Fields) Clear() { f.raw, f.lines, f.kinds = nil, f.lines[:0], 0 }
 
 // Len returns the number of lines.
 func (f *Fields) Len() int { return len(f.lines) }
@@ -36,6 +42,17 @@ func (f *Fields) Kind(i int) Kind { return f.lines[i].kind }
 // Has reports whether any line is of one of the kinds.
 func (f *Fields) Has(kinds Kind) bool { return f.kinds&kinds != 0 }
 
+// Values yields those of the lines of a kind.
+func (f *Fields) Values(kind Kind) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for i := 0; f.Has(kind) && i < len(f.lines); i++ {
+			if f.lines[i].kind&kind != 0 && !yield(f.Value(i)) {
+				return
+			}
+		}
+	}
+}
+
 // First returns the first value of a kind, or nil.
 func (f *Fields) First(kind Kind) []byte {
 	for i := 0; f.Has(kind) && i < len(f.lines); i++ {
@@ -48,9 +65,12 @@ func (f *Fields) First(kind Kind) []byte {
 
 // Lists reports whether any line of a kind has the lower-case word among its items.
 func (f *Fields) Lists(kind Kind, word string) bool {
-	for i := 0; f.Has(kind) && i < len(f.lines); i++ {
-		if f.lines[i].kind&kind != 0 && HasItem(f.Value(i), word) {
-			return true
+	for list := range f.Values(kind) {
+		for item := []byte(nil); len(list) > 0; {
+			item, list = NextItem(list)
+			if EqualFold(item, word) {
+				return true
+			}
 		}
 	}
 	return false
@@ -60,6 +80,15 @@ func (f *Fields) Lists(kind Kind, word string) bool {
 func (f *Fields) Remove(i int) {
 	f.lines[i].kind |= HopByHop
 	f.kinds |= HopByHop
+}
+
+// RemoveAll removes the lines of a kind.
+func (f *Fields) RemoveAll(kind Kind) {
+	for i := range f.lines {
+		if f.lines[i].kind&kind != 0 {
+			f.Remove(i)
+		}
+	}
 }
 
 // AppendExcept copies the lines that are of none of the kinds.
@@ -126,56 +155,38 @@ func skipLineEnd(data []byte, at int) (int, error) {
 	return 0, ErrMalformed
 }
 
-// checkFraming allows one way to frame a body: a length, or in HTTP/1.1 chunks and no other coding.
-func (f *Fields) checkFraming(http11 bool) error {
+// scanHead is scan for a head. It allows one way to frame a body, a length or chunks, where fasthttp takes
+// both at once and the coding "identity".
+func (f *Fields) scanHead(data []byte, at, maxLines int) (end int, err error) {
 	const maxLengthDigits = 18
-	if f.Has(TransferEncoding) && (!http11 || f.Has(ContentLength) || !EqualFold(f.First(TransferEncoding), "chunked")) {
-		return ErrMalformed
+	end, err = f.scan(data, at, maxLines)
+	switch {
+	case err != nil:
+		return 0, err
+	case f.Has(TransferEncoding) && (f.Has(ContentLength) || !EqualFold(f.First(TransferEncoding), "chunked")),
+		len(f.First(ContentLength)) > maxLengthDigits:
+		return 0, ErrMalformed
 	}
-	if f.Has(ContentLength) {
-		digits := f.First(ContentLength)
-		if len(digits) == 0 || len(digits) > maxLengthDigits {
-			return ErrMalformed
-		}
-		for _, c := range digits {
-			if c-'0' > 9 {
+	return end, f.removeConnectionFields()
+}
+
+// removeConnectionFields removes those that Connection names, except those that frame or forward.
+func (f *Fields) removeConnectionFields() error {
+	// maxOptions bounds the work of matching options against fields.
+	const maxOptions = 32
+	count := 0
+	for list := range f.Values(Connection) {
+		for option := []byte(nil); len(list) > 0; count++ {
+			if count == maxOptions {
 				return ErrMalformed
+			}
+			option, list = NextItem(list)
+			if !EqualFold(option, "keep-alive") && !EqualFold(option, "close") && !EqualFold(option, "upgrade") {
+				f.removeNamed(option)
 			}
 		}
 	}
 	return nil
-}
-
-// maxConnectionOptions bounds the work of matching options against fields.
-const maxConnectionOptions = 32
-
-// connectionOptions are what the Connection lines ask for.
-type connectionOptions struct{ close, keepAlive, upgrade bool }
-
-// readConnection also removes the fields that Connection names, except those that frame or forward.
-func (f *Fields) readConnection() (options connectionOptions, err error) {
-	count := 0
-	for i := 0; f.Has(Connection) && i < len(f.lines); i++ {
-		if f.lines[i].kind&Connection == 0 {
-			continue
-		}
-		for item, list := []byte(nil), f.Value(i); len(list) > 0; {
-			if count++; count > maxConnectionOptions {
-				return options, ErrMalformed
-			}
-			switch item, list = NextItem(list); {
-			case EqualFold(item, "keep-alive"):
-				options.keepAlive = true
-			case EqualFold(item, "close"):
-				options.close = true
-			case EqualFold(item, "upgrade"):
-				options.upgrade = true
-			default:
-				f.removeNamed(item)
-			}
-		}
-	}
-	return options, nil
 }
 
 func (f *Fields) removeNamed(name []byte) {
@@ -185,5 +196,3 @@ func (f *Fields) removeNamed(name []byte) {
 		}
 	}
 }
-
-func (o connectionOptions) persistent(http11 bool) bool { return !o.close && (http11 || o.keepAlive) }

@@ -30,7 +30,8 @@ func HeadEnds(data []byte, seen int) bool {
 		if found < 0 {
 			break
 		}
-		if at += found; data[at-1] != '\r' || at >= 2 && data[at-2] == '\n' {
+		at += found
+		if data[at-1] != '\r' || at >= 2 && data[at-2] == '\n' {
 			return true
 		}
 	}

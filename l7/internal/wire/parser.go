@@ -35,18 +35,15 @@ func (p *Parser) feed(head []byte) *bufio.Reader {
 // agrees reports whether fasthttp accepted the head and ended it where the scan did.
 func (p *Parser) agrees(err error) bool { return err == nil && p.buffer.Buffered() == 0 }
 
-// readVersion reads "HTTP/1.0" or "HTTP/1.1" at data[at:].
-func readVersion(data []byte, at int) (http11 bool, end int, err error) {
+// skipVersion passes "HTTP/1.0" or "HTTP/1.1" at data[at:].
+func skipVersion(data []byte, at int) (end int, err error) {
 	const prefix = "HTTP/1."
-	end = at + len(prefix) + 1
-	if end > len(data) {
-		if rest := data[at:]; string(rest) == prefix[:len(rest)] {
-			return false, 0, errShort
-		}
-		return false, 0, ErrMalformed
+	rest := data[at:]
+	switch {
+	case len(rest) <= len(prefix) && string(rest) == prefix[:len(rest)]:
+		return 0, errShort
+	case len(rest) <= len(prefix) || string(rest[:len(prefix)]) != prefix || rest[len(prefix)]-'0' > 1:
+		return 0, ErrMalformed
 	}
-	if string(data[at:end-1]) != prefix || data[end-1] != '0' && data[end-1] != '1' {
-		return false, 0, ErrMalformed
-	}
-	return data[end-1] == '1', end, nil
+	return at + len(prefix) + 1, nil
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // maxRequestFields caps the lines of a request head; more is ErrTooLarge.
 const maxRequestFields = 128
@@ -30,33 +33,33 @@ type Request struct {
 func (p *Parser) Request(r *Request, data []byte) (size int, err error) {
 	*r = Request{Fields: Fields{lines: r.lines[:0]}}
 	start := SkipBlankLines(data)
-	at, err := r.scanLine(data, start)
+	at, err := r.checkLine(data, start)
 	if err != nil {
 		return 0, err
 	}
-	if size, err = r.scan(data, at, maxRequestFields); err != nil {
+	size, err = r.scanHead(data, at, maxRequestFields)
+	if err != nil {
 		return 0, err
 	}
-	if err = r.checkFraming(r.HTTP11); err != nil {
-		return 0, err
-	}
-	if err = r.findHost(); err != nil {
-		return 0, err
-	}
-	options, err := r.readConnection()
-	if err != nil || !p.agrees(p.request.Read(p.feed(data[start:size]))) {
+	read := &p.request
+	if !p.agrees(read.Read(p.feed(data[start:size]))) {
 		return 0, ErrMalformed
 	}
-	if r.BodySize = int64(p.request.ContentLength()); r.BodySize == UntilClose {
+	// fasthttp's copies last only until the loop's next head, so the request points at the same bytes in its own.
+	method, target := len(read.Method()), len(read.RequestURI())
+	r.Method, r.Target = data[start:][:method], data[start+method+1:][:target]
+	r.HTTP11, r.Persistent, r.BodySize = read.IsHTTP11(), !read.ConnectionClose(), int64(read.ContentLength())
+	if r.BodySize == UntilClose {
 		r.BodySize = 0
 	}
-	r.Persistent = options.persistent(r.HTTP11)
-	r.WebSocket = options.upgrade && r.HTTP11 && r.BodySize == 0 && p.request.IsGet() && r.Lists(Upgrade, "websocket")
+	r.WebSocket = r.HTTP11 && r.BodySize == 0 && read.IsGet() && r.Lists(Upgrade, "websocket") && r.Lists(Connection, "upgrade")
 	r.ExpectsContinue = r.HTTP11 && r.Lists(Expect, "100-continue")
-	return size, nil
+	return size, r.findHost()
 }
 
-func (r *Request) scanLine(data []byte, at int) (int, error) {
+// checkLine returns where the request line ends. fasthttp takes any version and a fragment, and its errors
+// here quote the whole head, which would make junk dear to refuse.
+func (r *Request) checkLine(data []byte, at int) (int, error) {
 	methodEnd := span(data, at, tokenChar)
 	targetEnd := span(data, min(methodEnd+1, len(data)), targetChar)
 	switch {
@@ -64,15 +67,14 @@ func (r *Request) scanLine(data []byte, at int) (int, error) {
 		return 0, ErrMalformed
 	case targetEnd == len(data):
 		return 0, errShort
-	case targetEnd == methodEnd+1 || data[targetEnd] != ' ':
+	case targetEnd == methodEnd+1 || data[targetEnd] != ' ' || data[methodEnd+1] == '?':
 		return 0, ErrMalformed
 	}
-	r.Method, r.Target = data[at:methodEnd], data[methodEnd+1:targetEnd]
-	http11, end, err := readVersion(data, targetEnd+1)
+	r.Method = data[at:methodEnd] // even the refusal of a HEAD has no body
+	end, err := skipVersion(data, targetEnd+1)
 	if err != nil {
 		return 0, err
 	}
-	r.HTTP11 = http11
 	return skipLineEnd(data, end)
 }
 
@@ -98,13 +100,35 @@ func (r *Request) findHost() error {
 	return nil
 }
 
-// AppendLine writes the request line that an upstream gets.
-func (r *Request) AppendLine(dst []byte) []byte {
+// Clone returns a copy that outlasts the bytes that were parsed.
+func (r *Request) Clone() *Request {
+	c := *r
+	c.raw, c.lines = bytes.Clone(r.raw), slices.Clone(r.lines)
+	c.Method, c.Target, c.Host = bytes.Clone(r.Method), bytes.Clone(r.Target), bytes.Clone(r.Host)
+	return &c
+}
+
+// AppendLine writes the request line that an upstream gets, with another target if that is not nil.
+func (r *Request) AppendLine(dst, target []byte) []byte {
+	if target == nil {
+		target = r.Target
+	}
 	dst = append(append(dst, r.Method...), ' ')
-	if r.Absolute && (len(r.Target) == 0 || r.Target[0] != '/') {
+	if r.Absolute && (len(target) == 0 || target[0] != '/') {
 		dst = append(dst, '/')
 	}
-	return append(append(dst, r.Target...), " HTTP/1.1\r\n"...)
+	return append(append(dst, target...), " HTTP/1.1\r\n"...)
+}
+
+// Path returns the target without its query.
+func (r *Request) Path() []byte {
+	path, _, _ := bytes.Cut(r.Target, []byte{'?'})
+	return path
+}
+
+// IsPreflight reports whether a browser is asking if it may send the real request.
+func (r *Request) IsPreflight() bool {
+	return r.Has(Origin) && string(r.Method) == "OPTIONS" && r.BodySize == 0 && r.Named("access-control-request-method") != nil
 }
 
 // IsHead reports whether the reply will have no body.

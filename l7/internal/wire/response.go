@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/valyala/fasthttp"
+import (
+	"strconv"
+
+	"github.com/valyala/fasthttp"
+)
 
 // maxResponseFields caps the lines of a response head; more is ErrTooLarge.
 const maxResponseFields = 512
@@ -9,7 +13,7 @@ const maxResponseFields = 512
 type Response struct {
 	Fields
 	Status int
-	// StatusLine is the code and its phrase, without the version or the line's end.
+	// StatusLine is the code and its phrase, without the version or the line's end. It may be nil.
 	StatusLine []byte
 	// BodySize is the declared length, Chunked or UntilClose, whatever the status.
 	BodySize   int64
@@ -18,31 +22,44 @@ type Response struct {
 
 // Response parses the head at the start of data, which must hold all of it, and returns its size.
 func (p *Parser) Response(r *Response, data []byte) (size int, err error) {
-	http11, at, err := readVersion(data, 0)
+	at, err := skipVersion(data, 0)
 	if err != nil {
 		return 0, err
 	}
-	lineEnd := spanText(data, at)
-	line := data[at:lineEnd]
-	if at, err = skipLineEnd(data, lineEnd); err != nil {
+	line := data[at:spanText(data, at)]
+	at, err = skipLineEnd(data, at+len(line))
+	if err != nil {
 		return 0, err
 	}
-	if len(line) < 4 || line[0] != ' ' || line[1]-'1' > 4 || line[2]-'0' > 9 || line[3]-'0' > 9 || len(line) > 4 && line[4] != ' ' {
+	// fasthttp takes any three digits, and reads 000 as 200.
+	if len(line) < 2 || line[0] != ' ' || line[1]-'1' > 4 {
 		return 0, ErrMalformed
 	}
-	if size, err = r.scan(data, at, maxResponseFields); err != nil {
+	size, err = r.scanHead(data, at, maxResponseFields)
+	if err != nil {
 		return 0, err
 	}
-	if err = r.checkFraming(http11); err != nil {
-		return 0, err
-	}
-	options, err := r.readConnection()
-	if err != nil || !p.agrees(p.response.Read(p.feed(data[:size]))) {
+	read := &p.response
+	// It also ignores Transfer-Encoding in HTTP/1.0.
+	if !p.agrees(read.Read(p.feed(data[:size]))) || !read.IsHTTP11() && r.Has(TransferEncoding) {
 		return 0, ErrMalformed
 	}
-	r.StatusLine, r.Status, r.BodySize = line[1:], p.response.StatusCode(), int64(p.response.ContentLength())
-	r.Persistent = options.persistent(http11)
+	r.StatusLine, r.Status, r.BodySize = line[1:], read.StatusCode(), int64(read.ContentLength())
+	// It would close after any reply without a length, even one to a HEAD.
+	r.Persistent = !read.ConnectionClose() || r.BodySize == UntilClose && read.IsHTTP11() && !r.Lists(Connection, "close")
 	return size, nil
+}
+
+// AppendStatusLine writes the line for HTTP/1.1.
+func (r *Response) AppendStatusLine(dst []byte) []byte {
+	dst = append(append(dst, "HTTP/1.1 "...), r.StatusLine...)
+	switch len(r.StatusLine) {
+	case 0:
+		dst = append(append(strconv.AppendInt(dst, int64(r.Status), 10), ' '), fasthttp.StatusMessage(r.Status)...)
+	case len("200"):
+		dst = append(dst, ' ') // required even before an empty phrase (RFC 9112 §4)
+	}
+	return append(dst, "\r\n"...)
 }
 
 // Interim reports whether another response follows this one.

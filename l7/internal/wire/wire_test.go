@@ -34,8 +34,7 @@ func FuzzRequest(f *testing.F) {
 			}
 		}
 		// net/http is stricter about targets, which frame nothing.
-		r.Target = []byte("/")
-		forwarded := append(r.AppendExcept(r.AppendLine(nil), 0), "\r\n"...)
+		forwarded := append(r.AppendExcept(r.AppendLine(nil, []byte("/")), 0), "\r\n"...)
 		reader := bufio.NewReader(bytes.NewReader(forwarded))
 		theirs, err := http.ReadRequest(reader)
 		if err != nil {
@@ -87,8 +86,8 @@ func decodeInPieces(input []byte, pieceSize int) (data, rest, reframed []byte, d
 		if err != nil {
 			return nil, nil, nil, false
 		}
-		data, input = append(data, piece...), input[n-len(over):]
-		reframed = body.AppendChunkEnd(append(AppendChunkStart(reframed, int64(len(piece))), piece...), int64(len(piece)))
+		data, input = append(data, piece.Data...), input[n-len(over):]
+		reframed = piece.AppendChunkEnd(append(piece.AppendChunkStart(reframed), piece.Data...))
 	}
 	return data, input, reframed, body.Done()
 }

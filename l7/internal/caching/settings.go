@@ -1,0 +1,64 @@
+// Package caching is the step that answers from package cache, and fills it.
+package caching
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"seawall/l7/internal/cache"
+	"seawall/l7/internal/screen"
+	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
+)
+
+// Store is what outlives a policy. The zero value is ready.
+type Store struct {
+	replies    *cache.Cache
+	refreshing atomic.Int32
+}
+
+// Settings are a policy's terms for the cache. With the cache off, replies is nil.
+type Settings struct {
+	replies    *cache.Cache
+	refreshing *atomic.Int32
+	// rules go by the routes' indexes; nil for a route that is not cached.
+	rules []*cache.Rules
+	// filters are the rules that shorten a query.
+	filters []*cache.Rules
+	// replaced finds the fields that response_headers replaces; nil if there are none.
+	replaced func(name []byte) bool
+}
+
+// Apply keeps the stored replies, unless the cache is turned off and so would miss invalidations. Calls must not overlap.
+func (s *Store) Apply(rules *policy.Policy, routes []*screen.Route) *Settings {
+	switch {
+	case rules.CacheSize <= 0:
+		s.replies = nil
+		return &Settings{}
+	case s.replies == nil:
+		s.replies = cache.New(rules.CacheSize)
+	default:
+		s.replies.Resize(rules.CacheSize)
+	}
+	p := &Settings{replies: s.replies, refreshing: &s.refreshing, rules: make([]*cache.Rules, len(routes))}
+	for i, route := range routes {
+		if route.Cache.Off || route.LongPoll {
+			continue
+		}
+		p.rules[i] = cache.NewRules(route.Upstream, &route.Cache)
+		if route.Cache.KeepQuery != nil {
+			p.filters = append(p.filters, p.rules[i])
+		}
+	}
+	var names []string
+	for name := range rules.ResponseHeaders {
+		names = append(names, strings.ToLower(name))
+	}
+	if names != nil {
+		p.replaced = func(name []byte) bool {
+			return slices.ContainsFunc(names, func(replaced string) bool { return wire.EqualFold(name, replaced) })
+		}
+	}
+	return p
+}

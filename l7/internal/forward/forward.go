@@ -1,0 +1,144 @@
+// Package forward is the last step: it takes a request to its upstream, by that upstream's transport, and
+// passes the reply on. It owns the timeouts and the retry.
+package forward
+
+import (
+	"errors"
+	"net"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"seawall/counters"
+	"seawall/l7/internal/h1upstream"
+	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/screen"
+	"seawall/l7/internal/spool"
+	"seawall/l7/internal/wire"
+	"seawall/netedge"
+)
+
+// Step is one request's state. The zero value is ready, and it is reused.
+type Step struct {
+	// patience is how long the upstream may be silent.
+	patience time.Duration
+	http1    h1upstream.Transport
+}
+
+func (s *Step) transport(*pipeline.Upstream) pipeline.Transport { return &s.http1 }
+
+// Fetch takes the whole reply, part of which may be left in the client's backlog.
+func (s *Step) Fetch(r *pipeline.Request, _ pipeline.Steps) error {
+	if r.Upstream == nil {
+		return r.RefuseFor(screen.UpstreamError)
+	}
+	r.AddHeadFilter(s)
+	r.SentAt, s.patience = r.Conn.Now(), r.Route.UpstreamTimeout
+	transport := s.transport(r.Upstream)
+	for retry := false; ; retry = true {
+		if err := transport.Open(r, retry, netedge.After(r.Conn.Now(), s.patience)); err != nil {
+			return refuseUnreached(r, err)
+		}
+		r.Forwarded = true
+		err := s.pump(r, transport)
+		if mayRetry := transport.Close(err); retry || !mayRetry || !r.Body.Rewind() {
+			return refuseFault(r, err)
+		}
+	}
+}
+
+// FilterHead is the first to see the reply.
+func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
+	r.UpstreamTime = max(r.Conn.Now().Sub(r.SentAt), 1)
+	if wire.IsEventStream(head.First(wire.ContentType)) {
+		s.patience = r.Conn.Rules().StreamIdleTimeout
+	}
+	if !head.Has(wire.Date) && head.Status != fasthttp.StatusSwitchingProtocols {
+		head.Added = append(head.Added, r.Loop.DateLine(r.Conn.Now())...)
+	}
+	return nil
+}
+
+// pump moves the request and the reply at once, since an upstream may answer before it has read all.
+func (s *Step) pump(r *pipeline.Request, transport pipeline.Transport) error {
+	lastMoved := r.Conn.Now()
+	if err := r.AskForBody(); err != nil {
+		return err
+	}
+	for pieces := 1; ; pieces++ {
+		sent, err := transport.Send()
+		if err != nil {
+			return err
+		}
+		flushed, err := r.Flush()
+		if err != nil {
+			return err
+		}
+		received, full := false, r.Room()
+		if full == nil {
+			received, err = transport.Receive()
+		}
+		switch {
+		case err != nil:
+		case !sent && !flushed && !received:
+			pieces = 0
+			lastMoved, err = s.await(r, transport, lastMoved, full)
+		case pieces%pipeline.PiecesPerTurn == 0:
+			err = r.Conn.Yield()
+			fallthrough
+		default:
+			lastMoved = r.Conn.Now()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// await waits for the upstream or the client. Time that the client takes is not held against the
+// upstream, nor the reverse. full is why the backlog takes no more.
+func (s *Step) await(r *pipeline.Request, transport pipeline.Transport, lastMoved counters.Instant, full error) (counters.Instant, error) {
+	awaited, deadline := netedge.Awaited(0), netedge.After(lastMoved, s.patience)
+	if transport.WantsBody() {
+		awaited, deadline = netedge.Sending, netedge.Never
+		r.ReportStall(netedge.Sending)
+	}
+	if full != nil {
+		deadline = netedge.Never
+		r.ReportStall(netedge.Reading)
+		if errors.Is(full, spool.ErrShare) {
+			r.Conn.ReclaimSpool(netedge.Reading)
+		} else if spool.Starved(full) {
+			r.Conn.ReclaimSpool(netedge.Sending | netedge.Reading)
+		}
+	}
+	err := r.Wait(awaited, deadline)
+	if deadline == netedge.Never {
+		lastMoved = r.Conn.Now()
+	}
+	return lastMoved, err
+}
+
+func refuseUnreached(r *pipeline.Request, err error) error {
+	switch {
+	case errors.Is(err, net.ErrClosed), errors.Is(err, pipeline.ErrLeft):
+		return err
+	case errors.Is(err, netedge.ErrNoDescriptors):
+		return r.Refuse(screen.Refusal{Reason: screen.Overload, Setting: "the open-file limit", RetryAfter: time.Second})
+	case errors.Is(err, netedge.ErrDeadline):
+		return r.RefuseFor(screen.UpstreamTimeout)
+	}
+	return r.RefuseFor(screen.UpstreamError)
+}
+
+// refuseFault turns a fault of the upstream's into a refusal, and leaves other endings as they are.
+func refuseFault(r *pipeline.Request, err error) error {
+	switch {
+	case errors.Is(err, pipeline.ErrAnswered):
+	case errors.Is(err, pipeline.ErrUpstreamClosed), errors.Is(err, pipeline.ErrBadReply):
+		return r.RefuseFor(screen.UpstreamError)
+	case errors.Is(err, netedge.ErrDeadline):
+		return r.RefuseFor(screen.UpstreamTimeout)
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+// Package refusal writes the reply to a request that a step has refused. It allocates nothing, and no text
+// in the reply comes from the client.
+package refusal
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"seawall/counters"
+	"seawall/l7/internal/browser"
+	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/screen"
+	"seawall/l7/policy"
+)
+
+// Screen is what a refusal asks of the screen's step.
+type Screen interface {
+	AppendRefusalFields(lines []byte) []byte
+}
+
+// Send answers with the request's Refusal, and returns how the request has ended.
+func Send(r *pipeline.Request, s Screen) error {
+	reason := r.Refusal.Reason
+	if reason == screen.SlowBody && r.Conn.PeerClosed() {
+		return pipeline.ErrLeft
+	}
+	reply := reply{Refusal: r.Refusal, canned: r.CannedReply, html: wantsPage(r)}
+	if reply.html && r.Parsed {
+		reply.form, reply.forwarded, reply.maxBody = browser.IsForm(r.Request), r.Forwarded, r.BodyCap
+	}
+	head, body := reply.compose(r.Loop, r.Conn.Now())
+	head.Added = s.AppendRefusalFields(head.Added)
+	head.Close = reason == screen.Size || reason == screen.Malformed || reason == screen.Banned && !r.Conn.Trusted()
+	return r.Answer(head, body)
+}
+
+// SlowHead returns the reply to a head that did not come in time.
+func SlowHead(loop *pipeline.Loop, now counters.Instant) (head *pipeline.Head, body []byte) {
+	reply := reply{Refusal: screen.Refusal{Reason: screen.SlowHeader}}
+	return reply.compose(loop, now)
+}
+
+type reply struct {
+	screen.Refusal
+	html bool
+	// form, forwarded and maxBody are for the page's advice.
+	form, forwarded bool
+	maxBody         int64
+	// canned is the operator's reply in place of ours.
+	canned *policy.Reply
+}
+
+func (r *reply) status() int {
+	if r.canned != nil {
+		return r.canned.Status
+	}
+	return r.Reason.Status()
+}
+
+// retrySeconds is rounded up, so that a client that waits as told is served; 0 if waiting will not help.
+func (r *reply) retrySeconds() int64 {
+	if status := r.status(); status != fasthttp.StatusTooManyRequests && status != fasthttp.StatusServiceUnavailable {
+		return 0
+	}
+	return max(int64((r.RetryAfter+time.Second-1)/time.Second), 1)
+}
+
+func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeline.Head, body []byte) {
+	head, body = loop.OwnHead(r.status(), now), loop.Text[:0]
+	contentType := "application/json"
+	switch {
+	case r.canned != nil:
+		contentType, body = r.canned.ContentType, append(body, r.canned.Body...)
+	case r.html:
+		contentType, body = "text/html; charset=utf-8", r.appendPage(body)
+	default:
+		body = r.appendJSON(body)
+	}
+	if contentType != "" {
+		head.Add("Content-Type", contentType)
+	}
+	if seconds := r.retrySeconds(); seconds > 0 {
+		head.Added = append(strconv.AppendInt(append(head.Added, "Retry-After: "...), seconds, 10), "\r\n"...)
+	}
+	loop.Text = body
+	return head, body
+}
+
+func (r *reply) appendJSON(body []byte) []byte {
+	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.Reason.Status())...)
+	body = append(append(append(body, `","reason":"`...), r.Reason.String()...), '"')
+	if r.Limit != "" {
+		body = appendJSONString(append(body, `,"limit":`...), r.Limit)
+	}
+	if seconds := r.retrySeconds(); seconds > 0 {
+		body = strconv.AppendInt(append(body, `,"retry_after":`...), seconds, 10)
+	}
+	return append(body, "}\n"...)
+}
+
+func appendJSONString(dst []byte, text string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
+			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
+		} else {
+			dst = append(dst, c)
+		}
+	}
+	return append(dst, '"')
+}

@@ -1,0 +1,102 @@
+package shield
+
+import (
+	"errors"
+
+	"seawall/l7/internal/classifier"
+	"seawall/l7/internal/forward"
+	"seawall/l7/internal/gate"
+	"seawall/l7/internal/limiter"
+	"seawall/l7/internal/member"
+	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/wire"
+	"seawall/netedge"
+)
+
+var errChecked = errors.New("the check needs only the head")
+
+func (s *Step) addSession(e *gate.Request) {
+	p, r := s.settings, s.r
+	if p.memberRules == nil || !r.Has(wire.Cookie) {
+		return
+	}
+	session := p.members.Lookup(p.memberRules, r.Host, r.Request, s.overloaded(), s.now())
+	e.Member, e.Session = session.State == member.Confirmed, session.State == member.Unconfirmed
+	if e.Member {
+		e.Account = session.Account.Hash()
+	}
+	if session.Check != nil {
+		s.checkInBackground(session.Check, e)
+	}
+}
+
+// FilterInterim takes what a reply says of sessions out of it.
+func (s *Step) FilterInterim(r *pipeline.Request, head *pipeline.Head) {
+	if p := s.settings; p.memberRules != nil {
+		p.members.Observe(p.memberRules, r.Host, r.Request, &head.Response, s.now())
+	}
+}
+
+// sessionCheck is a side request that asks the upstream whether a session is signed in.
+type sessionCheck struct {
+	*Step
+	// status and said are those of the reply: its status, and its field of the name in members.header.
+	// The status stays zero if the upstream was not asked, or did not answer.
+	status int
+	said   string
+}
+
+// checkInBackground starts a check, which queues as a stranger's request of the same cohort. The request goes on without it.
+func (s *Step) checkInBackground(check *member.Check, asker *gate.Request) {
+	// An application may tie a session to the browser and the address, or redirect what did not come over HTTPS.
+	r, lines := s.r, []byte(nil)
+	for i := range r.Len() {
+		if r.Kind(i)&wire.Forwarding != 0 || wire.EqualFold(r.Name(i), "user-agent") {
+			lines = append(lines, r.Line(i)...)
+		}
+	}
+	head := new(wire.Request)
+	if readCheck(head, check, lines, r.Loop) != nil {
+		s.settings.members.Checked(check, 0, "", s.now())
+		return
+	}
+	side := s.sideStep(r.Side(head, s.screen.RouteOf(head)))
+	side.ticket.Evidence = classifier.Evidence{Address: asker.Address, Subnet: asker.Subnet, Cohort: asker.Cohort, Session: true}
+	side.ticket.Route = side.r.Route.Index
+	side.ticket.Kind = limiter.KindOf(side.ticket.Route, limiter.Other, head.Method, head.Target)
+	r.Conn.Spawn(func(c *netedge.Conn) {
+		side.r.Conn = c
+		for request := side.ticket.Request; check != nil; {
+			side.ticket = gate.Ticket{Request: request}
+			answer := sessionCheck{Step: side}
+			if readCheck(head, check, lines, side.r.Loop) == nil {
+				_ = pipeline.Steps{answer.queue, new(forward.Step).Fetch}.Run(side.r) // the status tells how it went
+			}
+			check = side.settings.members.Checked(check, answer.status, answer.said, c.Now())
+		}
+	})
+}
+
+func readCheck(head *wire.Request, check *member.Check, lines []byte, loop *pipeline.Loop) error {
+	text := "GET " + check.Target + " HTTP/1.1\r\nHost: " + check.Host + "\r\n" + string(lines) + "Accept: */*\r\nCookie: " + check.Cookie + "\r\n\r\n"
+	_, err := loop.Parser.Request(head, []byte(text))
+	return err
+}
+
+func (c *sessionCheck) queue(r *pipeline.Request, rest pipeline.Steps) error {
+	defer c.releaseAll()
+	if err := c.takeSeat(); err != nil {
+		return err
+	}
+	r.AddHeadFilter(c)
+	return rest.Run(r)
+}
+
+func (c *sessionCheck) FilterHead(_ *pipeline.Request, head *pipeline.Head) error {
+	c.releaseSeat(true)
+	c.status = head.Status
+	if name := c.settings.memberHeader; name != "" {
+		c.said = string(head.Named(name))
+	}
+	return errChecked
+}

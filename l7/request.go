@@ -1,0 +1,107 @@
+package l7
+
+import (
+	"errors"
+
+	"seawall/l7/internal/caching"
+	"seawall/l7/internal/forward"
+	"seawall/l7/internal/h1"
+	"seawall/l7/internal/local"
+	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/refusal"
+	"seawall/l7/internal/screen"
+	"seawall/l7/internal/screening"
+	"seawall/l7/internal/shield"
+	"seawall/l7/internal/wire"
+	"seawall/netedge"
+)
+
+// order is the way of a request, with the cheapest refusal first. A reply comes back through the same
+// steps, from the last to the first. It is called for each new request, which then serves many under one policy.
+func (x *request) order(s *snapshot) pipeline.Steps {
+	return pipeline.Steps{
+		local.Step(s.readyPath, &x.proxy.unready), // the ready path, ACME, the redirect to HTTPS
+		x.shield.ReadCookies,                      // takes ours out of the request, and sets them on the reply
+		x.screen.Check,                            // lists, bans, the route, identity and limits
+		x.shield.Challenge,                        // solutions, and the proof of work where it is always required
+		pipeline.BufferBody,                       // the whole body, unless the route streams
+		x.cache.Lookup,                            // a hit, or one fetch for all who wait; stores the reply
+		x.shield.Queue,                            // a seat at the upstream, a rung, or a refusal
+		x.cache.Depart,                            // has a miss ask only for what is in its key
+		x.forward.Fetch,                           // the request and the reply, at once
+	}
+}
+
+// request holds a request and the state of its steps in one piece, which a busy loop can load ahead. It is reused.
+type request struct {
+	pipeline.Request
+	proxy  *Proxy
+	worker *worker
+	steps  pipeline.Steps
+	// counted is set once the accounts have the request.
+	counted bool
+
+	http1   h1.Front
+	screen  screening.Step
+	shield  shield.Step
+	cache   caching.Step
+	forward forward.Step
+}
+
+func newRequest(p *Proxy, w *worker, s *snapshot) *request {
+	x := &request{proxy: p, worker: w}
+	x.Loop, x.Settings = &w.loop, s.settings
+	x.screen = screening.NewStep(&x.Request, p.options.Table, func() *screen.Screen { return p.current.Load().screen })
+	x.shield = shield.NewStep(&x.Request, s.shield, &x.screen)
+	x.cache = caching.NewStep(&x.Request, s.cache, &x.screen, &x.shield)
+	x.steps = x.order(s)
+	return x
+}
+
+// begin reads the head, and finds the client.
+func (x *request) begin(c *netedge.Conn, s *snapshot) {
+	r := &x.Request
+	r.Begin(c)
+	err := x.http1.Begin(r, s.maxHead)
+	r.Parsed, x.counted = err == nil, false
+	switch {
+	case errors.Is(err, wire.ErrTooLarge):
+		r.Refusal.Reason = screen.HeaderSize
+	case err != nil:
+		r.Refusal.Reason = screen.Malformed
+	case r.Proxied():
+		r.Client = r.Settings.ClientHeader.Client(&r.Fields, c.Peer(), c.Rules().Trusted)
+	}
+	x.screen.Begin(s.screen)
+}
+
+// serve runs the steps, answers a refusal, and sees the reply out.
+func (x *request) serve() netedge.Next {
+	defer x.end()
+	r, err := &x.Request, pipeline.ErrRefused
+	if r.Parsed {
+		err = x.steps.Run(r)
+	}
+	r.Body.Drop()
+	if errors.Is(err, pipeline.ErrRefused) {
+		r.Report(&r.Refusal, false)
+		if r.Status != 0 {
+			return r.Reply.BreakOff()
+		}
+		err = refusal.Send(r, &x.screen)
+	}
+	if !errors.Is(err, pipeline.ErrAnswered) {
+		return netedge.Abort
+	}
+	// The limits are freed before a slow client has read the reply.
+	x.account()
+	return r.Reply.Finish()
+}
+
+func (x *request) end() {
+	x.account()
+	x.cache.End()
+	x.shield.End()
+	x.End()
+	x.worker.keep(x)
+}
