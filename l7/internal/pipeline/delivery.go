@@ -28,14 +28,15 @@ type delivery struct {
 }
 
 // Send is for reply writers. It sends a piece between its framing, and keeps what the client does not take now.
-func (r *Request) Send(start []byte, piece wire.Piece, end []byte) (err error) {
-	parts, size, n := [3][]byte{start, piece.Data, end}, len(start)+len(piece.Data)+len(end), 0
+func (r *Request) Send(start []byte, piece wire.Piece, end []byte) error {
+	parts, size := [3][]byte{start, piece.Data, end}, len(start)+len(piece.Data)+len(end)
 	if size == 0 {
 		return nil
 	}
 	r.probed = r.probed || r.Conn.PeerClosed()
 	if !r.behind() {
-		if n, err = SendParts(&r.Conn.Socket, &parts); err != nil || n == size {
+		n, err := SendParts(&r.Conn.Socket, &parts)
+		if err != nil || n == size {
 			return r.unlessShared(err)
 		}
 	}

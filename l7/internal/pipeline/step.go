@@ -49,7 +49,8 @@ type StallWatcher interface {
 	Stalled(r *Request, on netedge.Awaited)
 }
 
-// BodyFilter sees each piece of a reply's body, and returns what is to go on.
+// BodyFilter sees each piece of a reply's body, and returns what is to go on. It must not write to the
+// piece's data, which may be the cache's.
 type BodyFilter interface {
 	FilterBody(r *Request, piece wire.Piece) (wire.Piece, error)
 }

@@ -141,15 +141,19 @@ func (p *State) peekFrom(first int, d *counters.Decision, now counters.Instant) 
 }
 
 func (c *charge) take(d *counters.Decision, late bool, now counters.Instant) {
-	if c.inquiry != nil || c.counter.credits != nil {
+	switch gauge := c.counter.gauge; {
+	case c.inquiry != nil || c.counter.credits != nil:
 		d.Outcome = counters.NeedRedis
-	} else if gauge := c.counter.gauge; gauge != nil {
+	case gauge != nil:
 		c.slot, *d = gauge.Acquire(c.key, now)
 		if d.Outcome == counters.Unsynced && late {
 			c.slot, *d = gauge.AcquireUnsynced(c.key, now)
 		}
-	} else if c.counter.rate.TakeInto(d, c.key, now); d.Outcome == counters.Unsynced && late {
-		*d = c.counter.rate.TakeUnsynced(c.key, now)
+	default:
+		c.counter.rate.TakeInto(d, c.key, now)
+		if d.Outcome == counters.Unsynced && late {
+			*d = c.counter.rate.TakeUnsynced(c.key, now)
+		}
 	}
 }
 
