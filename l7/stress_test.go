@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -151,13 +152,14 @@ func (c *crowd) checkNothingIsHeld(client *http.Client) {
 	if load := c.proxy.Status().Upstreams["default"]; load.Taken+load.Queued+load.Streams != 0 {
 		c.t.Errorf("the gate still holds %+v", load)
 	}
-	descriptors, err := filepath.Glob("/proc/self/fd/*")
-	must(c.t, err)
-	for _, descriptor := range descriptors {
-		if file, _ := os.Readlink(descriptor); strings.HasPrefix(file, c.setup.SpoolDir) {
-			c.t.Errorf("%s is still open", file)
-		}
-	}
+	c.until("the pool has closed every spool file", func(netedge.Census) bool {
+		descriptors, err := filepath.Glob("/proc/self/fd/*")
+		must(c.t, err)
+		return !slices.ContainsFunc(descriptors, func(descriptor string) bool {
+			file, _ := os.Readlink(descriptor)
+			return strings.HasPrefix(file, c.setup.SpoolDir)
+		})
+	})
 	// This request needs every slot and the whole spool.
 	c.reload(func(s *setup) { s.rules.ConnsPerIP, s.rules.StreamsPerIP = 1, 1 })
 	c.edge.SetMaxConns(2)
