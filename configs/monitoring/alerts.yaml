@@ -33,7 +33,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} refuses clients in good standing"
+          summary: "{{ $labels.instance }} refuses good clients"
           description: A limit is probably too strict. seawall status shows which one refuses.
 
       - alert: SeawallUpstreamSaturated
