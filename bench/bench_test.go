@@ -39,6 +39,7 @@ func TestWrongOptionsNameARightForm(t *testing.T) {
 		"-fleets 9":             "4,4k,5",
 		"-side-by-side 0":       "1 to 100",
 		"-scale NaN":            "0.01 to 1",
+		"-from run.txt":         "-write DIR",
 		"speed":                 "only flags",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {

@@ -50,7 +50,7 @@ func (l *lab) enterNamespace(ctx context.Context) (err error) {
 	if _, err := l.shareCores(); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", append(os.Args[1:], "-only", "kernel")...)
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", append(os.Args[1:], "-only", "kernel", "-write", "")...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inNamespace+"=1"), l.out, l.progress
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGTERM}
 	if attr := cmd.SysProcAttr; os.Geteuid() != 0 {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
@@ -51,9 +53,25 @@ func main() {
 }
 
 func run(opts options) error {
+	if opts.from != "" {
+		saved, err := os.ReadFile(opts.from)
+		if err != nil {
+			return err
+		}
+		return publish(string(saved), opts.write, os.Stderr)
+	}
+	var output strings.Builder
+	err := measure(opts, io.MultiWriter(os.Stdout, &output))
+	if opts.write == "" {
+		return err
+	}
+	return errors.Join(err, publish(output.String(), opts.write, os.Stderr))
+}
+
+func measure(opts options, out io.Writer) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	l, err := newLab(opts, os.Stdout, os.Stderr)
+	l, err := newLab(opts, out, os.Stderr)
 	if err != nil {
 		return err
 	}

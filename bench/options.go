@@ -26,6 +26,7 @@ type options struct {
 	seats       []string // values of --upstream-concurrency
 	saas        string   // the sample policy's path
 	chart       string   // where to draw the speed table, if set
+	write, from string   // the manual's folder, and a saved run to take the tables from
 	proxies     []string
 	binaries    []string // each [NAME=]PATH
 	extra       []string // flags for Seawall
@@ -76,6 +77,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.DurationVar(&o.soakDuration, "soak-duration", 20*time.Minute, "of the soak")
 	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
 	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
+	flags.StringVar(&o.write, "write", "", "put each table between its markers, <!-- bench: TITLE --> and <!-- /bench -->, in the pages under `DIR`; rows that were not measured stay")
+	flags.StringVar(&o.from, "from", "", "with -write: measure nothing, and take the tables from `FILE`, the saved output of earlier runs")
 	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, shield-memory, keys, stream, drills and calm run")
 	o.matrix.define(flags)
 
@@ -90,6 +93,8 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	case err != nil:
 	case flags.NArg() > 0:
 		err = fmt.Errorf("unexpected %q: bench takes only flags, which -h lists", flags.Arg(0))
+	case o.from != "" && o.write == "":
+		err = errors.New("-from needs -write DIR")
 	case o.rounds < 1 || o.rounds > 1000:
 		err = fmt.Errorf("-rounds %d: want 1 to 1000", o.rounds)
 	case o.duration < time.Second || o.duration > time.Minute || o.duration%time.Second != 0:
