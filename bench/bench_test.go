@@ -109,8 +109,7 @@ func TestCells(t *testing.T) {
 }
 
 // The sections that need no other program run here at their smallest, against
-// the real binary. Only what does not depend on the machine's speed is checked: a drill
-// prints its row only if the proxy served a page and the attack connected.
+// the real binary. Counts are checked, and times are not, since those depend on the machine.
 func TestSectionsRunAgainstTheBinary(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "seawall")
 	build := exec.Command("go", "build", "-o", binary, "../cmd/seawall")
@@ -121,17 +120,19 @@ func TestSectionsRunAgainstTheBinary(t *testing.T) {
 	for args, rows := range map[string][]string{
 		"-only keys,stream": {`\| 100,000 \| 500ms \|.*\| 0 \(0.0000%\) \|`, `\| built( \| [\d.]+ MiB){3} \|`},
 		"-only drills -drills 13,15,16 -drill-duration 1s": {
-			`\| 13. stalled handshakes \| built \|`, `\| 15. rapid stream resets \| built \|`, `\| 16. streams with no window \| built \|`,
+			`\| 13. stalled handshakes \| built \|.* / 60 / 60 \|`,
+			`\| 15. rapid stream resets \| built \|`,
+			`\| 16. streams with no window \| built \|.* / 1 / 1 \|`,
 		},
 		"-only fleets,crowd -fleets 6 -starts once -page-times 500ms -nodes 3 -fleet-duration 1s -fleet-warm-up 1s -overload-duration 1s": {
 			`\| 500ms \| 8 \| 3 \| 6. forges and copies cookies \| once \| built( \| [\d.]+% \([12]\)){6} \|`,
-			`\| 80% \| Fast page, 10 ms \| built \| \d+ \|`,
+			`\| 80% \| Fast page, 10 ms \| built \| [1-9]\d* \| - \| - \|`,
 		},
 		"-only calm,drills -drills 4,9 -seats auto -drill-duration 2s -overload-duration 1s": {
-			`\| Fast, 1 to 3 ms \| built \| \d+ \|`,
-			`(?s)Calm under the shield.*\| Fast, 1 to 3 ms \| built \| \d+ \|`,
-			`\| 4. slow readers \| built \|`,
-			`\| 9. one tenant's runaway script \| built, seats auto \|`,
+			`(?s)\| Fast, 1 to 3 ms \| built \| [1-9]\d* \| 0 \| 0 \|.*Calm under the shield`,
+			`(?s)Calm under the shield.*\| Fast, 1 to 3 ms \| built \| [1-9]\d* \| 0 \| 0 \|`,
+			`\| 4. slow readers \| built \|.* / 10 / 10 \|.*\| 200: 10 \|`,
+			`\| 9. one tenant's runaway script \| built, seats auto \|.* \| 200: \d+`,
 		},
 	} {
 		t.Run(args, func(t *testing.T) {

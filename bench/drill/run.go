@@ -171,6 +171,7 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 		sleep(ctx, plan.Duration)
 		worked = s.origin.work.add(0) - before
 		visitors.Wait()
+		r.awaitRamp(ctx)
 		stop()
 		attackers.Wait()
 	}()
@@ -191,6 +192,17 @@ func play(ctx context.Context, s site, plan Plan) (Result, error) {
 		if elapsed > 0 && plan.progress != nil {
 			plan.progress(r.score.snapshot(min(elapsed, plan.Duration)))
 		}
+	}
+}
+
+// awaitRamp gives a busy machine time to open all of an attack's connections. In a drill
+// that is no longer than the ramp, the last ones are due just as it ends.
+func (r *run) awaitRamp(ctx context.Context) {
+	const longest = 3 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	for a := r.plan.Attack; a.play != nil && ctx.Err() == nil && r.score.snapshot(0).Load.Opened < a.connections; {
+		sleep(ctx, tick)
 	}
 }
 
