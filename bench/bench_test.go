@@ -13,6 +13,7 @@ import (
 
 	"seawall/bench/drill"
 	"seawall/bench/internal/load"
+	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/proxy"
 )
 
@@ -154,7 +155,7 @@ func checkPolicies(t *testing.T, binary string) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(l.dir)
-	origin, stop, err := serve(&pausingOrigin{})
+	origin, stop, err := loopback.Serve(&pausingOrigin{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -174,7 +175,7 @@ func checkPolicies(t *testing.T, binary string) {
 		if p.work.Field = ""; c.name == "saas" && p.checkLimit(ctx, s) == nil {
 			t.Error("saas: a request without the token passes for one with it")
 		}
-		s.stop()
+		s.Close()
 	}
 	r := &rig{lab: l, build: l.contenders[0], origin: origin, token: rand.Text()}
 	if err := r.withCluster(ctx, func(all nodes) error {

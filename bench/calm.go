@@ -38,13 +38,13 @@ type pausingOrigin struct{ resumes atomic.Pointer[time.Time] }
 
 func (o *pausingOrigin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	work, _ := time.ParseDuration(r.URL.RawQuery) // none without a query
-	o.sitOutPause(r.Context())
+	o.awaitResume(r.Context())
 	_ = load.Sleep(r.Context(), work)
-	o.sitOutPause(r.Context())
+	o.awaitResume(r.Context())
 	fmt.Fprint(w, proxy.SmallReply)
 }
 
-func (o *pausingOrigin) sitOutPause(ctx context.Context) {
+func (o *pausingOrigin) awaitResume(ctx context.Context) {
 	if resumes := o.resumes.Load(); resumes != nil {
 		_ = load.Sleep(ctx, time.Until(*resumes))
 	}
@@ -64,7 +64,8 @@ func calmSchedule(length time.Duration, scale float64, callers [2]*load.Caller) 
 	for due := time.Duration(0); due < length; due += time.Duration(random.ExpFloat64() / (total * scale) * float64(time.Second)) {
 		pick, route := random.Float64()*total, routes[0]
 		for _, route = range routes {
-			if pick -= route.perSecond; pick < 0 {
+			pick -= route.perSecond
+			if pick < 0 {
 				break
 			}
 		}
@@ -83,18 +84,12 @@ func (l *lab) calm(ctx context.Context) error {
 func (l *lab) calmTable(ctx context.Context, title, name string, flags ...string) error {
 	t := newTable(l.out, title, fmt.Sprintf("No attack for %v, and two pauses of the origin. Each request goes to a Seawall with `%s` and to one without a queue.", l.overloadDuration, name),
 		"Route", "Proxy", "Requests", "Not served: off", name, "p99: off", name, "Delay that "+name+" adds: median", "p99", "Most")
-	var failures []error
-	for _, build := range l.builds() {
-		if err := l.calmRun(ctx, t, build, flags); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", build.Name, err))
-		}
-	}
-	return errors.Join(failures...)
+	return l.eachBuild(func(build proxy.Contender) error { return l.calmRun(ctx, t, build, flags) })
 }
 
 func (l *lab) calmRun(ctx context.Context, t table, build proxy.Contender, flags []string) error {
 	var origin pausingOrigin
-	port, stop, err := serve(&origin)
+	port, stop, err := loopback.Serve(&origin)
 	if err != nil {
 		return err
 	}
@@ -108,8 +103,8 @@ func (l *lab) calmRun(ctx context.Context, t table, build proxy.Contender, flags
 		if err != nil {
 			return err
 		}
-		defer s.stop()
-		callers[i] = load.NewCaller(s.port, loopback.Client{Group: 1}, conns)
+		defer s.Close()
+		callers[i] = load.NewCaller(s.Port, loopback.Client{Group: 1}, conns)
 		defer callers[i].Close()
 	}
 	calls := calmSchedule(l.overloadDuration, l.scale, callers)

@@ -67,17 +67,17 @@ func (l *lab) cluster(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
-	var failures []error
-	for _, build := range l.builds() {
-		r := &rig{lab: l, build: build, origin: origin.port, token: rand.Text()}
+	defer origin.Close()
+	return l.eachBuild(func(build proxy.Contender) error {
+		r := &rig{lab: l, build: build, origin: origin.Port, token: rand.Text()}
+		var failures []error
 		for _, t := range l.trials {
 			if err := t.run(r, ctx); err != nil && ctx.Err() == nil {
-				failures = append(failures, fmt.Errorf("%s, %s: %w", t.name, build.Name, err))
+				failures = append(failures, fmt.Errorf("%s: %w", t.name, err))
 			}
 		}
-	}
-	return errors.Join(failures...)
+		return errors.Join(failures...)
+	})
 }
 
 // newClient has an address that no limit has counted yet.
@@ -96,7 +96,7 @@ type nodes []node
 func (all nodes) stop() {
 	for _, n := range all {
 		n.StopHeirs()
-		_, _ = n.port.Close(), n.admin.Close()
+		_, _ = n.Port.Close(), n.admin.Close()
 	}
 }
 
@@ -114,14 +114,14 @@ func (r *rig) startNode(ctx context.Context, flags ...string) (n node, err error
 	if n.admin, err = loopback.Reserve(); err != nil {
 		return node{}, err
 	}
-	n.server, err = startServer(ctx, false, func(listen netip.AddrPort) (*exec.Cmd, error) {
-		return r.proxyCommand(r.build, proxy.Place{Listen: listen, Origin: r.origin.Addr(), Admin: n.admin.Addr()}, s)
-	})
+	n.server, err = startServer(ctx, func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+		return r.proxyCommand(r.build, proxy.Place{Listen: listen, Origin: origin, Admin: n.admin.Addr()}, s)
+	}, r.origin.Addr(), false)
 	if err != nil {
 		_ = n.admin.Close()
 		return n, err
 	}
-	if _, err = await(ctx, "the admin port", func() bool { return r.callAdmin(ctx, n, http.MethodGet, "/healthz", "", nil) == nil }); err != nil {
+	if _, err = await(ctx, "the admin port", func() bool { _, err := r.pid(ctx, n); return err == nil }); err != nil {
 		nodes{n}.stop()
 	}
 	return n, err
@@ -169,7 +169,7 @@ func (r *rig) withCluster(ctx context.Context, use func(nodes) error) error {
 func (r *rig) sharing(ctx context.Context, all nodes) bool {
 	client, want := r.newClient(), http.StatusOK
 	for _, n := range all {
-		if load.Ask(ctx, n.port, client, "/once").Status != want {
+		if load.Ask(ctx, n.Port, client, "/once").Status != want {
 			return false
 		}
 		want = http.StatusTooManyRequests
@@ -186,7 +186,7 @@ func counted(ctx context.Context, n node, client loopback.Client) (int, error) {
 		if err := load.Sleep(ctx, settleCounts); err != nil {
 			return 0, err
 		}
-		answer = load.Ask(ctx, n.port, client, "/tally")
+		answer = load.Ask(ctx, n.Port, client, "/tally")
 	}
 	left, named := remaining(answer, "tally")
 	if !named {
@@ -195,32 +195,33 @@ func counted(ctx context.Context, n node, client loopback.Client) (int, error) {
 	return tallyLimit - left - asked, nil
 }
 
-// callAdmin decodes the reply into result, if that is set. A slice of bytes gets it as it is.
-func (r *rig) callAdmin(ctx context.Context, n node, method, path, body string, result any) error {
+func (r *rig) callAdmin(ctx context.Context, n node, method, path, body string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+n.admin.Addr().String()+path, strings.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+r.token)
 	request.Header.Set("Content-Type", "application/json")
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	reply, err := client.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer reply.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, 1<<20))
-	switch {
-	case err != nil:
-		return err
-	case reply.StatusCode/100 != 2:
-		return fmt.Errorf("%s %s: %s %.200s", method, path, reply.Status, text)
-	case result != nil:
-		if raw, ok := result.(*[]byte); ok {
-			*raw = text
-			return nil
-		}
-		return json.Unmarshal(text, result)
+	if reply.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("%s %s: %s %.200s", method, path, reply.Status, text)
 	}
-	return nil
+	return text, err
+}
+
+// pid is that of the process that serves now, which an upgrade changes.
+func (r *rig) pid(ctx context.Context, n node) (int, error) {
+	text, err := r.callAdmin(ctx, n, http.MethodGet, "/api/status", "")
+	if err != nil {
+		return 0, err
+	}
+	var status struct{ PID int }
+	err = json.Unmarshal(text, &status)
+	return status.PID, err
 }

@@ -24,12 +24,13 @@ type stream struct {
 func (s stream) calls(to nodes, client loopback.Client) (calls []load.Call, hangUp func()) {
 	var callers []*load.Caller
 	for _, n := range to {
-		callers = append(callers, load.NewCaller(n.port, client, 64))
+		callers = append(callers, load.NewCaller(n.Port, client, 64))
 	}
 	for i := range s.requests {
 		turn := i % len(to)
 		if s.skewed && len(to) > 1 {
-			if turn = 0; i%10 == 0 {
+			turn = 0
+			if i%10 == 0 {
 				turn = 1 + i/10%(len(to)-1)
 			}
 		}

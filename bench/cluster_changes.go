@@ -49,33 +49,35 @@ func (r *rig) changes(ctx context.Context) error {
 	})
 }
 
-// override acts once a new client's first reply shows the new count, less that request.
+// override changes a limit. A node has acted on that once a new client's first reply shows the new count, less one.
 func (r *rig) override(ctx context.Context, at node, round int) (func(node) bool, error) {
 	limit := 100 + round
+	_, err := r.callAdmin(ctx, at, http.MethodPut, "/api/limits/live", fmt.Sprintf(`{"rate": "%d/m"}`, limit))
 	return func(n node) bool {
-		left, _ := remaining(load.Ask(ctx, n.port, r.newClient(), "/live"), "live")
+		left, _ := remaining(load.Ask(ctx, n.Port, r.newClient(), "/live"), "live")
 		return left == limit-1
-	}, r.callAdmin(ctx, at, http.MethodPut, "/api/limits/live", fmt.Sprintf(`{"rate": "%d/m"}`, limit), nil)
+	}, err
 }
 
-// ban acts once a node turns the client away, and still serves another.
+// ban bans a client. A node has acted on that once it turns the client away, and still serves another.
 func (r *rig) ban(ctx context.Context, at node, _ int) (func(node) bool, error) {
 	client := r.newClient()
+	_, err := r.callAdmin(ctx, at, http.MethodPost, "/api/bans", fmt.Sprintf(`{"ip": "%s", "duration": "1m"}`, client.Addr()))
 	return func(n node) bool {
-		status := load.Ask(ctx, n.port, client, "/").Status
-		return (status == 0 || status == http.StatusForbidden) && load.Ask(ctx, n.port, r.newClient(), "/").Status == http.StatusOK
-	}, r.callAdmin(ctx, at, http.MethodPost, "/api/bans", fmt.Sprintf(`{"ip": "%s", "duration": "1m"}`, client.Addr()), nil)
+		status := load.Ask(ctx, n.Port, client, "/").Status
+		return (status == 0 || status == http.StatusForbidden) && load.Ask(ctx, n.Port, r.newClient(), "/").Status == http.StatusOK
+	}, err
 }
 
 func (r *rig) upgrades(ctx context.Context) error {
 	const repeats, connections = 20, 64
 	return r.withCluster(ctx, func(all nodes) error {
 		n, spender := all[0], r.newClient()
-		if status := load.Ask(ctx, n.port, spender, "/once_here").Status; status != http.StatusOK {
+		if status := load.Ask(ctx, n.Port, spender, "/once_here").Status; status != http.StatusOK {
 			return fmt.Errorf("the first request under a limit got status %d", status)
 		}
 		var times []time.Duration
-		report, lost, err := load.WrkWhile(ctx, n.port, load.Work{Path: "/tally", Connections: connections}, 2*time.Minute, r.dir, func() error {
+		report, lost, err := load.WrkWhile(ctx, n.Port, load.Work{Path: "/tally", Connections: connections}, 2*time.Minute, r.dir, func() error {
 			for range repeats {
 				took, err := r.reloadAndUpgrade(ctx, n)
 				if err != nil {
@@ -97,7 +99,7 @@ func (r *rig) upgrades(ctx context.Context) error {
 				repeats, repeats, connections),
 			"Served", "Lost to socket errors", "Status 400 or more", "Counted, as another node sees it", "A spent limit answers", "p99", "An upgrade takes").
 			row(count(report.Requests-report.Refused), count(lost), count(report.Refused), count(total),
-				count(load.Ask(ctx, n.port, spender, "/once_here").Status), milliseconds(float64(report.P99)), milliseconds(stats.Median(times)))
+				count(load.Ask(ctx, n.Port, spender, "/once_here").Status), milliseconds(float64(report.P99)), milliseconds(stats.Median(times)))
 		return nil
 	})
 }
@@ -105,17 +107,17 @@ func (r *rig) upgrades(ctx context.Context) error {
 // reloadAndUpgrade returns the time from SIGUSR2 until the old process has ended.
 func (r *rig) reloadAndUpgrade(ctx context.Context, n node) (time.Duration, error) {
 	const pause = 100 * time.Millisecond
-	var status struct{ PID int }
-	if err := r.callAdmin(ctx, n, http.MethodGet, "/api/status", "", &status); err != nil {
+	pid, err := r.pid(ctx, n)
+	if err != nil {
 		return 0, err
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGUSR2} {
 		if err := load.Sleep(ctx, pause); err != nil {
 			return 0, err
 		}
-		if err := n.SignalHeir(status.PID, signal); err != nil {
+		if err := n.SignalHeir(pid, signal); err != nil {
 			return 0, err
 		}
 	}
-	return await(ctx, "the old process to end", func() bool { return !child.Runs(status.PID) })
+	return await(ctx, "the old process to end", func() bool { return !child.Runs(pid) })
 }

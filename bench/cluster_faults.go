@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"seawall/bench/internal/load"
@@ -22,33 +21,31 @@ type fault struct {
 	prepare     func(*outage, context.Context) error
 }
 
-// outage begins as a server that nodes reach directly.
+// outage is the set-up of one fault. Nodes reach the server directly, unless prepare changes url.
 type outage struct {
 	dir    string
 	redis  *store.Redis
 	url    string
 	closes []func()
-	// strike returns as soon as Redis is whole again.
-	strike func() error
+	// inject returns as soon as Redis is whole again.
+	inject func() error
 }
 
 func faults() []fault {
 	command := func(args ...any) func(*outage, context.Context) error {
 		return func(o *outage, ctx context.Context) error {
-			o.strike = func() error { return o.redis.Do(ctx, args...) }
+			o.inject = func() error { return o.redis.Do(ctx, args...) }
 			return nil
 		}
 	}
 	return []fault{
 		{"none", "None, as a control", command("PING")},
 		{"kill", "Killed, and back empty", func(o *outage, ctx context.Context) error {
-			o.strike = func() error { return errors.Join(o.redis.Kill(), load.Sleep(ctx, phase), o.redis.Restart(ctx)) }
+			o.inject = func() error { return o.redis.KillFor(ctx, phase) }
 			return nil
 		}},
 		{"freeze", "Frozen", func(o *outage, ctx context.Context) error {
-			o.strike = func() error {
-				return errors.Join(o.redis.Signal(syscall.SIGSTOP), load.Sleep(ctx, phase), o.redis.Signal(syscall.SIGCONT))
-			}
+			o.inject = func() error { return o.redis.FreezeFor(ctx, phase) }
 			return nil
 		}},
 		{"empty", "Emptied", command("FLUSHALL")},
@@ -64,7 +61,7 @@ func (o *outage) loseReplies(ctx context.Context) error {
 		return err
 	}
 	o.url, o.closes = relay.URL(), append(o.closes, relay.Close)
-	o.strike = func() error {
+	o.inject = func() error {
 		relay.Lose(20)
 		defer relay.Lose(0)
 		if err := load.Sleep(ctx, phase); err != nil || relay.Lost() > 0 {
@@ -89,7 +86,7 @@ func (o *outage) failOver(ctx context.Context) error {
 		return err
 	}
 	o.url, o.closes = sentinel.SentinelURL(), append(o.closes, sentinel.Close)
-	o.strike = func() error {
+	o.inject = func() error {
 		if err := o.redis.Kill(); err != nil {
 			return err
 		}
@@ -107,14 +104,14 @@ func (r *rig) redisFaults(ctx context.Context) error {
 		"Admitted a second: calm / fault / after", "Served", "Counted", "Shared again after")
 	var failures []error
 	for _, f := range r.faults {
-		if err := r.suffer(ctx, t, f); err != nil {
+		if err := r.playFault(ctx, t, f); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", f.name, err))
 		}
 	}
 	return errors.Join(failures...)
 }
 
-func (r *rig) suffer(ctx context.Context, t table, f fault) error {
+func (r *rig) playFault(ctx context.Context, t table, f fault) error {
 	redis, err := store.Start(ctx, r.dir)
 	if err != nil {
 		return err
@@ -143,15 +140,7 @@ func (r *rig) suffer(ctx context.Context, t table, f fault) error {
 	defer hangUp()
 	played := make(chan error)
 	go func() { played <- playTogether(ctx, time.Now(), honest, greedy) }()
-	var out, back time.Duration
-	if err = load.Sleep(ctx, warmUp+phase); err == nil {
-		struck := time.Now()
-		err = o.strike()
-		out = time.Since(struck)
-	}
-	if err == nil {
-		back, err = await(ctx, "shared counting to come back", func() bool { return r.sharing(ctx, all) })
-	}
+	out, back, err := r.timeOutage(ctx, warmUp+phase, o.inject, all)
 	if err := errors.Join(err, <-played); err != nil {
 		return err
 	}
@@ -173,4 +162,18 @@ func (r *rig) suffer(ctx context.Context, t table, f fault) error {
 		byPhase(greedy, func(calls []load.Call) string { return count(float64(admitted(calls)) / phase.Seconds()) }),
 		count(admitted(honest)), count(total), milliseconds(float64(back)))
 	return nil
+}
+
+// timeOutage injects a fault after a delay. It returns how long Redis was out, and how long the nodes then took to share their counts again.
+func (r *rig) timeOutage(ctx context.Context, delay time.Duration, inject func() error, all nodes) (out, back time.Duration, err error) {
+	if err := load.Sleep(ctx, delay); err != nil {
+		return 0, 0, err
+	}
+	start := time.Now()
+	if err := inject(); err != nil {
+		return 0, 0, err
+	}
+	out = time.Since(start)
+	back, err = await(ctx, "shared counting to come back", func() bool { return r.sharing(ctx, all) })
+	return out, back, err
 }

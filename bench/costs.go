@@ -139,7 +139,7 @@ func (l *lab) costs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
+	defer origin.Close()
 	// Held back until the end, so that the lines of progress do not split it.
 	var text strings.Builder
 	defer fmt.Fprint(l.out, &text)
@@ -148,10 +148,9 @@ func (l *lab) costs(ctx context.Context) error {
 		"Comparison", "Proxy", "CPU per request: baseline", "Variant", "Variant over baseline", "Requests per second", "Of the baseline's", "Redis, each second")
 	var failures []error
 	for _, c := range l.comparisons {
-		for _, build := range l.builds() {
-			if err := l.compare(ctx, t, c, build, origin.port); err != nil && ctx.Err() == nil {
-				failures = append(failures, fmt.Errorf("row %s, %s: %w", c.name, build.Name, err))
-			}
+		err := l.eachBuild(func(build proxy.Contender) error { return l.compare(ctx, t, c, build, origin.Port) })
+		if err != nil && ctx.Err() == nil {
+			failures = append(failures, fmt.Errorf("row %s: %w", c.name, err))
 		}
 	}
 	return errors.Join(failures...)
@@ -179,15 +178,15 @@ func (l *lab) compare(ctx context.Context, t table, c comparison, build proxy.Co
 	if base.server, err = l.startProxy(ctx, build, origin, p.baseline); err != nil {
 		return err
 	}
-	defer base.server.stop()
+	defer base.server.Close()
 	if variant.server, err = l.startProxy(ctx, build, origin, p.variant); err != nil {
 		return err
 	}
-	defer variant.server.stop()
+	defer variant.server.Close()
 	if err := p.checkLimit(ctx, variant.server); err != nil {
 		return err
 	}
-	if err := errors.Join(l.race(ctx, r, []*runner{base, variant}), meter.err); err != nil {
+	if err := errors.Join(l.playRounds(ctx, r, []*runner{base, variant}), meter.err); err != nil {
 		return err
 	}
 	if p.redis && stats.Median(meter.scripts) == 0 {
@@ -206,7 +205,7 @@ func (p pair) checkLimit(ctx context.Context, s server) error {
 	if p.work.Field != "" {
 		fields = append(fields, p.work.Field)
 	}
-	answer := load.Ask(ctx, s.port, loopback.Client{}, p.work.Path, fields...)
+	answer := load.Ask(ctx, s.Port, loopback.Client{}, p.work.Path, fields...)
 	if _, named := remaining(answer, p.limit); answer.Status != http.StatusOK || p.limit != "" && !named {
 		return fmt.Errorf("got status %d and RateLimit %q, want 200 under the limit %q", answer.Status, answer.Fields.Get("RateLimit"), p.limit)
 	}

@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"seawall/bench/internal/child"
 	"seawall/bench/internal/fleet"
 	"seawall/bench/internal/proxy"
 	"seawall/bench/internal/stats"
@@ -16,22 +16,20 @@ func (l *lab) crowd(ctx context.Context) error {
 	length := 3 * l.overloadDuration
 	t := newTable(l.out, "Crowd", fmt.Sprintf("New visitors for %v, and two pauses of the origin. Each comes to twin origins, one of them behind `--shield`.", length),
 		"Load", "View", "Proxy", "Views", "Not served: off", "shield", "Challenged", "Median: off", "shield", "p99: off", "shield", "Growth of p99")
-	var failures []error
-	for _, build := range l.builds() {
+	return l.eachBuild(func(build proxy.Contender) error {
 		off := proxy.Settings{Site: &proxy.Site{}}
-		fronts := [2]fleet.Front{fleet.Front(l.front(build, off)), fleet.Front(l.front(build, shielded(off)))}
+		fronts := [2]child.Front{l.front(build, off), l.front(build, shielded(off))}
 		for _, load := range []float64{0.3, 0.8} {
 			got, err := fleet.Crowd(ctx, fronts, load, length)
 			if err != nil {
-				failures = append(failures, fmt.Errorf("%s: %w", build.Name, err))
-				continue
+				return err
 			}
 			for i, route := range fleet.Routes() {
 				t.row(append([]string{fmt.Sprintf("%.0f%%", 100*load), route.Title, build.Name}, compareTwins(got[0][i], got[1][i])...)...)
 			}
 		}
-	}
-	return errors.Join(failures...)
+		return nil
+	})
 }
 
 func compareTwins(off, on fleet.Experience) []string {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"net/netip"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -86,12 +84,6 @@ func (l *lab) seated(c proxy.Contender, seats string, s proxy.Settings, plan dri
 	return entrant{name, l.front(c, s), plan}
 }
 
-func (l *lab) front(c proxy.Contender, s proxy.Settings) drill.Front {
-	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
-		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin}, s)
-	}
-}
-
 func (l *lab) drills(ctx context.Context) error {
 	return errors.Join(l.connectionDrills(ctx), l.overloadDrills(ctx))
 }
@@ -126,6 +118,8 @@ func (l *lab) overloadDrills(ctx context.Context) error {
 	})
 }
 
+var errNoAttack = errors.New("the attack opened no connection")
+
 // drillTable runs the chosen drills of one kind, if there are any.
 func (l *lab) drillTable(ctx context.Context, overload bool, title, note string, columns []string, cells func(drill.Result) []string) error {
 	attacks := slices.DeleteFunc(slices.Clone(l.attacks), func(a numberedAttack) bool { return a.Overload != overload })
@@ -137,11 +131,8 @@ func (l *lab) drillTable(ctx context.Context, overload bool, title, note string,
 	for _, a := range attacks {
 		for _, e := range l.entrants(a.Attack) {
 			r, err := drill.Run(ctx, e.front, e.plan)
-			if err == nil && r.Load.Opened == 0 {
-				err = errors.New("the attack opened no connection")
-			}
-			if err != nil {
-				failures = append(failures, fmt.Errorf("drill %s, %s: %w", a.number, e.name, err))
+			if err != nil || r.Load.Opened == 0 {
+				failures = append(failures, fmt.Errorf("drill %s, %s: %w", a.number, e.name, cmp.Or(err, errNoAttack)))
 				continue
 			}
 			t.row(slices.Concat([]string{a.number + ". " + a.Name, e.name}, cells(r), []string{mebibytes(r.PeakMemory), replies(r.Load), milliseconds(float64(r.Lag))})...)

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"seawall/bench/internal/child"
 	"seawall/bench/internal/fleet"
 	"seawall/bench/internal/proxy"
 )
@@ -22,7 +23,7 @@ const smallPuzzle = "4"
 // fleetDrill is one row of the table.
 type fleetDrill struct {
 	name  string
-	front fleet.Front
+	front child.Front
 	plan  fleet.Plan
 
 	done   chan struct{}
@@ -39,7 +40,7 @@ func shielded(s proxy.Settings) proxy.Settings {
 
 func (l *lab) fleetDrills(plan fleet.Plan, secretFile string) []*fleetDrill {
 	var drills []*fleetDrill
-	add := func(name string, front fleet.Front) {
+	add := func(name string, front child.Front) {
 		drills = append(drills, &fleetDrill{name: name, front: front, plan: plan, done: make(chan struct{})})
 	}
 	s := proxy.Settings{MaxConns: heldSlots, Site: &proxy.Site{Workers: plan.Workers, Nodes: plan.Nodes, PageTime: plan.PageTime,
@@ -50,16 +51,16 @@ func (l *lab) fleetDrills(plan fleet.Plan, secretFile string) []*fleetDrill {
 			continue
 		}
 		if c.Peer {
-			add(c.Name, fleet.Front(l.front(c, s)))
+			add(c.Name, l.front(c, s))
 			continue
 		}
 		if slices.Contains(l.matrix.defences, byShield) {
-			add(c.Name, fleet.Front(l.front(c, shielded(s))))
+			add(c.Name, l.front(c, shielded(s)))
 		}
 		if slices.Contains(l.matrix.defences, byQueue) {
 			queued := s
 			queued.Flags = slices.Concat(s.Flags, []string{"--upstream-concurrency", "auto", "--challenge", "auto"})
-			add(c.Name+", no shield", fleet.Front(l.front(c, queued)))
+			add(c.Name+", no shield", l.front(c, queued))
 		}
 	}
 	// A bare origin fares the same under every fleet.
@@ -89,7 +90,8 @@ func (l *lab) fleets(ctx context.Context) error {
 		go l.playSideBySide(ctx, drills)
 		var failures []error
 		for _, d := range drills {
-			if <-d.done; d.err != nil {
+			<-d.done
+			if d.err != nil {
 				failures = append(failures, fmt.Errorf("fleet %s, %s, %v, %d nodes, %s: %w", d.plan.Fleet.Number, d.plan.Start, d.plan.PageTime, d.plan.Nodes, d.name, d.err))
 				continue
 			}

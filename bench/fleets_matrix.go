@@ -2,8 +2,6 @@ package main
 
 import (
 	"flag"
-	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -52,22 +50,6 @@ func (m *matrix) define(flags *flag.FlagSet) {
 	flags.DurationVar(&m.duration, "fleet-duration", 0, "of each fleet's flood (default 8s to 1m, by the page time)")
 	flags.DurationVar(&m.warmUp, "fleet-warm-up", 0, "of the calm before it (default 8s to 40s, by the page time)")
 	flags.StringVar(&m.gitea, "gitea", "gitea", "Gitea's `PROGRAM`")
-}
-
-// settle is called once the flags are parsed.
-func (m *matrix) settle(flags *flag.FlagSet) error {
-	flags.Visit(func(f *flag.Flag) {
-		m.crossed = m.crossed || slices.Contains([]string{"starts", "page-times", "nodes"}, f.Name)
-	})
-	switch {
-	case m.workers < 0 || m.workers > 32:
-		return fmt.Errorf("-workers %d: want 1 to 32", m.workers)
-	case m.sideBySide < 1 || m.sideBySide > 100:
-		return fmt.Errorf("-side-by-side %d: want 1 to 100", m.sideBySide)
-	case min(m.duration, m.warmUp) < 0 || max(m.duration, m.warmUp) > 30*time.Minute:
-		return fmt.Errorf("-fleet-duration %v, -fleet-warm-up %v: want up to 30m", m.duration, m.warmUp)
-	}
-	return nil
 }
 
 func (m matrix) plans() []fleet.Plan {

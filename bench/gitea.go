@@ -33,8 +33,8 @@ const (
 	signedIn = `document.querySelector('a[href="/user/settings"]')`
 )
 
-// forge is a Gitea on trial.
-type forge struct {
+// giteaRun is a Gitea that is being measured.
+type giteaRun struct {
 	*lab
 	*gitea.Gitea
 	capacity float64 // deep pages a second
@@ -47,7 +47,7 @@ func (l *lab) gitea(ctx context.Context) error {
 		return err
 	}
 	defer g.Remove()
-	f := forge{lab: l, Gitea: g}
+	f := giteaRun{lab: l, Gitea: g}
 	if f.capacity, err = f.measureCapacity(ctx); err != nil {
 		return err
 	}
@@ -63,17 +63,15 @@ func (l *lab) gitea(ctx context.Context) error {
 		if bots.Number == "4" && slices.Contains(l.proxies, bare) {
 			failures = append(failures, f.trial(ctx, t, bare, g.Port, bots))
 		}
-		for _, build := range l.builds() {
-			failures = append(failures, f.shieldedTrial(ctx, t, build, bots))
-		}
+		failures = append(failures, l.eachBuild(func(build proxy.Contender) error { return f.shieldedTrial(ctx, t, build, bots) }))
 	}
 	return errors.Join(failures...)
 }
 
-func (f forge) anyPage() string { return f.Pages[rand.IntN(len(f.Pages))] }
+func (f giteaRun) anyPage() string { return f.Pages[rand.IntN(len(f.Pages))] }
 
 // measureCapacity keeps a few requests under way, as many as keep a core busy.
-func (f forge) measureCapacity(ctx context.Context) (float64, error) {
+func (f giteaRun) measureCapacity(ctx context.Context) (float64, error) {
 	ask := func(page string) int { return load.Ask(ctx, f.Port, loopback.Client{}, page).Status }
 	// Gitea takes a push in after it has answered it.
 	if _, err := await(ctx, "Gitea to show the repository", func() bool { return ask(f.Pages[0]) == http.StatusOK }); err != nil {
@@ -99,33 +97,22 @@ func (f forge) measureCapacity(ctx context.Context) (float64, error) {
 	return float64(served.Load()) / time.Since(start).Seconds(), errors.Join(failures...)
 }
 
-func (f forge) shieldedTrial(ctx context.Context, t table, build proxy.Contender, bots fleet.Fleet) error {
-	port, err := loopback.Reserve()
-	if err != nil {
-		return err
-	}
-	defer port.Close()
-	dir, err := os.MkdirTemp(f.dir, "proxy-")
-	if err != nil {
-		return err
-	}
-	cmd, err := build.Command(proxy.Place{Listen: port.Addr(), Origin: f.Port.Addr(), Dir: dir}, proxy.Settings{
+func (f giteaRun) shieldedTrial(ctx context.Context, t table, build proxy.Contender, bots fleet.Fleet) error {
+	settings := proxy.Settings{
 		Site: &proxy.Site{}, Flags: []string{"--shield", "--challenge-bits", smallPuzzle},
 		Policy: fmt.Sprintf("members: {cookies: [%s], check: %s}\n", gitea.SessionCookie, gitea.AccountPath),
-	})
+	}
+	sharingOurCore := lab{dir: f.dir} // Gitea has the proxy's core
+	s, err := child.Serve(ctx, sharingOurCore.front(build, settings), f.Port.Addr(), gitea.Healthy)
 	if err != nil {
 		return err
 	}
-	process, err := child.Start(ctx, cmd, func(ctx context.Context) error { return gitea.Healthy(ctx, port) })
-	if err != nil {
-		return err
-	}
-	defer process.Stop()
-	return errors.Join(f.trial(ctx, t, build.Name, port, bots), process.Err())
+	defer s.Close()
+	return errors.Join(f.trial(ctx, t, build.Name, s.Port, bots), s.Err())
 }
 
 // trial has the user sign in and work, first in peace and then under the fleet.
-func (f forge) trial(ctx context.Context, t table, name string, front *loopback.Port, bots fleet.Fleet) error {
+func (f giteaRun) trial(ctx context.Context, t table, name string, front *loopback.Port, bots fleet.Fleet) error {
 	tab, err := f.signIn(ctx, front)
 	if err != nil {
 		return fmt.Errorf("%s: sign in: %w", name, err)
@@ -144,14 +131,14 @@ func (f forge) trial(ctx context.Context, t table, name string, front *loopback.
 	got, lag, err := fleet.Flood(flooding, front, bots, fleet.Strength*f.capacity, botPatience, f.Pages)
 	stop()
 	user.Wait()
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	t.row(slices.Concat([]string{bots.String(), name}, flooded, []string{fleetViews(got), milliseconds(float64(lag))})...)
 	return f.Restart(ctx)
 }
 
-func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browsertest.Tab, error) {
+func (f giteaRun) signIn(ctx context.Context, front *loopback.Port) (*browsertest.Tab, error) {
 	profile, err := os.MkdirTemp(f.dir, "browser-")
 	if err != nil {
 		return nil, err
@@ -177,7 +164,7 @@ func (f forge) signIn(ctx context.Context, front *loopback.Port) (*browsertest.T
 }
 
 // work browses, clones and pushes side by side, and returns a cell for each.
-func (f forge) work(ctx context.Context, tab *browsertest.Tab, front *loopback.Port, length time.Duration) []string {
+func (f giteaRun) work(ctx context.Context, tab *browsertest.Tab, front *loopback.Port, length time.Duration) []string {
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error {
 			deadline, _ := ctx.Deadline()
@@ -195,7 +182,7 @@ func (f forge) work(ctx context.Context, tab *browsertest.Tab, front *loopback.P
 	return cells
 }
 
-func (f forge) repeat(ctx context.Context, task func(context.Context) error, length time.Duration) string {
+func (f giteaRun) repeat(ctx context.Context, task func(context.Context) error, length time.Duration) string {
 	var times []time.Duration
 	tries := 0
 	for end := time.Now().Add(length); load.Sleep(ctx, thinkingTime) == nil && (tries == 0 || time.Now().Before(end)); tries++ {

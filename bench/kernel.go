@@ -17,6 +17,7 @@ import (
 
 	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
+	"seawall/bench/internal/proxy"
 )
 
 // inNamespace is set for the copy of this program that runs in a new network namespace.
@@ -25,7 +26,7 @@ const inNamespace = "BENCH_IN_NAMESPACE"
 // kernel measures a flood from a banned address. It runs in a namespace of its own, away from the host's firewall.
 func (l *lab) kernel(ctx context.Context) error {
 	if os.Getenv(inNamespace) == "" {
-		return l.enterNamespace(ctx)
+		return l.onAllCores(func() error { return l.enterNamespace(ctx) })
 	}
 	if err := raiseLoopback(); err != nil {
 		return err
@@ -34,22 +35,15 @@ func (l *lab) kernel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
+	defer origin.Close()
 	t := newTable(l.out, "A flood from a banned address", "", "Ban", "Proxy", "Connection attempts a second", "CPU, of a core: quiet", "Flooded")
-	for _, build := range l.builds() {
-		r := &rig{lab: l, build: build, origin: origin.port, token: rand.Text()}
-		if err := errors.Join(r.floodBanned(ctx, t, "At accept"), r.floodBanned(ctx, t, "In the kernel", "--nftables")); err != nil {
-			return err
-		}
-	}
-	return nil
+	return l.eachBuild(func(build proxy.Contender) error {
+		r := &rig{lab: l, build: build, origin: origin.Port, token: rand.Text()}
+		return errors.Join(r.floodBanned(ctx, t, "At accept"), r.floodBanned(ctx, t, "In the kernel", "--nftables"))
+	})
 }
 
-func (l *lab) enterNamespace(ctx context.Context) (err error) {
-	defer func() { err = errors.Join(err, l.partCores()) }()
-	if _, err := l.shareCores(); err != nil {
-		return err
-	}
+func (l *lab) enterNamespace(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", append(os.Args[1:], "-only", "kernel", "-write", "")...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inNamespace+"=1"), l.out, l.progress
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGTERM}
@@ -87,7 +81,7 @@ func (r *rig) floodBanned(ctx context.Context, t table, title string, flags ...s
 	}
 	defer nodes{n}.stop()
 	banned := r.newClient()
-	if err := r.callAdmin(ctx, n, http.MethodPost, "/api/bans", fmt.Sprintf(`{"ip": "%s"}`, banned.Addr()), nil); err != nil {
+	if _, err := r.callAdmin(ctx, n, http.MethodPost, "/api/bans", fmt.Sprintf(`{"ip": "%s"}`, banned.Addr())); err != nil {
 		return err
 	}
 	err = load.Sleep(ctx, time.Second) // for the ban to reach the kernel
@@ -108,7 +102,7 @@ func (r *rig) floodBanned(ctx context.Context, t table, title string, flags ...s
 			all.Go(func() {
 				for ; flooding.Err() == nil; attempts.Add(1) {
 					attempt, giveUp := context.WithTimeout(flooding, 2*time.Millisecond)
-					if conn, err := banned.Dial(attempt, n.port); err == nil {
+					if conn, err := banned.Dial(attempt, n.Port); err == nil {
 						loopback.Reset(conn)
 					}
 					giveUp()
@@ -117,8 +111,9 @@ func (r *rig) floodBanned(ctx context.Context, t table, title string, flags ...s
 		}
 		all.Wait()
 	})
-	if err = errors.Join(err, n.expect(ctx, http.StatusOK)); err == nil {
-		t.row(title, r.build.Name, count(float64(attempts.Load())/length.Seconds()), quiet, flooded)
+	if err := errors.Join(err, n.expect(ctx, http.StatusOK)); err != nil {
+		return err
 	}
-	return err
+	t.row(title, r.build.Name, count(float64(attempts.Load())/length.Seconds()), quiet, flooded)
+	return nil
 }

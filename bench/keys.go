@@ -2,16 +2,15 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/fleet"
 	"seawall/counters"
 )
 
@@ -56,13 +55,7 @@ func (c *churn) runTo(keys int) {
 	}
 }
 
-// nthAddress scatters n over IPv4; an odd multiplier never repeats a value.
-// These are keys only, and are never dialled.
-func nthAddress(n int) counters.Key {
-	var addr [4]byte
-	binary.BigEndian.PutUint32(addr[:], uint32(n+1)*2654435761)
-	return counters.AddrKey(netip.AddrFrom4(addr), 0)
-}
+func nthAddress(n int) counters.Key { return counters.AddrKey(fleet.NthAddress(n), 0) }
 
 func (l *lab) keys(ctx context.Context) error {
 	cells, err := counters.Open(counters.Options{Path: filepath.Join(l.dir, "keys"), Log: slog.New(slog.NewTextHandler(l.progress, nil))})

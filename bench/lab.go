@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -38,8 +37,11 @@ type lab struct {
 
 func newLab(o options, out, progress io.Writer) (*lab, error) {
 	l := &lab{options: o, out: out, progress: progress}
+	var err error
+	add := func(c proxy.Contender, missing error) {
+		l.contenders, err = append(l.contenders, c), errors.Join(err, missing)
+	}
 	for _, name := range o.proxies {
-		var err error
 		switch name {
 		case "seawall":
 			for _, binary := range o.binaries {
@@ -47,27 +49,19 @@ func newLab(o options, out, progress io.Writer) (*lab, error) {
 				if !named {
 					path = binary
 				}
-				if err = l.enter(proxy.Seawall(label, path, o.extra)); err != nil {
-					break
-				}
+				add(proxy.Seawall(label, path, o.extra))
 			}
 		case "nginx":
-			err = l.enter(proxy.Nginx())
+			add(proxy.Nginx())
 		case "haproxy":
-			err = l.enter(proxy.HAProxy())
-		}
-		if err != nil {
-			return nil, err
+			add(proxy.HAProxy())
 		}
 	}
-	var err error
+	if err != nil {
+		return nil, err
+	}
 	l.dir, err = os.MkdirTemp("", "seawall-bench-")
 	return l, err
-}
-
-func (l *lab) enter(c proxy.Contender, err error) error {
-	l.contenders = append(l.contenders, c)
-	return err
 }
 
 // openLimits keeps every counter running, with numbers too high to refuse anything.
@@ -82,31 +76,16 @@ func openLimits(maxConns int) proxy.Settings {
 
 // server is a running proxy or origin.
 type server struct {
-	*child.Process
-	port   *loopback.Port
+	child.Server
 	secure bool
 }
 
-func (s server) stop() {
-	s.Stop()
-	_ = s.port.Close()
-}
-
-// startServer returns once the command's server gives the origin's small reply.
-func startServer(ctx context.Context, secure bool, command func(listen netip.AddrPort) (*exec.Cmd, error)) (server, error) {
-	port, err := loopback.Reserve()
-	if err != nil {
-		return server{}, err
-	}
-	s := server{port: port, secure: secure}
-	cmd, err := command(port.Addr())
-	if err == nil {
-		s.Process, err = child.Start(ctx, cmd, func(ctx context.Context) error { return s.expect(ctx, http.StatusOK) })
-	}
-	if err != nil {
-		_ = port.Close()
-	}
-	return s, err
+// startServer returns once the server gives the origin's small reply.
+func startServer(ctx context.Context, front child.Front, origin netip.AddrPort, secure bool) (server, error) {
+	s, err := child.Serve(ctx, front, origin, func(ctx context.Context, port *loopback.Port) error {
+		return server{child.Server{Port: port}, secure}.expect(ctx, http.StatusOK)
+	})
+	return server{s, secure}, err
 }
 
 func (l *lab) startOrigin(ctx context.Context) (server, error) {
@@ -117,23 +96,9 @@ func (l *lab) startOrigin(ctx context.Context) (server, error) {
 	if err := os.WriteFile(filepath.Join(l.dir, "large"), make([]byte, largeReply), 0o600); err != nil {
 		return server{}, err
 	}
-	return startServer(ctx, false, func(listen netip.AddrPort) (*exec.Cmd, error) {
+	return startServer(ctx, func(listen, _ netip.AddrPort) (*exec.Cmd, error) {
 		return origin.Command(proxy.Place{Listen: listen, Dir: l.dir}, proxy.Settings{MaxConns: 16384})
-	})
-}
-
-// serve runs an origin in this process.
-func serve(handler http.Handler) (port *loopback.Port, stop func(), err error) {
-	if port, err = loopback.Reserve(); err != nil {
-		return nil, nil, err
-	}
-	listener, err := net.Listen("tcp4", port.Addr().String())
-	if err != nil {
-		return nil, nil, errors.Join(err, port.Close())
-	}
-	origin := &http.Server{Handler: handler}
-	go func() { _ = origin.Serve(listener) }() // ends at Close
-	return port, func() { _, _ = origin.Close(), port.Close() }, nil
+	}, netip.AddrPort{}, false)
 }
 
 // await polls until condition holds, and returns how long that took.
@@ -152,14 +117,27 @@ func await(ctx context.Context, what string, condition func() bool) (time.Durati
 }
 
 func (l *lab) startProxy(ctx context.Context, c proxy.Contender, origin *loopback.Port, s proxy.Settings) (server, error) {
-	return startServer(ctx, s.TLS != 0, func(listen netip.AddrPort) (*exec.Cmd, error) {
-		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin.Addr()}, s)
-	})
+	return startServer(ctx, l.front(c, s), origin.Addr(), s.TLS != 0)
 }
 
-// builds are the contenders that are Seawall.
-func (l *lab) builds() []proxy.Contender {
-	return slices.DeleteFunc(slices.Clone(l.contenders), func(c proxy.Contender) bool { return c.Peer })
+func (l *lab) front(c proxy.Contender, s proxy.Settings) child.Front {
+	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+		return l.proxyCommand(c, proxy.Place{Listen: listen, Origin: origin}, s)
+	}
+}
+
+// eachBuild measures the contenders that are Seawall. One that fails does not stop the others.
+func (l *lab) eachBuild(measure func(proxy.Contender) error) error {
+	var failures []error
+	for _, c := range l.contenders {
+		if c.Peer {
+			continue
+		}
+		if err := measure(c); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", c.Name, err))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 // proxyCommand gives each instance a new folder, so that none inherits counts.
@@ -179,7 +157,7 @@ func (l *lab) proxyCommand(c proxy.Contender, at proxy.Place, s proxy.Settings) 
 
 // expect makes one request from 127.0.0.1, the load tools' address.
 func (s server) expect(ctx context.Context, status int) error {
-	conn, err := loopback.Client{}.Dial(ctx, s.port)
+	conn, err := loopback.Client{}.Dial(ctx, s.Port)
 	if err != nil {
 		return err
 	}
@@ -195,22 +173,16 @@ func (s server) speak(conn net.Conn) net.Conn {
 	return conn
 }
 
-// openHead is an ordinary request without its final blank line.
-const openHead = "GET / HTTP/1.1\r\nHost: site.example\r\nUser-Agent: seawall-bench\r\nAccept: */*\r\n"
+var usualFields = []string{"User-Agent: seawall-bench", "Accept: */*"}
 
 // exchange makes one request, whose reply must have the status, and for a 200 the origin's body.
 func exchange(conn net.Conn, status int) error {
-	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
-	if _, err := io.WriteString(conn, openHead+"\r\n"); err != nil {
-		return err
-	}
-	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	got, err := load.Exchange(conn, "/", usualFields...)
 	if err != nil {
 		return err
 	}
-	body, err := io.ReadAll(io.LimitReader(reply.Body, 4096))
-	if err == nil && (reply.StatusCode != status || status == http.StatusOK && string(body) != proxy.SmallReply) {
-		err = fmt.Errorf("got %s %.80q, want status %d", reply.Status, body, status)
+	if got.Status != status || status == http.StatusOK && string(got.Body) != proxy.SmallReply {
+		return fmt.Errorf("got %d %.80q, want status %d", got.Status, got.Body, status)
 	}
-	return err
+	return nil
 }

@@ -28,7 +28,7 @@ func (l *lab) claimMachine() error {
 	if len(l.cores) < 2 {
 		return errors.New("two cores are needed: one for the proxy, one for the load and the origin")
 	}
-	if err := l.partCores(); err != nil {
+	if err := l.separateCores(); err != nil {
 		return err
 	}
 	// Go raises its own open-file limit, but hands children the old one unless it is set again.
@@ -65,28 +65,23 @@ func (l *lab) claimMachine() error {
 	return nil
 }
 
-// partCores takes the first and the last, which under the usual numberings are not two threads of one core.
-func (l *lab) partCores() error {
+// separateCores takes the first and the last, which under the usual numberings are not two threads of one core.
+func (l *lab) separateCores() error {
 	l.onProxyCore = []string{"taskset", "-c", strconv.Itoa(l.cores[len(l.cores)-1])}
 	return pinThreads(l.cores[:1])
 }
 
-// shareCores lets whatever starts from now on run anywhere, and returns the number of cores.
-func (l *lab) shareCores() (int, error) {
-	l.onProxyCore = nil
-	return len(l.cores), pinThreads(l.cores)
-}
-
-// onAllCores runs work that one core could not carry.
+// onAllCores lets work, and whatever it starts, run on any core.
 func (l *lab) onAllCores(work func() error) error {
 	if len(l.cores) == 0 { // the machine was not claimed
 		return work()
 	}
-	if _, err := l.shareCores(); err != nil {
+	l.onProxyCore = nil
+	if err := pinThreads(l.cores); err != nil {
 		return err
 	}
 	err := work()
-	return errors.Join(err, l.partCores())
+	return errors.Join(err, l.separateCores())
 }
 
 // pinThreads goes round twice, to catch a thread that was born during the first pass.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/proxy"
 )
@@ -22,8 +23,8 @@ const (
 	settle    = time.Second
 )
 
-// holding brings a new connection into the state that is to be weighed.
-type holding struct {
+// connState is a state whose memory is measured. enter brings a new connection into it.
+type connState struct {
 	title string
 	tls   proxy.Key
 	enter func(net.Conn) error
@@ -34,19 +35,22 @@ func (l *lab) memory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
+	defer origin.Close()
 	conns := l.scaled(heldConns)
 	t := newTable(l.out, "Memory", fmt.Sprintf("Growth of a new process with %s connections, each from an address of its own.", count(conns)),
 		"Connections", "Proxy", "Before", "After", "Bytes each", "Bytes each, without shared tables")
 	var failures []error
 	ask := func(conn net.Conn) error { return exchange(conn, http.StatusOK) }
-	for _, h := range []holding{
-		{"Unfinished heads", 0, func(conn net.Conn) error { _, err := io.WriteString(conn, openHead); return err }},
+	for _, h := range []connState{
+		{"Unfinished heads", 0, func(conn net.Conn) error {
+			_, err := io.WriteString(conn, load.OpenHead("/", usualFields...))
+			return err
+		}},
 		{"Idle keep-alives", 0, ask},
 		{"Idle TLS connections", proxy.ECDSA, ask},
 	} {
 		for _, c := range l.contenders {
-			before, after, err := l.weigh(ctx, c, origin.port, h, conns)
+			before, after, err := l.measureConns(ctx, c, origin.Port, h, conns)
 			if err != nil {
 				failures = append(failures, fmt.Errorf("%s, %s: %w", h.title, c.Name, err))
 				continue
@@ -58,7 +62,7 @@ func (l *lab) memory(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (l *lab) weigh(ctx context.Context, c proxy.Contender, origin *loopback.Port, h holding, conns int) (before, after child.Memory, err error) {
+func (l *lab) measureConns(ctx context.Context, c proxy.Contender, origin *loopback.Port, h connState, conns int) (before, after child.Memory, err error) {
 	settings := openLimits(heldSlots)
 	settings.TLS = h.tls
 	settings.HeaderTimeout, settings.StallTimeout, settings.IdleTimeout = 10*time.Minute, 10*time.Minute, 10*time.Minute
@@ -66,19 +70,19 @@ func (l *lab) weigh(ctx context.Context, c proxy.Contender, origin *loopback.Por
 	if err != nil {
 		return before, after, err
 	}
-	defer s.stop()
+	defer s.Close()
 	if before, err = s.settledMemory(ctx); err != nil {
 		return before, after, err
 	}
 	var held []*net.TCPConn
 	for i := range conns {
-		conn, err := loopback.Client{Group: 1, Index: i}.Dial(ctx, s.port)
-		if err == nil {
-			defer loopback.Reset(conn)
-			held = append(held, conn)
-			err = h.enter(s.speak(conn))
-		}
+		conn, err := loopback.Client{Group: 1, Index: i}.Dial(ctx, s.Port)
 		if err != nil {
+			return before, after, fmt.Errorf("connection %d: %w", i+1, err)
+		}
+		defer loopback.Reset(conn)
+		held = append(held, conn)
+		if err := h.enter(s.speak(conn)); err != nil {
 			return before, after, fmt.Errorf("connection %d: %w", i+1, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -54,7 +55,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	listFlag(flags, &o.sections, "only", "sections", sections(), func(s section) string { return s.name })
+	listFlag(flags, &o.sections, "only", "sections (soak only if it is named)", sections(), func(s section) string { return s.name })
 	o.sections = slices.DeleteFunc(sections(), func(s section) bool { return s.name == "soak" })
 	listFlag(flags, &o.rows, "rows", "speed rows", rows(), func(r row) string { return r.name })
 	listFlag(flags, &o.comparisons, "costs", "rows of costs", comparisons(), func(c comparison) string { return c.name })
@@ -83,35 +84,53 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	o.matrix.define(flags)
 
 	err := flags.Parse(args)
-	if err == nil {
-		err = o.matrix.settle(flags)
-	}
-	switch {
-	case errors.Is(err, flag.ErrHelp):
+	if errors.Is(err, flag.ErrHelp) {
 		flags.SetOutput(usage)
 		flags.Usage()
-	case err != nil:
-	case flags.NArg() > 0:
-		err = fmt.Errorf("unexpected %q: bench takes only flags, which -h lists", flags.Arg(0))
-	case o.from != "" && o.write == "":
-		err = errors.New("-from needs -write DIR")
-	case o.rounds < 1 || o.rounds > 1000:
-		err = fmt.Errorf("-rounds %d: want 1 to 1000", o.rounds)
-	case o.duration < time.Second || o.duration > time.Minute || o.duration%time.Second != 0:
-		err = fmt.Errorf("-duration %v: want whole seconds, from 1s to 60s", o.duration)
-	case o.drillDuration < time.Second || o.drillDuration > 30*time.Minute:
-		err = fmt.Errorf("-drill-duration %v: want 1s to 30m", o.drillDuration)
-	case min(o.overloadDuration, o.patientWarmUp) < time.Second || max(o.overloadDuration, o.patientWarmUp) > 30*time.Minute:
-		err = fmt.Errorf("-overload-duration %v, -patient-warm-up %v: want 1s to 30m", o.overloadDuration, o.patientWarmUp)
-	case o.scale >= 0.01 && o.scale <= 1:
-	default:
-		err = fmt.Errorf("-scale %v: want 0.01 to 1", o.scale)
 	}
+	if err != nil {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("unexpected %q: bench takes only flags, which -h lists", flags.Arg(0))
+	}
+	flags.Visit(func(f *flag.Flag) {
+		o.matrix.crossed = o.matrix.crossed || slices.Contains([]string{"starts", "page-times", "nodes"}, f.Name)
+	})
 	if len(o.binaries) == 0 {
 		o.binaries = []string{"seawall=bin/seawall"}
 	}
 	o.extra, o.wrapper = strings.Fields(*extra), strings.Fields(*wrapper)
-	return o, err
+	return o, o.check()
+}
+
+func (o options) check() error {
+	const longest = 30 * time.Minute
+	if o.from != "" && o.write == "" {
+		return errors.New("-from needs -write DIR")
+	}
+	if o.duration%time.Second != 0 {
+		return fmt.Errorf("-duration %v: want whole seconds", o.duration)
+	}
+	return cmp.Or(
+		within("rounds", o.rounds, 1, 1000),
+		within("duration", o.duration, time.Second, time.Minute),
+		within("drill-duration", o.drillDuration, time.Second, longest),
+		within("overload-duration", o.overloadDuration, time.Second, longest),
+		within("patient-warm-up", o.patientWarmUp, time.Second, longest),
+		within("scale", o.scale, 0.01, 1),
+		within("workers", o.matrix.workers, 0, 32),
+		within("side-by-side", o.matrix.sideBySide, 1, 100),
+		within("fleet-duration", o.matrix.duration, 0, longest),
+		within("fleet-warm-up", o.matrix.warmUp, 0, longest),
+	)
+}
+
+func within[T cmp.Ordered](flagName string, value, least, most T) error {
+	if value >= least && value <= most {
+		return nil
+	}
+	return fmt.Errorf("-%s %v: want %v to %v", flagName, value, least, most)
 }
 
 // listFlag defines a flag that picks some of all by name. The default is all.

@@ -23,8 +23,8 @@ type runner struct {
 	watch func() func()
 }
 
-// race has the runners take turns, in an order that rotates.
-func (l *lab) race(ctx context.Context, r row, runners []*runner) error {
+// playRounds has the runners take turns, in an order that rotates.
+func (l *lab) playRounds(ctx context.Context, r row, runners []*runner) error {
 	for _, each := range runners {
 		// A round that does not count, to fill pools and caches.
 		if err := l.round(ctx, r, time.Second, &runner{Contender: each.Contender, server: each.server}); err != nil {
@@ -54,7 +54,7 @@ func (l *lab) race(ctx context.Context, r row, runners []*runner) error {
 	return nil
 }
 
-// timeReplies makes up for the latencies that short turns cannot give.
+// timeReplies measures latencies in up to three whole rounds, since short turns give none.
 func (l *lab) timeReplies(ctx context.Context, r row, runners []*runner) error {
 	for round := 0; r.inShortTurns() && round < min(3, l.rounds); round++ {
 		for _, each := range runners {
@@ -76,7 +76,7 @@ func (l *lab) round(ctx context.Context, r row, d time.Duration, runners ...*run
 	var ports []*loopback.Port
 	var ends []func(load.Report) error
 	for _, each := range runners {
-		ports, ends = append(ports, each.server.port), append(ends, each.begin(ctx, r))
+		ports, ends = append(ports, each.server.Port), append(ends, each.begin(ctx, r))
 	}
 	reports := make([]load.Report, 1)
 	switch {
@@ -87,12 +87,15 @@ func (l *lab) round(ctx context.Context, r row, d time.Duration, runners ...*run
 	default:
 		reports[0], err = load.Wrk(ctx, ports[0], r.work, d, l.dir)
 	}
-	for i := 0; err == nil && i < len(ends); i++ {
-		if err = ends[i](reports[i]); err != nil {
-			err = fmt.Errorf("%s: %w", runners[i].Name, err)
+	if err != nil {
+		return err
+	}
+	for i, end := range ends {
+		if err := end(reports[i]); err != nil {
+			return fmt.Errorf("%s: %w", runners[i].Name, err)
 		}
 	}
-	return err
+	return nil
 }
 
 // begin returns what checks a round's report and keeps its figures.
@@ -101,7 +104,7 @@ func (each *runner) begin(ctx context.Context, r row) (end func(load.Report) err
 		if !r.cached {
 			return ""
 		}
-		return load.Ask(ctx, each.server.port, loopback.Client{}, r.work.Path).Fields.Get(proxy.FetchField)
+		return load.Ask(ctx, each.server.Port, loopback.Client{}, r.work.Path).Fields.Get(proxy.FetchField)
 	}
 	fetched, unwatch := fetch(), func() {}
 	if each.watch != nil {
@@ -119,7 +122,8 @@ func (each *runner) begin(ctx context.Context, r row) (end func(load.Report) err
 			err = errors.Join(err, each.server.expect(ctx, http.StatusTooManyRequests))
 		}
 		each.perCPUSecond = append(each.perCPUSecond, float64(report.Requests)/(after-before).Seconds())
-		if each.perSecond = append(each.perSecond, report.PerSecond); report.P99 > 0 {
+		each.perSecond = append(each.perSecond, report.PerSecond)
+		if report.P99 > 0 {
 			each.p99 = append(each.p99, report.P99)
 		}
 		return errors.Join(beforeErr, err, r.checkStatuses(report))

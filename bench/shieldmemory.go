@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"seawall/bench/internal/fleet"
@@ -16,16 +14,10 @@ func (l *lab) shieldMemory(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
+	defer origin.Close()
 	t := newTable(l.out, "Memory under the shield", "Each request has an address, a shape and a cookie of its own.",
 		"Requests", "Proxy", "Time", "Resident", "Peak", "Without shared tables", "Real cookies returned", "Not served")
-	var failures []error
-	for _, build := range l.builds() {
-		if err := l.parade(ctx, t, build, origin.port); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", build.Name, err))
-		}
-	}
-	return errors.Join(failures...)
+	return l.eachBuild(func(build proxy.Contender) error { return l.parade(ctx, t, build, origin.Port) })
 }
 
 func (l *lab) parade(ctx context.Context, t table, build proxy.Contender, origin *loopback.Port) error {
@@ -33,11 +25,11 @@ func (l *lab) parade(ctx context.Context, t table, build proxy.Contender, origin
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Close()
 	start, sent, genuine := time.Now(), 0, 0
 	var misses []map[string]int
 	for _, percent := range []int{0, 1, 10, 25, 50, 100} {
-		got, returned, err := fleet.Parade(ctx, s.port, sent, l.scaled(distinctKeys)*percent/100)
+		got, returned, err := fleet.Parade(ctx, s.Port, sent, l.scaled(distinctKeys)*percent/100)
 		if err != nil {
 			return err
 		}

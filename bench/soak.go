@@ -31,22 +31,22 @@ const (
 	faultLength = 2 * time.Second
 )
 
-// soaked is one Seawall under a soak.
-type soaked struct {
+// soakRun is one Seawall under a soak.
+type soakRun struct {
 	rig
 	node  node // only its admin port
 	stage *drill.Stage
 	redis *store.Redis
 }
 
-func (l *lab) soak(ctx context.Context) (err error) {
-	for _, build := range l.builds() {
-		err = errors.Join(err, (&soaked{rig: rig{lab: l, build: build, token: rand.Text()}}).run(ctx))
-	}
-	return err
+func (l *lab) soak(ctx context.Context) error {
+	return l.eachBuild(func(build proxy.Contender) error {
+		s := soakRun{rig: rig{lab: l, build: build, token: rand.Text()}}
+		return s.run(ctx)
+	})
 }
 
-func (s *soaked) run(ctx context.Context) (err error) {
+func (s *soakRun) run(ctx context.Context) (err error) {
 	if s.redis, err = store.Start(ctx, s.dir); err != nil {
 		return err
 	}
@@ -60,20 +60,20 @@ func (s *soaked) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	before, err := s.holdings(ctx)
+	before, err := s.usage(ctx)
 	if err != nil {
 		return err
 	}
 	var done map[string]int
-	var peak holdings
-	meddled := make(chan error)
+	var peak usage
+	disrupted := make(chan error)
 	go func() {
 		var err error
-		done, peak, err = s.meddle(ctx)
-		meddled <- err
+		done, peak, err = s.disrupt(ctx)
+		disrupted <- err
 	}()
 	result, err := s.stage.Soak(ctx, soakShare*s.scale, s.soakDuration)
-	meddlingErr := <-meddled // the replies are worth showing regardless
+	disruptErr := <-disrupted // the replies are worth showing regardless
 	if err != nil {
 		return err
 	}
@@ -85,10 +85,10 @@ func (s *soaked) run(ctx context.Context) (err error) {
 	if result.Wrong > 0 || result.Echoes.Served == 0 {
 		err = fmt.Errorf("%d replies were crossed or damaged, and %d echoes were right", result.Wrong, result.Echoes.Served)
 	}
-	return errors.Join(err, meddlingErr, s.rest(ctx, before, peak))
+	return errors.Join(err, disruptErr, s.awaitRecovery(ctx, before, peak))
 }
 
-func (s *soaked) command(plain, secure, origin netip.AddrPort) (*exec.Cmd, error) {
+func (s *soakRun) command(plain, secure, origin netip.AddrPort) (*exec.Cmd, error) {
 	settings := s.drillLimits(drill.Attack{})
 	settings.MaxConns, settings.TLS = max(s.scaled(soakSlots), 400), proxy.ECDSA
 	// Without bans, which would soon leave nothing to withstand.
@@ -105,40 +105,27 @@ routes: [{path: /echo, limits: exact}, {limits: shared}]
 	return s.proxyCommand(s.build, proxy.Place{Origin: origin, Admin: s.node.admin.Addr()}, settings)
 }
 
-// meddle makes a change or a fault every few seconds, and returns how many of each, and the most that was held.
-func (s *soaked) meddle(ctx context.Context) (done map[string]int, peak holdings, _ error) {
+// disrupt makes a change or a fault every few seconds, and returns how many of each, and the most that was held.
+func (s *soakRun) disrupt(ctx context.Context) (done map[string]int, peak usage, _ error) {
 	start := time.Now()
-	signal := func(sig syscall.Signal) error {
-		pid, err := s.pid(ctx)
-		if err == nil {
-			err = s.stage.Signal(pid, sig)
-		}
-		if err == nil && sig == syscall.SIGUSR2 {
-			_, err = await(ctx, "the new process", func() bool { now, err := s.pid(ctx); return err == nil && now != pid })
-		}
-		return err
-	}
-	pause := func() error { return load.Sleep(ctx, faultLength) }
 	acts := []struct {
 		name string
 		do   func() error
 	}{
-		{"upgrades", func() error { return signal(syscall.SIGUSR2) }},
-		{"reloads", func() error { return signal(syscall.SIGHUP) }},
-		{"Redis killed", func() error { return errors.Join(s.redis.Kill(), pause(), s.redis.Restart(ctx)) }},
+		{"upgrades", func() error { return s.signal(ctx, syscall.SIGUSR2) }},
+		{"reloads", func() error { return s.signal(ctx, syscall.SIGHUP) }},
+		{"Redis killed", func() error { return s.redis.KillFor(ctx, faultLength) }},
 		{"origin broken", func() error { s.stage.BreakOrigin(ctx, faultLength/2); return nil }},
-		{"Redis frozen", func() error {
-			return errors.Join(s.redis.Signal(syscall.SIGSTOP), pause(), s.redis.Signal(syscall.SIGCONT))
-		}},
+		{"Redis frozen", func() error { return s.redis.FreezeFor(ctx, faultLength) }},
 		{"origin frozen", func() error { s.stage.FreezeOrigin(ctx, faultLength); return nil }},
 		{"Redis emptied", func() error { return s.redis.Do(ctx, "FLUSHALL") }},
 	}
-	done, peak = map[string]int{}, holdings{}
+	done, peak = map[string]int{}, usage{}
 	for turn := 0; time.Since(start) < s.soakDuration; turn++ {
 		if err := load.Sleep(ctx, min(10*time.Second, s.soakDuration/20)); err != nil {
 			return done, peak, err
 		}
-		held, err := s.holdings(ctx)
+		held, err := s.usage(ctx)
 		if err != nil {
 			return done, peak, err
 		}
@@ -156,19 +143,26 @@ func (s *soaked) meddle(ctx context.Context) (done map[string]int, peak holdings
 	return done, peak, nil
 }
 
-func (s *soaked) pid(ctx context.Context) (int, error) {
-	var status struct{ PID int }
-	err := s.callAdmin(ctx, s.node, http.MethodGet, "/api/status", "", &status)
-	return status.PID, err
+// signal returns from an upgrade once the new process serves.
+func (s *soakRun) signal(ctx context.Context, sig syscall.Signal) error {
+	pid, err := s.pid(ctx, s.node)
+	if err != nil {
+		return err
+	}
+	if err := s.stage.Signal(pid, sig); err != nil || sig != syscall.SIGUSR2 {
+		return err
+	}
+	_, err = await(ctx, "the new process", func() bool { now, err := s.pid(ctx, s.node); return err == nil && now != pid })
+	return err
 }
 
-// holdings are the proxy's metrics, summed over their labels, and its private memory.
-type holdings map[string]float64
+// usage is the proxy's metrics, summed over their labels, and its private memory.
+type usage map[string]float64
 
 const privateMemory = "private memory, in bytes"
 
-func (s *soaked) holdings(ctx context.Context) (holdings, error) {
-	pid, err := s.pid(ctx)
+func (s *soakRun) usage(ctx context.Context) (usage, error) {
+	pid, err := s.pid(ctx, s.node)
 	if err != nil {
 		return nil, err
 	}
@@ -176,11 +170,11 @@ func (s *soaked) holdings(ctx context.Context) (holdings, error) {
 	if err != nil {
 		return nil, err
 	}
-	var text []byte
-	if err = s.callAdmin(ctx, s.node, http.MethodGet, "/metrics", "", &text); err != nil {
+	text, err := s.callAdmin(ctx, s.node, http.MethodGet, "/metrics", "")
+	if err != nil {
 		return nil, err
 	}
-	held := holdings{privateMemory: float64(memory.Private)}
+	held := usage{privateMemory: float64(memory.Private)}
 	for line := range strings.Lines(string(text)) {
 		if words := strings.Fields(line); len(words) == 2 {
 			name, _, _ := strings.Cut(words[0], "{")
@@ -191,8 +185,8 @@ func (s *soaked) holdings(ctx context.Context) (holdings, error) {
 	return held, nil
 }
 
-// rest waits for the proxy to hold no more than at its start.
-func (s *soaked) rest(ctx context.Context, before, peak holdings) error {
+// awaitRecovery waits for the proxy to hold no more than at its start.
+func (s *soakRun) awaitRecovery(ctx context.Context, before, peak usage) error {
 	// Connections to Redis come and go, and the queue's fixed tables are made at their first use. The
 	// collector lets the heap grow to twice what is live, and keeps its own tables at their largest size.
 	gauges := []struct {
@@ -204,7 +198,7 @@ func (s *soaked) rest(ctx context.Context, before, peak holdings) error {
 		{"seawall_heap_live_bytes", 10 << 20}, {privateMemory, 32 << 20},
 	}
 	for start := time.Now(); ; {
-		after, err := s.holdings(ctx)
+		after, err := s.usage(ctx)
 		if err != nil {
 			return err
 		}

@@ -26,7 +26,13 @@ func (l *lab) speed(ctx context.Context) error {
 		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
 	var failures []error
 	for _, r := range l.rows {
-		if err := l.speedRow(ctx, t, r); err != nil && ctx.Err() == nil {
+		var err error
+		if r.allCores {
+			err = l.onAllCores(func() error { return l.speedRow(ctx, t, r, len(l.cores)) })
+		} else {
+			err = l.speedRow(ctx, t, r, 1)
+		}
+		if err != nil && ctx.Err() == nil {
 			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
 		}
 	}
@@ -38,26 +44,21 @@ func (l *lab) speed(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (l *lab) speedRow(ctx context.Context, t table, r row) (err error) {
+func (l *lab) speedRow(ctx context.Context, t table, r row, cores int) error {
 	settings := r.settings()
-	if r.allCores {
-		defer func() { err = errors.Join(err, l.partCores()) }()
-		if settings.Cores, err = l.shareCores(); err != nil {
-			return err
-		}
-	}
+	settings.Cores = cores
 	origin, err := l.startOrigin(ctx)
 	if err != nil {
 		return err
 	}
-	defer origin.stop()
+	defer origin.Close()
 	var runners []*runner
 	for _, c := range l.contenders {
-		s, err := l.startProxy(ctx, c, origin.port, settings)
+		s, err := l.startProxy(ctx, c, origin.Port, settings)
 		if err != nil {
 			return err
 		}
-		defer s.stop()
+		defer s.Close()
 		if r.refused {
 			_ = s.expect(ctx, http.StatusTooManyRequests) // nginx admits one more than its burst
 		}
@@ -69,7 +70,7 @@ func (l *lab) speedRow(ctx context.Context, t table, r row) (err error) {
 		}
 		r.work.Rate /= 2
 	}
-	if err := l.race(ctx, r, runners); err != nil {
+	if err := l.playRounds(ctx, r, runners); err != nil {
 		return err
 	}
 	if err := l.timeReplies(ctx, r, runners); err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -34,7 +33,7 @@ func checksum(r io.Reader) string {
 
 func (l *lab) stream(ctx context.Context) error {
 	size := int64(l.scaled(streamSize))
-	port, stop, err := serve(streamOrigin(size))
+	port, stop, err := loopback.Serve(streamOrigin(size))
 	if err != nil {
 		return err
 	}
@@ -42,13 +41,7 @@ func (l *lab) stream(ctx context.Context) error {
 
 	t := newTable(l.out, "Streaming", fmt.Sprintf("One upload and one download of %s each, checksummed.", mebibytes(size)),
 		"Proxy", "Resident at the start", "Peak", "Growth")
-	var failures []error
-	for _, c := range l.builds() {
-		if err := l.streamThrough(ctx, t, c, port, size); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", c.Name, err))
-		}
-	}
-	return errors.Join(failures...)
+	return l.eachBuild(func(build proxy.Contender) error { return l.streamThrough(ctx, t, build, port, size) })
 }
 
 func streamOrigin(size int64) http.Handler {
@@ -69,14 +62,14 @@ func (l *lab) streamThrough(ctx context.Context, t table, c proxy.Contender, ori
 	if err != nil {
 		return err
 	}
-	defer s.stop()
+	defer s.Close()
 	start, err := s.settledMemory(ctx)
 	if err != nil {
 		return err
 	}
 	want := checksum(noise(size))
 	for _, method := range []string{http.MethodPut, http.MethodGet} {
-		got, err := transfer(ctx, s.port, method, size)
+		got, err := transfer(ctx, s.Port, method, size)
 		if err != nil {
 			return err
 		}

@@ -126,7 +126,7 @@ func (r *run) attack(ctx context.Context) error {
 type attacker struct {
 	run    *run
 	client loopback.Client
-	place  float64 // among its fellows, from 0 to 1
+	place  float64 // among the attackers, from 0 to 1
 }
 
 // due is its moment when all the attackers are spread evenly over period.
@@ -134,7 +134,7 @@ func (a attacker) due(period time.Duration) time.Time {
 	return a.run.start.Add(time.Duration(a.place * float64(period)))
 }
 
-// connect lends use a new connection, which the end of ctx breaks. It does
+// connect calls use with a new connection, and resets that when ctx ends. It does
 // nothing if the connection is refused.
 func (a attacker) connect(ctx context.Context, use func(*net.TCPConn)) {
 	conn, err := a.client.Dial(ctx, a.run.site.port)
@@ -146,6 +146,13 @@ func (a attacker) connect(ctx context.Context, use func(*net.TCPConn)) {
 	defer loopback.Reset(conn)
 	defer context.AfterFunc(ctx, func() { loopback.Reset(conn) })()
 	use(conn)
+}
+
+// keepConnecting calls connect when the attacker is due, and again after a pause whenever the connection ends.
+func (a attacker) keepConnecting(ctx context.Context, use func(*net.TCPConn)) {
+	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
+		a.connect(ctx, use)
+	}
 }
 
 // readStatus takes the first few bytes of a reply, and counts its status.
@@ -164,49 +171,43 @@ func (a attacker) readStatus(conn net.Conn) (int, error) {
 func trickle(opening string, bytes int, interval time.Duration) func(context.Context, attacker) {
 	first, drip := []byte(opening), []byte(strings.Repeat("x", bytes))
 	return func(ctx context.Context, a attacker) {
-		for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
-			a.connect(ctx, func(conn *net.TCPConn) {
-				for next := first; ; next = drip {
-					if _, err := conn.Write(next); err != nil {
-						return
-					}
-					_ = conn.SetReadDeadline(time.Now().Add(interval))
-					if _, err := a.readStatus(conn); !errors.Is(err, os.ErrDeadlineExceeded) {
-						return
-					}
+		a.keepConnecting(ctx, func(conn *net.TCPConn) {
+			for next := first; ; next = drip {
+				if _, err := conn.Write(next); err != nil {
+					return
 				}
-			})
-		}
+				_ = conn.SetReadDeadline(time.Now().Add(interval))
+				if _, err := a.readStatus(conn); !errors.Is(err, os.ErrDeadlineExceeded) {
+					return
+				}
+			}
+		})
 	}
 }
 
 // readSlowly asks once for a large reply.
 func readSlowly(ctx context.Context, a attacker) {
 	if sleep(ctx, time.Until(a.due(ramp))) {
-		a.sip(ctx)
+		a.connect(ctx, func(conn *net.TCPConn) { a.downloadSlowly(ctx, conn) })
 	}
 }
 
 // keepReadingSlowly asks again, after a pause, whenever it is refused or closed.
 func keepReadingSlowly(ctx context.Context, a attacker) {
-	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
-		a.sip(ctx)
-	}
+	a.keepConnecting(ctx, func(conn *net.TCPConn) { a.downloadSlowly(ctx, conn) })
 }
 
-// sip asks for a large reply on a new connection, and takes 16 bytes of it a second.
-func (a attacker) sip(ctx context.Context) {
-	a.connect(ctx, func(conn *net.TCPConn) {
-		if _, err := io.WriteString(conn, openHead(http.MethodGet, downloadPath)+"\r\n"); err != nil {
-			return
-		}
-		status, err := a.readStatus(conn)
-		var sip [16]byte
-		// A read alone would not show a reset until the buffer had drained.
-		for err == nil && status == http.StatusOK && sleep(ctx, time.Second) && loopback.Established(conn) {
-			_, err = conn.Read(sip[:])
-		}
-	})
+// downloadSlowly asks for a large reply, and takes 16 bytes of it a second.
+func (a attacker) downloadSlowly(ctx context.Context, conn *net.TCPConn) {
+	if _, err := io.WriteString(conn, openHead(http.MethodGet, downloadPath)+"\r\n"); err != nil {
+		return
+	}
+	status, err := a.readStatus(conn)
+	var few [16]byte
+	// A read alone would not show a reset until the buffer had drained.
+	for err == nil && status == http.StatusOK && sleep(ctx, time.Second) && loopback.Established(conn) {
+		_, err = conn.Read(few[:])
+	}
 }
 
 // postSteadily sends request at each of its turns, whatever the last answer was.

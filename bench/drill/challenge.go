@@ -14,11 +14,12 @@ const solvingTime = 10 * time.Second
 // passChallenge does what the challenge's page has a browser do: it solves the puzzle, hands
 // the solution in, checks that the pass comes back, and loads target again. It returns when
 // the solution was found.
-func (v *visitor) passChallenge(ctx context.Context, target, riddle string) (solved time.Time, err error) {
+func (v *visitor) passChallenge(ctx context.Context, target, task string) (solved time.Time, err error) {
 	solving, cancel := context.WithTimeout(ctx, solvingTime)
 	defer cancel()
-	solution, err := puzzle.Solve(solving, riddle)
-	if solved = time.Now(); err != nil {
+	solution, err := puzzle.Solve(solving, task)
+	solved = time.Now()
+	if err != nil {
 		return solved, err
 	}
 	deadline := solved.Add(Patience)

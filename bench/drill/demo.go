@@ -23,9 +23,9 @@ import (
 const (
 	demoDuration = time.Second // of an attack on connections; the fleet has three times as long
 	// Time for visitors to come twice, and so to be known when the fleet arrives.
-	demoAcquaintance = 8 * time.Second
-	demoWarmUp       = 500 * time.Millisecond // time for each regular to connect
-	demoShare        = 0.25                   // of the full drills, to be gentle on a laptop
+	demoFleetWarmUp = 8 * time.Second
+	demoWarmUp      = 500 * time.Millisecond // time for each regular to connect
+	demoShare       = 0.25                   // of the full drills, to be gentle on a laptop
 )
 
 // Demo plays a scraper fleet and two short attacks on a sample site, each first with the site
@@ -43,24 +43,27 @@ func Demo(ctx context.Context, out io.Writer, executable string) error {
 	if err != nil {
 		return err
 	}
-	return demo(ctx, out, demoDuration, demoAcquaintance, func(flags []string) Front {
+	return demo(ctx, out, demoDuration, demoFleetWarmUp, func(flags []string) Front {
 		if slices.Contains(flags, "--shield") {
 			flags = append(flags, "--config", policy)
 		}
-		return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
-			// It shares no port and no file with a Seawall that the user may be running.
-			return exec.Command(executable, append(flags, "--listen", listen.String(), "--upstream", origin.String(),
-				"--shm", "off", "--admin", "off", "--state-dir", state)...), nil
-		}
+		return demoFront(executable, state, append(flags, "--admin", "off"))
 	})
 }
 
-func demo(ctx context.Context, out io.Writer, duration, acquaintance time.Duration, front func(flags []string) Front) error {
+// demoFront shares no port and no file with a Seawall that the user may be running.
+func demoFront(executable, state string, flags []string) Front {
+	return func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
+		return exec.Command(executable, append(flags, "--listen", listen.String(), "--upstream", origin.String(), "--shm", "off", "--state-dir", state)...), nil
+	}
+}
+
+func demo(ctx context.Context, out io.Writer, duration, fleetWarmUp time.Duration, front func(flags []string) Front) error {
 	limit, err := openFileLimit()
 	if err != nil {
 		return err
 	}
-	fleetTable, err := showFleet(ctx, out, demoFleet(3*duration, acquaintance, limit), front([]string{"--shield"}))
+	fleetTable, err := showFleet(ctx, out, demoFleet(3*duration, fleetWarmUp, limit), front([]string{"--shield"}))
 	if err != nil {
 		return err
 	}

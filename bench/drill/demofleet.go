@@ -41,7 +41,7 @@ func showFleet(ctx context.Context, out io.Writer, plan fleet.Plan, front Front)
 		return "", err
 	}
 	fmt.Fprintf(out, "  with Seawall:    %v of ordinary traffic, then %v of flood\n", plan.WarmUp, plan.Duration)
-	guarded, err := fleet.Run(ctx, fleet.Front(front), plan)
+	guarded, err := fleet.Run(ctx, front, plan)
 	if err != nil {
 		return "", err
 	}

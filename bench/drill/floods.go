@@ -21,8 +21,8 @@ const (
 type flood struct {
 	every time.Duration // between one address's requests
 	mixed bool          // the regulars' mix, in place of searches only
-	// courtEvery, if set, is the time between one address's pages during the warm-up.
-	courtEvery time.Duration
+	// warmUpEvery, if set, is the time between one address's pages during the warm-up.
+	warmUpEvery time.Duration
 }
 
 // overloads are the attacks that break no limit.
@@ -30,7 +30,7 @@ func overloads() []Attack {
 	searches := flood{every: botnet * searchCost / (10 * Workers)}
 	mix := flood{every: botnet * usualCost / (5 * Workers), mixed: true}
 	patient := func(f flood) flood {
-		f.courtEvery = 5 * time.Second
+		f.warmUpEvery = 5 * time.Second
 		return f
 	}
 	return []Attack{
@@ -38,7 +38,7 @@ func overloads() []Attack {
 		mix.from(botnet, Attack{Name: "wide botnet, the visitors' mix", Challenge: true}),
 		// Under the usual rate, four addresses could barely fill the origin.
 		flood{every: time.Second / 80}.from(4, Attack{Name: "four addresses, searches", Rate: 100}),
-		flood{every: time.Second / regularRate, courtEvery: time.Second / regularRate}.
+		flood{every: time.Second / regularRate, warmUpEvery: time.Second / regularRate}.
 			from(200, Attack{Name: "one tenant's runaway script", Tenants: true}),
 		{Name: "slow readers that come back", Overload: true, connections: 6000, addresses: 6000, window: 4096,
 			play: keepReadingSlowly},
@@ -60,11 +60,11 @@ func (r *run) flood(ctx context.Context, f *flood) {
 	bots := make([]visitor, r.plan.Attack.addresses)
 	for i := range bots {
 		bots[i] = r.newVisitor(attackerCrowd, r.firstAttacker+i)
-		bots[i].idle, bots[i].census = make(chan net.Conn, f.connsPerBot()), r.score
+		bots[i].idle, bots[i].counter = make(chan net.Conn, f.connsPerBot()), r.score
 		defer bots[i].leave()
 	}
-	if f.courtEvery > 0 {
-		r.pace(ctx, len(bots), f.courtEvery, -r.plan.WarmUp, 0, func(n int, due time.Time) {
+	if f.warmUpEvery > 0 {
+		r.pace(ctx, len(bots), f.warmUpEvery, -r.plan.WarmUp, 0, func(n int, due time.Time) {
 			_ = bots[n%len(bots)].visit(ctx, numbered(PagePath, attackerCrowd, n), due.Add(Patience)) // the warm-up does not count
 		})
 	}

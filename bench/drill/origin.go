@@ -20,7 +20,7 @@ import (
 // Workers is the number of requests that the origin works on at once.
 const Workers = 8
 
-// PagePath is the cheap request. All others are dear.
+// PagePath is the cheap request. All others are costly.
 const PagePath = "/page"
 
 const (
@@ -46,6 +46,8 @@ const (
 // a few workers from its first byte until its reply is written, and the others
 // wait in order of arrival. An idle connection holds none.
 type origin struct {
+	port    *loopback.Port
+	cancel  context.CancelFunc
 	token   string
 	filler  []byte
 	idle    chan []byte // a read buffer for each free worker
@@ -72,16 +74,16 @@ func (c *workClock) add(workers int) time.Duration {
 	return c.total
 }
 
-// startOrigin serves on port until ctx ends. Past maxConns, new connections
-// wait in the kernel's backlog.
-func startOrigin(ctx context.Context, port *loopback.Port, maxConns int) (*origin, error) {
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(port.Addr()))
+// startOrigin serves until ctx ends. Past maxConns, new connections wait in the kernel's backlog.
+func startOrigin(ctx context.Context, maxConns int) (*origin, error) {
+	port, listener, err := loopback.Listen()
 	if err != nil {
 		return nil, fmt.Errorf("start the sample origin: %w", err)
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	o := &origin{
-		token:  rand.Text(),
+		port: port, cancel: cancel, token: rand.Text(),
 		filler: []byte(strings.Repeat(".", downloadSize)),
 		idle:   make(chan []byte, Workers),
 	}
@@ -90,6 +92,13 @@ func startOrigin(ctx context.Context, port *loopback.Port, maxConns int) (*origi
 	}
 	o.running.Go(func() { o.accept(ctx, listener, maxConns) })
 	return o, nil
+}
+
+// stop returns once the origin's goroutines have ended, and gives its port up.
+func (o *origin) stop() {
+	o.cancel()
+	o.running.Wait()
+	_ = o.port.Close()
 }
 
 func (o *origin) accept(ctx context.Context, listener *net.TCPListener, maxConns int) {
@@ -103,13 +112,13 @@ func (o *origin) accept(ctx context.Context, listener *net.TCPListener, maxConns
 			continue
 		}
 		o.running.Go(func() {
-			o.converse(ctx, conn)
+			o.serveConn(ctx, conn)
 			<-held
 		})
 	}
 }
 
-func (o *origin) converse(ctx context.Context, conn *net.TCPConn) {
+func (o *origin) serveConn(ctx context.Context, conn *net.TCPConn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { loopback.Reset(conn) })()
 	_ = conn.SetWriteBuffer(sendBuffer)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 )
 
@@ -90,50 +91,37 @@ func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
 	if limit < plan.descriptors() {
 		return Result{}, fmt.Errorf("this drill needs %d open files and the limit is %d: raise it with ulimit -n", plan.descriptors(), limit)
 	}
-	originPort, err := loopback.Reserve()
-	if err != nil {
-		return Result{}, err
-	}
-	defer originPort.Close()
 	ctx, abort := context.WithCancelCause(ctx)
-	origin, err := startOrigin(ctx, originPort, limit-plan.clientSockets()-spareDescriptors)
-	if err != nil {
-		abort(err)
-		return Result{}, err
-	}
-	defer origin.running.Wait()
 	defer abort(nil)
+	origin, err := startOrigin(ctx, limit-plan.clientSockets()-spareDescriptors)
+	if err != nil {
+		return Result{}, err
+	}
+	defer origin.stop()
 	if front == nil {
-		return play(ctx, site{port: originPort, origin: origin}, plan)
+		return play(ctx, site{port: origin.port, origin: origin}, plan)
 	}
-
-	frontPort, err := loopback.Reserve()
+	proxy, err := origin.startFront(ctx, front, plan.Attack.Secure)
 	if err != nil {
 		return Result{}, err
 	}
-	defer frontPort.Close()
-	cmd, err := front(frontPort.Addr(), originPort.Addr())
-	if err != nil {
-		return Result{}, err
-	}
-	guarded := site{frontPort, origin, plan.Attack.Secure}
-	proxy, err := child.Start(ctx, cmd, guarded.probe)
-	if err != nil {
-		return Result{}, err
-	}
-	defer proxy.Stop()
+	defer proxy.Close()
 	defer abort(nil) // so that the proxy has no request left to drain
-	go func() {
-		<-proxy.Exited()
-		abort(proxy.Err())
-	}()
-	result, err := play(ctx, guarded, plan)
+	proxy.OnExit(abort)
+	result, err := play(ctx, site{proxy.Port, origin, plan.Attack.Secure}, plan)
 	if err != nil {
 		return result, err
 	}
 	memory, err := proxy.Memory()
 	result.PeakMemory = memory.Peak
 	return result, err
+}
+
+// startFront returns once the proxy relays a page of the origin.
+func (o *origin) startFront(ctx context.Context, front Front, secure bool) (child.Server, error) {
+	return child.Serve(ctx, front, o.port.Addr(), func(ctx context.Context, port *loopback.Port) error {
+		return site{port, o, secure}.probe(ctx)
+	})
 }
 
 // probe succeeds once the site relays a page of the drill's own origin.
@@ -207,12 +195,4 @@ func (r *run) awaitRamp(ctx context.Context) {
 }
 
 // sleep reports whether ctx is still live after d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	}
-	return ctx.Err() == nil
-}
+func sleep(ctx context.Context, d time.Duration) bool { return load.Sleep(ctx, d) == nil }

@@ -22,42 +22,41 @@ const (
 // Stage is an origin and a proxy that stay up through a soak, and for a look at them afterwards.
 type Stage struct {
 	plain, secure site
-	proxy         *child.Process
-	ends          []func()
+	proxy         child.Server
 }
 
 // NewStage starts them both; front prepares the proxy, with a plain and a TLS listener.
 // The caller must Close it, even after an error.
 func NewStage(ctx context.Context, front func(plain, secure, origin netip.AddrPort) (*exec.Cmd, error)) (*Stage, error) {
 	s := &Stage{}
-	var ports [3]*loopback.Port
-	for i := range ports {
-		port, err := loopback.Reserve()
-		if err != nil {
-			return s, err
-		}
-		ports[i], s.ends = port, append(s.ends, func() { _ = port.Close() })
-	}
-	ctx, stop := context.WithCancel(ctx)
-	origin, err := startOrigin(ctx, ports[2], soakOriginConns)
-	if s.ends = append(s.ends, stop); err != nil {
+	origin, err := startOrigin(ctx, soakOriginConns)
+	if err != nil {
 		return s, err
 	}
-	s.plain, s.secure = site{ports[0], origin, false}, site{ports[1], origin, true}
-	cmd, err := front(ports[0].Addr(), ports[1].Addr(), ports[2].Addr())
-	if err == nil {
-		s.proxy, err = child.Start(ctx, cmd, func(ctx context.Context) error { return errors.Join(s.plain.probe(ctx), s.secure.probe(ctx)) })
+	s.plain, s.secure = site{origin: origin}, site{origin: origin, secure: true}
+	if s.secure.port, err = loopback.Reserve(); err != nil {
+		return s, err
 	}
+	s.proxy, err = child.Serve(ctx, func(plain, origin netip.AddrPort) (*exec.Cmd, error) {
+		return front(plain, s.secure.port.Addr(), origin)
+	}, origin.port.Addr(), func(ctx context.Context, plain *loopback.Port) error {
+		s.plain.port = plain
+		return errors.Join(s.plain.probe(ctx), s.secure.probe(ctx))
+	})
 	return s, err
 }
 
 // Close ends the proxy, whatever has taken its place, and the origin.
 func (s *Stage) Close() {
-	if s.proxy != nil {
+	if s.proxy.Process != nil {
 		s.proxy.StopHeirs()
+		s.proxy.Close()
 	}
-	for _, end := range s.ends {
-		end()
+	if s.secure.port != nil {
+		_ = s.secure.port.Close()
+	}
+	if s.plain.origin != nil {
+		s.plain.origin.stop()
 	}
 }
 
@@ -107,7 +106,8 @@ func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakR
 		}
 		r := *visitors
 		r.plan.Attack, r.firstAttacker = a.Scaled(scale), first
-		if first += r.plan.Attack.addresses; a.Secure {
+		first += r.plan.Attack.addresses
+		if a.Secure {
 			r.site = s.secure
 		}
 		attackers.Go(func() { _ = r.attack(ctx) })

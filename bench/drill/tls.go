@@ -51,14 +51,12 @@ func stallHandshakes(ctx context.Context, a attacker) {
 	if a.client.Index%2 == 0 {
 		hello = hello[:len(hello)/2]
 	}
-	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
-		a.connect(ctx, func(conn *net.TCPConn) {
-			var sink [512]byte
-			for _, err := conn.Write(hello); err == nil; {
-				_, err = conn.Read(sink[:])
-			}
-		})
-	}
+	a.keepConnecting(ctx, func(conn *net.TCPConn) {
+		var sink [512]byte
+		for _, err := conn.Write(hello); err == nil; {
+			_, err = conn.Read(sink[:])
+		}
+	})
 }
 
 // floodHandshakes has the server sign, and leaves at its first byte.
@@ -103,24 +101,22 @@ func headerBlock(path string) []byte {
 func (a attacker) multiplex(ctx context.Context, window uint32, interval time.Duration, next func(turn uint32) []byte) {
 	opening := appendFrame([]byte("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), settingsFrame, 0, 0, binary.BigEndian.AppendUint32([]byte{0, initialWindow}, window))
 	opening = appendFrame(opening, settingsFrame, acknowledged, 0, nil)
-	for wait := time.Until(a.due(ramp)); sleep(ctx, wait); wait = reconnectAfter {
-		a.connect(ctx, func(raw *net.TCPConn) {
-			conn := tls.Client(raw, loopback.TLS("h2"))
-			if _, err := conn.Write(opening); err != nil {
-				return
-			}
-			open, closed := context.WithCancel(ctx)
-			go func() {
-				defer closed()
-				_, _ = io.Copy(io.Discard, conn)
-				_ = raw.SetWriteDeadline(time.Now())
-			}()
-			for turn := uint32(0); open.Err() == nil; turn++ {
-				_, _ = conn.Write(next(turn)) // the reader sees the same end
-				sleep(open, interval)
-			}
-		})
-	}
+	a.keepConnecting(ctx, func(raw *net.TCPConn) {
+		conn := tls.Client(raw, loopback.TLS("h2"))
+		if _, err := conn.Write(opening); err != nil {
+			return
+		}
+		open, closed := context.WithCancel(ctx)
+		go func() {
+			defer closed()
+			_, _ = io.Copy(io.Discard, conn)
+			_ = raw.SetWriteDeadline(time.Now())
+		}()
+		for turn := uint32(0); open.Err() == nil; turn++ {
+			_, _ = conn.Write(next(turn)) // the reader sees the same end
+			sleep(open, interval)
+		}
+	})
 }
 
 // resetStreams asks for searches, and cancels each at once.

@@ -62,11 +62,11 @@ type site struct {
 
 // visitor is a client with a browser's habits.
 type visitor struct {
-	site   site
-	client loopback.Client
-	fields string        // further lines for each head
-	idle   chan net.Conn // connections beyond its capacity are closed after use
-	census *scoreboard   // counts its connections, if it is an attacker
+	site    site
+	client  loopback.Client
+	fields  string        // further lines for each head
+	idle    chan net.Conn // connections beyond its capacity are closed after use
+	counter *scoreboard   // counts its connections, if it is an attacker
 }
 
 // visit fetches target by the deadline.
@@ -100,8 +100,8 @@ func (v *visitor) ask(ctx context.Context, head string, deadline time.Time) (*ht
 	if err != nil {
 		return nil, nil, lateOr(err, errNoReply)
 	}
-	if v.census != nil {
-		v.census.opened()
+	if v.counter != nil {
+		v.counter.opened()
 	}
 	if v.site.secure {
 		return v.fetch(ctx, tls.Client(conn, loopback.TLS()), head)
@@ -146,8 +146,8 @@ func exchange(conn net.Conn, head string) (*http.Response, []byte, error) {
 
 func (v *visitor) hangUp(conn net.Conn) {
 	_ = conn.Close()
-	if v.census != nil {
-		v.census.closed()
+	if v.counter != nil {
+		v.counter.closed()
 	}
 }
 
@@ -208,7 +208,8 @@ func (r *run) regulars(ctx context.Context) {
 	r.pace(ctx, len(crowd)*regularRate, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
 		o, path := outcome{due: due.Sub(r.start), lag: time.Since(due)}, usualPath(n, len(crowd))
 		o.err = crowd[n%len(crowd)].visit(ctx, numbered(path, regularCrowd, n), due.Add(Patience))
-		if o.latency = time.Since(due); o.due < 0 {
+		o.latency = time.Since(due)
+		if o.due < 0 {
 			return
 		}
 		r.score.visited(&r.score.result.Regulars, o)
@@ -229,7 +230,8 @@ func (r *run) newcomers(ctx context.Context) {
 			o.challenged = true
 			due, o.err = v.passChallenge(ctx, target, refused.puzzle)
 		}
-		if o.latency = time.Since(due); o.due >= 0 {
+		o.latency = time.Since(due)
+		if o.due >= 0 {
 			r.score.visited(&r.score.result.Newcomers, o)
 		}
 	})

@@ -20,7 +20,7 @@ var rooms = []string{"shm", "counters", "netedge", "l7", "configs", "cmd", "benc
 var edgeParts = map[string][]string{"resolve": {"offload"}, "socket": {"sys", "freelist", "resolve"}, "stream": {"socket"}}
 
 // drills also serve the demo, so cmd imports them, and they import none of the product.
-var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/loopback", "bench/internal/puzzle"}
+var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/load", "bench/internal/loopback", "bench/internal/puzzle", "bench/internal/stats"}
 
 // requestPath holds the layers of the request path, under l7/internal. Each imports only the layers before
 // it, and nothing of its own, so no step sees another's state. The steps are the last layer: any other

@@ -29,7 +29,7 @@ type Process struct {
 func Start(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) error) (*Process, error) {
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	// The user's own settings must not point a throwaway proxy at real servers.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(v, "SEAWALL_") })
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(strings.ToUpper(v), "SEAWALL_") })
 	cmd.Stdout, cmd.Stderr = &p.output, &p.output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	cmd.WaitDelay = stopTimeout
@@ -77,6 +77,14 @@ func (p *Process) await(ctx context.Context, ready func(context.Context) error) 
 
 // Exited is closed when the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// OnExit calls report with Err when the process has ended.
+func (p *Process) OnExit(report func(error)) {
+	go func() {
+		<-p.exited
+		report(p.Err())
+	}()
+}
 
 // Err is nil while the process runs; afterwards it gives its status and last output.
 func (p *Process) Err() error {

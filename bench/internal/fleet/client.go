@@ -108,15 +108,15 @@ func (t *tab) navigate(ctx context.Context, target string) (result outcome) {
 		if reply == nil || reply.StatusCode == http.StatusOK {
 			return result
 		}
-		riddle := reply.Header.Get(puzzle.Field)
+		task := reply.Header.Get(puzzle.Field)
 		wait, refreshes := refreshOf(reply)
-		if riddle == "" && !refreshes {
+		if task == "" && !refreshes {
 			return result
 		}
 		result.challenged, result.miss = true, missChallenged
 		switch {
-		case riddle != "" && t.skill >= solves:
-			if !t.handIn(ctx, target, riddle) {
+		case task != "" && t.skill >= solves:
+			if !t.handIn(ctx, target, task) {
 				return result
 			}
 			result.solved = true
@@ -138,10 +138,10 @@ func refreshOf(reply *http.Response) (time.Duration, bool) {
 }
 
 // handIn solves a puzzle, and reports whether the solution was accepted.
-func (t *tab) handIn(ctx context.Context, target, riddle string) bool {
+func (t *tab) handIn(ctx context.Context, target, task string) bool {
 	ctx, cancel := context.WithDeadline(ctx, t.deadline)
 	defer cancel()
-	solution, err := puzzle.Solve(ctx, riddle)
+	solution, err := puzzle.Solve(ctx, task)
 	if err != nil {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"seawall/bench/internal/child"
 	"slices"
 	"sync"
 	"time"
@@ -50,7 +51,7 @@ type crowdView struct {
 
 // Crowd sends the same new visitors, at the same moments, to twin origins behind two fronts. They take
 // the share load of the time in which an origin is not paused. Each front gets an Experience for each of Routes.
-func Crowd(ctx context.Context, fronts [2]Front, load float64, length time.Duration) (got [2][]Experience, err error) {
+func Crowd(ctx context.Context, fronts [2]child.Front, load float64, length time.Duration) (got [2][]Experience, err error) {
 	if load <= 0 || load > 1 || length <= 0 || length > longestDrill {
 		return got, fmt.Errorf("a crowd takes up to all of the capacity for up to %v, not %v of it for %v", longestDrill, load, length)
 	}

@@ -3,13 +3,11 @@ package fleet
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"math"
 	mathrand "math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -17,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 )
 
@@ -61,7 +60,7 @@ func (s span) overlap(other span) time.Duration {
 // and finish work whose caller has left. Their time is booked, not slept, so a late timer costs no capacity.
 type origin struct {
 	port     *loopback.Port
-	server   *http.Server
+	stop     func()
 	token    string
 	pageTime time.Duration
 	sessions sync.Map
@@ -71,24 +70,10 @@ type origin struct {
 	pauses []span      // in order; nothing is done during one
 }
 
-func startOrigin(workers int, pageTime time.Duration) (*origin, error) {
-	port, err := loopback.Reserve()
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp4", port.Addr().String())
-	if err != nil {
-		return nil, errors.Join(err, port.Close())
-	}
-	o := &origin{port: port, token: rand.Text(), pageTime: pageTime, free: make([]time.Time, workers)}
-	o.server = &http.Server{Handler: o}
-	go func() { _ = o.server.Serve(listener) }() // ends at Close
-	return o, nil
-}
-
-func (o *origin) stop() {
-	_ = o.server.Close()
-	_ = o.port.Close()
+func startOrigin(workers int, pageTime time.Duration) (o *origin, err error) {
+	o = &origin{token: rand.Text(), pageTime: pageTime, free: make([]time.Time, workers)}
+	o.port, o.stop, err = loopback.Serve(o)
+	return o, err
 }
 
 // signIn returns the cookie of a new session.
@@ -107,12 +92,14 @@ func (o *origin) signedIn(r *http.Request) bool {
 	return known
 }
 
-// luck is a number from 0 to 1 that depends only on the path, so that twin origins agree.
-func luck(path string) float64 { return float64(crc32.ChecksumIEEE([]byte(path))) / math.MaxUint32 }
+// fractionOf is a number from 0 to 1 that depends only on the path, so that twin origins agree.
+func fractionOf(path string) float64 {
+	return float64(crc32.ChecksumIEEE([]byte(path))) / math.MaxUint32
+}
 
 // cost is how long a request holds a worker.
 func (o *origin) cost(path string) time.Duration {
-	jittered := time.Duration(float64(o.pageTime) * (0.75 + luck(path)/2))
+	jittered := time.Duration(float64(o.pageTime) * (0.75 + fractionOf(path)/2))
 	switch {
 	case path == landingPath:
 		return min(o.pageTime/50, time.Millisecond)
@@ -164,7 +151,7 @@ func (o *origin) pause(during span) {
 func (o *origin) poll(now time.Time, path string) span {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	news := o.finish(now.Add(time.Duration(luck(path)*float64(longestPoll))), 0)
+	news := o.finish(now.Add(time.Duration(fractionOf(path)*float64(longestPoll))), 0)
 	return span{news, news}
 }
 
@@ -206,13 +193,5 @@ func workOf(reply *http.Response) span {
 
 // sleepUntil reports whether ctx is still live then.
 func sleepUntil(ctx context.Context, when time.Time) bool {
-	if wait := time.Until(when); wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		select {
-		case <-ctx.Done():
-		case <-timer.C:
-		}
-	}
-	return ctx.Err() == nil
+	return load.Sleep(ctx, time.Until(when)) == nil
 }

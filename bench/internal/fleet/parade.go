@@ -63,10 +63,14 @@ func paradeCookie(n int, given string) (cookie string, isGenuine bool) {
 	return shieldCookie + "=" + forge(given), false
 }
 
-// paradeFields name an address that is never dialled. An odd multiplier never repeats a value.
-func paradeFields(n int) []string {
+// NthAddress scatters n over IPv4, for use as a key: it is never dialled. An odd multiplier never repeats a value.
+func NthAddress(n int) netip.Addr {
 	var addr [4]byte
 	binary.BigEndian.PutUint32(addr[:], uint32(n+1)*2654435761)
+	return netip.AddrFrom4(addr)
+}
+
+func paradeFields(n int) []string {
 	return []string{fmt.Sprintf("User-Agent: Mozilla/5.0 (build %d)", n), acceptPage, fmt.Sprintf("X-%x: 1", n),
-		"X-Forwarded-For: " + netip.AddrFrom4(addr).String()}
+		"X-Forwarded-For: " + NthAddress(n).String()}
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"seawall/bench/internal/child"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +18,8 @@ type run struct {
 	score scoreboard
 }
 
-// Run starts an origin and the nodes before it, plays the plan, and stops them all.
-func Run(ctx context.Context, front Front, plan Plan) (Result, error) {
+// Run starts an origin and the nodes before it, plays the plan, and stops them all. A nil front leaves the origin bare.
+func Run(ctx context.Context, front child.Front, plan Plan) (Result, error) {
 	if err := plan.check(); err != nil {
 		return Result{}, err
 	}

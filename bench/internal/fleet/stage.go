@@ -3,28 +3,22 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"net/netip"
-	"os/exec"
 	"time"
 
 	"seawall/bench/internal/child"
 	"seawall/bench/internal/loopback"
 )
 
-// Front prepares a proxy that listens on listen and forwards to origin. The drill starts and stops it.
-// A nil Front leaves the origin bare.
-type Front func(listen, origin netip.AddrPort) (*exec.Cmd, error)
-
 // stage is an origin, and the proxies before it.
 type stage struct {
 	origin  *origin
 	site    *site
-	ports   []*loopback.Port
-	proxies []*child.Process
+	proxies []child.Server
 }
 
 // setStage returns once every node has relayed the origin's token. It calls abort if one ends.
-func setStage(ctx context.Context, front Front, nodes, workers int, pageTime time.Duration, abort func(error)) (*stage, error) {
+// A nil front leaves the origin bare.
+func setStage(ctx context.Context, front child.Front, nodes, workers int, pageTime time.Duration, abort func(error)) (*stage, error) {
 	o, err := startOrigin(workers, pageTime)
 	if err != nil {
 		return nil, err
@@ -33,41 +27,25 @@ func setStage(ctx context.Context, front Front, nodes, workers int, pageTime tim
 	if front == nil {
 		return s, nil
 	}
+	s.site.nodes = nil
 	for range nodes {
-		if err := s.addNode(ctx, front); err != nil {
+		proxy, err := child.Serve(ctx, front, o.port.Addr(), o.isBehind)
+		if err != nil {
 			s.clear()
 			return nil, err
 		}
+		proxy.OnExit(abort)
+		s.proxies, s.site.nodes = append(s.proxies, proxy), append(s.site.nodes, proxy.Port)
 	}
-	s.site.nodes = s.ports
 	return s, nil
 }
 
-func (s *stage) addNode(ctx context.Context, front Front) error {
-	port, err := loopback.Reserve()
-	if err != nil {
-		return err
+// isBehind succeeds once the server on port relays a page of this origin.
+func (o *origin) isBehind(ctx context.Context, port *loopback.Port) error {
+	alone := &site{nodes: []*loopback.Port{port}, token: o.token, abort: func(error) {}}
+	if miss := alone.view(ctx, client{shape: probe}, landingPath, time.Now().Add(time.Second)).miss; miss != "" {
+		return fmt.Errorf("no page of the origin: %s", miss)
 	}
-	s.ports = append(s.ports, port)
-	cmd, err := front(port.Addr(), s.origin.port.Addr())
-	if err != nil {
-		return err
-	}
-	alone := &site{nodes: []*loopback.Port{port}, token: s.origin.token, abort: func(error) {}}
-	proxy, err := child.Start(ctx, cmd, func(ctx context.Context) error {
-		if miss := alone.view(ctx, client{shape: probe}, landingPath, time.Now().Add(time.Second)).miss; miss != "" {
-			return fmt.Errorf("no page of the origin: %s", miss)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	s.proxies = append(s.proxies, proxy)
-	go func() {
-		<-proxy.Exited()
-		s.site.abort(proxy.Err())
-	}()
 	return nil
 }
 
@@ -88,9 +66,6 @@ func (s *stage) peakMemory() (peak int64, err error) {
 func (s *stage) clear() {
 	s.origin.stop()
 	for _, proxy := range s.proxies {
-		proxy.Stop()
-	}
-	for _, port := range s.ports {
-		_ = port.Close()
+		proxy.Close()
 	}
 }

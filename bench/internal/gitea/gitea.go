@@ -49,11 +49,11 @@ type Gitea struct {
 // Install leaves it running. Each of its commands is given the prefix.
 func Install(ctx context.Context, program string, prefix []string) (*Gitea, error) {
 	program, err := exec.LookPath(program)
-	if err == nil {
-		program, err = filepath.Abs(program)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: install Gitea, or name it with -gitea", err)
+	}
+	if program, err = filepath.Abs(program); err != nil {
+		return nil, err
 	}
 	g := &Gitea{Password: rand.Text()}
 	if g.Port, err = loopback.Reserve(); err != nil {
@@ -102,7 +102,7 @@ func (g *Gitea) cmd(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Restart rids it of any backlog.
+// Restart drops the requests that Gitea has yet to answer.
 func (g *Gitea) Restart(ctx context.Context) (err error) {
 	g.stop()
 	g.process, err = child.Start(ctx, g.cmd("web"), func(ctx context.Context) error { return Healthy(ctx, g.Port) })

@@ -52,7 +52,8 @@ func parseH2loadLog(text string, d time.Duration) (Report, error) {
 		if _, err := fmt.Sscan(line, &start, &status, &microseconds); err != nil {
 			return Report{}, fmt.Errorf("line %d of the log: %w", r.Requests+1, err)
 		}
-		if r.Requests++; status < http.StatusOK || status >= http.StatusBadRequest {
+		r.Requests++
+		if status < http.StatusOK || status >= http.StatusBadRequest {
 			r.Refused++
 		}
 		latencies = append(latencies, time.Duration(microseconds)*time.Microsecond)

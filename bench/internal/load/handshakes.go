@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"net/http"
@@ -32,7 +31,8 @@ func Handshakes(ctx context.Context, to *loopback.Port, work Work, d time.Durati
 					return
 				}
 				mu.Lock()
-				if latencies = append(latencies, time.Since(begun)); status >= http.StatusBadRequest {
+				latencies = append(latencies, time.Since(begun))
+				if status >= http.StatusBadRequest {
 					r.Refused++
 				}
 				mu.Unlock()
@@ -52,9 +52,6 @@ func askSecurely(ctx context.Context, to *loopback.Port, path string) (status in
 	}
 	conn := tls.Client(raw, loopback.TLS())
 	defer conn.Close()
-	reply, err := (&connection{conn, bufio.NewReader(conn)}).exchange(path, nil)
-	if err != nil {
-		return 0, err
-	}
-	return reply.StatusCode, nil
+	answer, err := Exchange(conn, path)
+	return answer.Status, err
 }

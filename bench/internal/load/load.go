@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -54,25 +54,19 @@ func Wrk(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir
 // WrkWhile runs wrk for as long as during takes, which must be less than longest.
 // Requests that a socket error cost are counted in lost, and are no error.
 func WrkWhile(ctx context.Context, to *loopback.Port, work Work, longest time.Duration, dir string, during func() error) (r Report, lost int, err error) {
-	args, err := wrkArgs(to, work, longest, dir)
-	if err != nil {
-		return Report{}, 0, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, longest)
 	defer cancel()
-	var out strings.Builder
-	cmd := command(ctx, "wrk", args)
-	cmd.Stdout, cmd.Stderr = &out, &out
-	if err := cmd.Start(); err != nil {
+	var wrk player
+	if err := wrk.start(ctx, to, work, longest, dir); err != nil {
 		return Report{}, 0, err
 	}
 	err = during()
-	_ = cmd.Process.Signal(os.Interrupt) // wrk then reports; Wait tells if it has gone
-	if waitErr := cmd.Wait(); err != nil || waitErr != nil {
-		return Report{}, 0, errors.Join(err, waitErr)
+	_ = wrk.cmd.Process.Signal(os.Interrupt) // wrk then reports; Wait tells if it has gone
+	if err := errors.Join(err, wrk.cmd.Wait()); err != nil {
+		return Report{}, 0, err
 	}
-	if r, lost, err = parseLossyWrk(out.String()); err != nil {
-		err = fmt.Errorf("wrk: %w\n%.2000s", err, &out)
+	if r, lost, err = parseLossyWrk(wrk.out.String()); err != nil {
+		err = fmt.Errorf("wrk: %w\n%.2000s", err, &wrk.out)
 	}
 	return r, lost, err
 }
@@ -116,22 +110,9 @@ func wrkArgs(to *loopback.Port, work Work, d time.Duration, dir string) ([]strin
 	return append(args, url(to, work)), nil
 }
 
-// Hey is the Tool that runs hey.
-func Hey(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir string) (Report, error) {
+// Hey is the Tool that runs hey. It makes only plain GETs on kept connections.
+func Hey(ctx context.Context, to *loopback.Port, work Work, d time.Duration, _ string) (Report, error) {
 	args := []string{"-c", strconv.Itoa(work.Connections), "-z", d.String(), "-t", "10", "-disable-compression", "-disable-redirects"}
-	if work.Reconnect {
-		args = append(args, "-disable-keepalive")
-	}
-	if work.Field != "" {
-		args = append(args, "-H", work.Field)
-	}
-	if work.BodySize > 0 {
-		body := filepath.Join(dir, "post.body")
-		if err := os.WriteFile(body, make([]byte, work.BodySize), 0o600); err != nil {
-			return Report{}, err
-		}
-		args = append(args, "-m", "POST", "-D", body)
-	}
 	return run(ctx, d, parseHey, "hey", append(args, url(to, work)))
 }
 
@@ -152,11 +133,8 @@ func run(ctx context.Context, d time.Duration, parse func(string) (Report, error
 	ctx, cancel := context.WithTimeout(ctx, d+30*time.Second)
 	defer cancel()
 	out, err := command(ctx, program, args).CombinedOutput()
-	var report Report
-	if err == nil {
-		report, err = parse(string(out))
-	}
-	if err != nil {
+	report, parseErr := parse(string(out))
+	if err := cmp.Or(err, parseErr); err != nil {
 		return Report{}, fmt.Errorf("%s: %w\n%.2000s", program, err, out)
 	}
 	return report, nil

@@ -6,8 +6,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/valyala/fasthttp"
 
 	"seawall/bench/internal/loopback"
 )
@@ -18,104 +21,76 @@ const (
 )
 
 // Caller is one client's kept connections to one server.
-type Caller struct {
-	to   *loopback.Port
-	from loopback.Client
-	// Each turn is the right to one connection. With none left, a request waits.
-	turns chan struct{}
-	mu    sync.Mutex
-	idle  []*connection
-}
+type Caller struct{ client fasthttp.HostClient }
 
-type connection struct {
-	net.Conn
-	in *bufio.Reader
-}
-
-// NewCaller opens up to conns connections, as they are needed.
+// NewCaller opens up to conns connections, as they are needed. With none free, a request waits.
 func NewCaller(to *loopback.Port, from loopback.Client, conns int) *Caller {
-	return &Caller{to: to, from: from, turns: make(chan struct{}, conns)}
+	return &Caller{fasthttp.HostClient{
+		MaxConns: conns, MaxConnWaitTimeout: time.Minute, ConnPoolStrategy: fasthttp.LIFO,
+		MaxIdemponentCallAttempts: 1, ReadTimeout: patience, WriteTimeout: patience, NoDefaultUserAgentHeader: true,
+		Dial: func(string) (net.Conn, error) { return dial(context.Background(), to, from) },
+	}}
 }
 
 // Close is called once no request is under way.
-func (c *Caller) Close() {
-	for _, conn := range c.idle {
-		_ = conn.Close()
+func (c *Caller) Close() { c.client.CloseIdleConnections() }
+
+// status makes one request. It returns 0 if no whole reply came.
+func (c *Caller) status(path string) int {
+	request, reply := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
+	defer fasthttp.ReleaseRequest(request)
+	defer fasthttp.ReleaseResponse(reply)
+	request.SetRequestURI("http://site.example" + path)
+	if err := c.client.Do(request, reply); err != nil {
+		return 0
 	}
-	c.idle = nil
+	return reply.StatusCode()
+}
+
+func dial(ctx context.Context, to *loopback.Port, from loopback.Client) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return from.Dial(ctx, to)
 }
 
 // Answer is what came of a request.
 type Answer struct {
 	Status int // 0 if no whole reply came
 	Fields http.Header
+	Body   []byte // up to longestReply
 }
 
-// Ask makes one request on a connection of its own. Each of fields is like "Name: value".
+// Ask makes one request on a connection of its own.
 func Ask(ctx context.Context, to *loopback.Port, from loopback.Client, path string, fields ...string) Answer {
-	c := NewCaller(to, from, 1)
-	defer c.Close()
-	return c.ask(ctx, path, fields)
-}
-
-func (c *Caller) ask(ctx context.Context, path string, fields []string) Answer {
-	c.turns <- struct{}{}
-	defer func() { <-c.turns }()
-	conn, err := c.take(ctx)
+	conn, err := dial(ctx, to, from)
 	if err != nil {
 		return Answer{}
 	}
-	reply, err := conn.exchange(path, fields)
-	if err != nil || reply.Close {
-		_ = conn.Close()
-	} else {
-		c.mu.Lock()
-		c.idle = append(c.idle, conn)
-		c.mu.Unlock()
-	}
-	if err != nil {
-		return Answer{}
-	}
-	return Answer{reply.StatusCode, reply.Header}
+	defer conn.Close()
+	answer, _ := Exchange(conn, path, fields...) // a failure shows as status 0
+	return answer
 }
 
-func (c *Caller) take(ctx context.Context) (*connection, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	c.mu.Lock()
-	if last := len(c.idle) - 1; last >= 0 {
-		defer c.mu.Unlock()
-		conn := c.idle[last]
-		c.idle = c.idle[:last]
-		return conn, nil
-	}
-	c.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	conn, err := c.from.Dial(ctx, c.to)
-	if err != nil {
-		return nil, err
-	}
-	return &connection{conn, bufio.NewReader(conn)}, nil
+// OpenHead is a request without its final blank line. Each of fields is like "Name: value".
+func OpenHead(path string, fields ...string) string {
+	return strings.Join(append([]string{"GET " + path + " HTTP/1.1", "Host: site.example"}, fields...), "\r\n") + "\r\n"
 }
 
-func (c *connection) exchange(path string, fields []string) (*http.Response, error) {
-	head := "GET " + path + " HTTP/1.1\r\nHost: site.example\r\n"
-	for _, field := range fields {
-		head += field + "\r\n"
+// Exchange makes one request on conn.
+func Exchange(conn net.Conn, path string, fields ...string) (Answer, error) {
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	if _, err := io.WriteString(conn, OpenHead(path, fields...)+"\r\n"); err != nil {
+		return Answer{}, err
 	}
-	_ = c.SetDeadline(time.Now().Add(patience))
-	if _, err := io.WriteString(c, head+"\r\n"); err != nil {
-		return nil, err
-	}
-	reply, err := http.ReadResponse(c.in, nil)
+	reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
-		return nil, err
+		return Answer{}, err
 	}
-	n, err := io.Copy(io.Discard, io.LimitReader(reply.Body, longestReply))
-	reply.Close = reply.Close || n == longestReply
-	return reply, err
+	body, err := io.ReadAll(io.LimitReader(reply.Body, longestReply))
+	if err != nil {
+		return Answer{}, err
+	}
+	return Answer{reply.StatusCode, reply.Header, body}, nil
 }
 
 // Call is one request of a schedule.
@@ -142,7 +117,7 @@ func Play(ctx context.Context, start time.Time, calls []Call) error {
 		}
 		running.Go(func() {
 			begun := time.Now()
-			call.Status = call.Caller.ask(ctx, call.Path, nil).Status
+			call.Status = call.Caller.status(call.Path)
 			call.Latency = time.Since(begun)
 		})
 	}

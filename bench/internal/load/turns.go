@@ -20,7 +20,7 @@ const (
 	handOver = 5 * time.Millisecond
 )
 
-// player is a wrk that runs only in its turns.
+// player is a wrk that runs in the background.
 type player struct {
 	cmd     *exec.Cmd
 	out     strings.Builder
@@ -53,8 +53,9 @@ func WrkInTurns(ctx context.Context, to []*loopback.Port, work Work, d time.Dura
 				return nil, err
 			}
 			err = errors.Join(Sleep(ctx, turn), p.cmd.Process.Signal(syscall.SIGSTOP))
-			if p.running += time.Since(began); errors.Join(err, Sleep(ctx, handOver)) != nil {
-				return nil, errors.Join(err, context.Cause(ctx))
+			p.running += time.Since(began)
+			if err := errors.Join(err, Sleep(ctx, handOver)); err != nil {
+				return nil, err
 			}
 		}
 	}

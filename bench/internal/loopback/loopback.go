@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"syscall"
 
@@ -31,12 +32,36 @@ func Reserve() (*Port, error) {
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
 		unix.Bind(fd, &unix.SockaddrInet4{Addr: host}))
 	bound, nameErr := unix.Getsockname(fd)
-	if err = errors.Join(err, nameErr); err != nil {
+	if err := errors.Join(err, nameErr); err != nil {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("reserve a loopback port: %w", err)
 	}
 	port := uint16(bound.(*unix.SockaddrInet4).Port)
 	return &Port{fd, netip.AddrPortFrom(netip.AddrFrom4(host), port)}, nil
+}
+
+// Listen reserves a port and listens on it. The caller closes both.
+func Listen() (*Port, *net.TCPListener, error) {
+	port, err := Reserve()
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(port.addr))
+	if err != nil {
+		return nil, nil, errors.Join(err, port.Close())
+	}
+	return port, listener, nil
+}
+
+// Serve runs an HTTP server in this process.
+func Serve(handler http.Handler) (port *Port, stop func(), err error) {
+	port, listener, err := Listen()
+	if err != nil {
+		return nil, nil, err
+	}
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }() // ends at Close
+	return port, func() { _, _ = server.Close(), port.Close() }, nil
 }
 
 // Addr is where a server should listen.
@@ -92,8 +117,8 @@ func (c Client) prepare(_, _ string, raw syscall.RawConn) error {
 		// Leaves the choice of port to connect, which is cheap; bind would
 		// search the whole range for a port that no socket uses.
 		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
-		if err == nil && c.Window > 0 {
-			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, c.Window)
+		if c.Window > 0 {
+			err = errors.Join(err, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, c.Window))
 		}
 	})
 	return errors.Join(controlErr, err)

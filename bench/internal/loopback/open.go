@@ -19,9 +19,11 @@ func (c Client) Open(to *Port) (*os.File, error) {
 		unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1),
 		unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
 		unix.Bind(fd, &unix.SockaddrInet4{Addr: c.Addr().As4()}))
-	if err == nil {
-		err = unix.Connect(fd, &unix.SockaddrInet4{Addr: to.addr.Addr().As4(), Port: int(to.addr.Port())})
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, fmt.Errorf("bind to %v: %w", c.Addr(), err)
 	}
+	err = unix.Connect(fd, &unix.SockaddrInet4{Addr: to.addr.Addr().As4(), Port: int(to.addr.Port())})
 	if err != nil && !errors.Is(err, unix.EINPROGRESS) {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("connect from %v: %w", c.Addr(), err)

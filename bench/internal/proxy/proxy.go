@@ -95,10 +95,10 @@ type Contender struct {
 // Seawall is a build of Seawall, with flags to add to every run.
 func Seawall(name, path string, flags []string) (Contender, error) {
 	program, err := filepath.Abs(path)
-	if err == nil {
-		_, err = exec.LookPath(program)
-	}
 	if err != nil {
+		return Contender{}, err
+	}
+	if _, err := exec.LookPath(program); err != nil {
 		return Contender{}, fmt.Errorf("%w: `make build` makes bin/seawall", err)
 	}
 	return Contender{Name: name, Program: program, flags: flags, args: seawallArgs, version: "version"}, nil
@@ -135,7 +135,7 @@ func peer(name string, args func(Place, Settings) ([]string, error)) (Contender,
 // Command writes the contender's configuration, and returns what runs it in the foreground.
 func (c Contender) Command(at Place, s Settings) (*exec.Cmd, error) {
 	args, err := c.args(at, s)
-	if err = errors.Join(err, s.TLS.writeCertificate(at.Dir)); err != nil {
+	if err := errors.Join(err, s.TLS.writeCertificate(at.Dir)); err != nil {
 		return nil, fmt.Errorf("configure %s: %w", c.Name, err)
 	}
 	cmd := exec.Command(c.Program, append(args, c.flags...)...)

@@ -43,8 +43,8 @@ func Solve(ctx context.Context, puzzle string) (string, error) {
 	var nonces []string
 	for nonce := uint32(0); len(nonces) < parts; nonce++ {
 		if nonce%1024 == 0 {
-			// The other visitors and the origin may share this core.
-			if runtime.Gosched(); ctx.Err() != nil {
+			runtime.Gosched() // the other visitors and the origin may share this core
+			if ctx.Err() != nil {
 				return "", ErrUnsolved
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 )
 
@@ -58,11 +59,11 @@ func start(ctx context.Context, parent, config string, args ...string) (*Redis, 
 	r := &Redis{port: port, args: append([]string{path}, args...), client: redis.NewClient(&redis.Options{
 		Addr: port.Addr().String(), Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: time.Second,
 	})}
-	err = os.WriteFile(path, fmt.Appendf(nil, "bind 127.0.0.1\nport %d\ndir %q\n%s", port.Addr().Port(), dir, config), 0o600)
-	if err == nil {
-		err = r.Restart(ctx)
+	if err := os.WriteFile(path, fmt.Appendf(nil, "bind 127.0.0.1\nport %d\ndir %q\n%s", port.Addr().Port(), dir, config), 0o600); err != nil {
+		r.Close()
+		return nil, err
 	}
-	if err != nil {
+	if err := r.Restart(ctx); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -89,6 +90,16 @@ func (r *Redis) Kill() error {
 	}
 	<-r.Exited()
 	return nil
+}
+
+// KillFor kills the server, and restarts it after d.
+func (r *Redis) KillFor(ctx context.Context, d time.Duration) error {
+	return errors.Join(r.Kill(), load.Sleep(ctx, d), r.Restart(ctx))
+}
+
+// FreezeFor suspends the server for d.
+func (r *Redis) FreezeFor(ctx context.Context, d time.Duration) error {
+	return errors.Join(r.Signal(syscall.SIGSTOP), load.Sleep(ctx, d), r.Signal(syscall.SIGCONT))
 }
 
 // Close stops the server, and gives its port up.
@@ -148,7 +159,8 @@ func (r *Redis) Work(ctx context.Context) (w Work, err error) {
 		if err != nil {
 			return Work{}, fmt.Errorf("INFO commandstats: %w", err)
 		}
-		if w.Commands += calls; strings.HasPrefix(command, "cmdstat_eval") {
+		w.Commands += calls
+		if strings.HasPrefix(command, "cmdstat_eval") {
 			w.Scripts += calls
 		}
 	}

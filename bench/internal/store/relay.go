@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
@@ -22,13 +21,9 @@ type Relay struct {
 
 // StartRelay loses nothing until it is told to.
 func (r *Redis) StartRelay(ctx context.Context) (*Relay, error) {
-	port, err := loopback.Reserve()
+	port, listener, err := loopback.Listen()
 	if err != nil {
 		return nil, err
-	}
-	listener, err := net.Listen("tcp4", port.Addr().String())
-	if err != nil {
-		return nil, errors.Join(err, port.Close())
 	}
 	relay := &Relay{port: port}
 	ctx, relay.stop = context.WithCancel(ctx)
@@ -75,7 +70,7 @@ func (r *Relay) carry(ctx context.Context, near net.Conn, to *loopback.Port) {
 // Lose has one in so many replies lost, each with its connection. 0 ends that.
 func (r *Relay) Lose(oneIn int) { r.oneIn.Store(int64(oneIn)) }
 
-// Lost counts the replies that were.
+// Lost counts the replies that were lost.
 func (r *Relay) Lost() int { return int(r.lost.Load()) }
 
 // URL is for --redis.
