@@ -41,8 +41,8 @@ func banIn(r ref) ban {
 	return unpackBan(word)
 }
 
-// alert raises, for the key's group, the second until which some member is tightened or banned.
-// Nearly every key's group has none, so that asking about it costs one load.
+// alert records, for the key's group, the second until which some member is tightened or banned.
+// Nearly all groups have no such member, so checking a key usually costs one load.
 func (s *Score) alert(k Key, until Instant) {
 	word, second := &s.table.alerts[k.Hash()%alertGroups], uint32(until.seconds()+1)
 	for old := word.Load(); old < second && !word.CompareAndSwap(old, second); {
@@ -80,7 +80,8 @@ func (s *Score) lengthOf(strikes int) time.Duration {
 func (s *Score) ban(r ref, k Key, now Instant) (length time.Duration) {
 	r.update(&r.shared, func(word uint64) uint64 {
 		old := unpackBan(word)
-		if length = 0; old.until > now {
+		length = 0
+		if old.until > now {
 			return word
 		}
 		if now.Sub(old.until) > max(minBanMemory, s.lengthOf(old.strikes-1)) {
@@ -149,7 +150,7 @@ func (s *Score) Released(now Instant) iter.Seq[Ban] {
 	}
 }
 
-// Pardon lifts the automatic bans of the clients that match, and clears their scores and their standing on every
+// Pardon lifts the automatic bans of the clients that match, and clears their scores and their state on every
 // route, dry or not. It reads the whole table.
 func (t *Table) Pardon(match func(Key) bool, now Instant) {
 	for i := range t.cells {

@@ -96,7 +96,7 @@ const (
 )
 
 // life is all that an evictor needs to know: class (2 bits) | heat (6) | until (coarse).
-// Past until, the cell says nothing that its absence would not. Within a class, the lowest life is the coldest.
+// Past until, the cell is as good as empty. Within a class, the lowest life is the coldest.
 type life uint64
 
 const (

@@ -34,7 +34,7 @@ type LimitUse struct {
 	RetryAfter  time.Duration // of a rate limit that is spent
 }
 
-// RouteRisk is a client's standing under one route's joint rule.
+// RouteRisk is a client's state under one route's joint rule.
 type RouteRisk struct {
 	Spec         RiskSpec
 	State        State
@@ -90,12 +90,12 @@ func (s *Score) Suspects(now Instant) iter.Seq2[Key, State] {
 			r, tag, k, ok := s.table.cells[i].read()
 			state := Normal
 			switch {
-			case !ok || !r.matters(tag, now):
+			case !ok || !r.isInUse(tag, now):
 			case tag == s.tag:
 				state = s.State(k, now)
 			case kind(tag) == kindRisk:
 				if word, ok := r.load(&r.extra); ok && word != 0 && s.table.isRisk(tag, s.spec.DryRun) {
-					state = standing(word).at(now)
+					state = riskState(word).at(now)
 				}
 			}
 			if state != Normal && !yield(k, state) {
@@ -126,7 +126,8 @@ func (l *Limit) use(k Key, now Instant) LimitUse {
 	if r, ok := l.table.lookup(l.series, k, now); ok {
 		if state, ok := r.load(&r.state); ok {
 			s, _ := l.step(r, state, now)
-			if use.Used = s.used - 1; s.used > l.capacity {
+			use.Used = s.used - 1
+			if s.used > l.capacity {
 				use.RetryAfter = s.wait()
 			}
 		}
@@ -144,6 +145,6 @@ func (r *Risk) explain(k Key, now Instant) RouteRisk {
 		return float64(m.read(word&payloadMask, now).estimate()) / time.Duration(m.tick*meterTicks).Seconds()
 	}
 	route.Rate, route.OversizeRate = perSecond(r.all, c.state.Load()), perSecond(r.oversize, c.shared.Load())
-	route.State = standing(c.extra.Load() & payloadMask).at(now)
+	route.State = riskState(c.extra.Load() & payloadMask).at(now)
 	return route
 }

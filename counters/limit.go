@@ -45,8 +45,9 @@ func (t *Table) newLimit(spec LimitSpec, site bool) *Limit {
 	}
 	l.capacity = spec.capacity()
 	l.sharing = newSharing(spec.Sync, spec.OnRedisError, spec.DryRun, l.capacity)
-	if l.runs = newRuns(spec.Rate); l.capacity > 2*spec.Rate.Count {
-		// A burst above the usual says that clients ask in lumps, and one lump too large is no flood.
+	l.runs = newRuns(spec.Rate)
+	if l.capacity > 2*spec.Rate.Count {
+		// A burst above the usual means that clients ask in batches, and one oversize batch is not a flood.
 		l.runs.floodFrom = max(l.runs.floodFrom, uint64(floodMultiple*l.capacity))
 	}
 	l.warnFrom = l.capacity + 1
@@ -106,7 +107,8 @@ func (l *Limit) Take(k Key, now Instant) (d Decision) {
 
 // TakeInto is Take for the request path: copying a Decision that has just been written stalls the processor.
 func (l *Limit) TakeInto(d *Decision, k Key, now Instant) {
-	if *d = (Decision{}); l.site != nil && k.isIPv6() {
+	*d = Decision{}
+	if l.site != nil && k.isIPv6() {
 		l.decideInSite(d, k, now, take)
 	} else {
 		l.decide(d, k, now, take)
@@ -144,7 +146,8 @@ func (l *Limit) decideInSite(d *Decision, k Key, now Instant, want intent) {
 			return
 		}
 		whole = Decision{}
-		if l.site.decide(&whole, site, now, takeAnyway); whole.Outcome != Refuse {
+		l.site.decide(&whole, site, now, takeAnyway)
+		if whole.Outcome != Refuse {
 			return
 		}
 		if d.Admitted() {
@@ -175,7 +178,8 @@ func (l *Limit) decide(d *Decision, k Key, now Instant, want intent) {
 	for {
 		r, own := l.table.lookup(l.series, k, now)
 		if !own {
-			if r, own = l.place(k, now, want); r.cell == nil {
+			r, own = l.place(k, now, want)
+			if r.cell == nil {
 				s, _ := l.step(r, l.freshState(now), now)
 				l.admit(d, s)
 				return
@@ -196,10 +200,7 @@ func (l *Limit) place(k Key, now Instant, want intent) (r ref, own bool) {
 	if want == peek {
 		return ref{}, false
 	}
-	if r, own = l.table.obtain(l.series, k, l.freshState(now), now); !own {
-		r, _ = l.table.obtainShared(l.series, k, l.freshState(now), now)
-	}
-	return r, own
+	return l.table.obtainOrShare(l.series, k, l.freshState(now), now)
 }
 
 func (l *Limit) step(r ref, state uint64, now Instant) (step, window) {
@@ -228,7 +229,7 @@ func (l *Limit) decideCell(d *Decision, r ref, link *Link, now Instant, want int
 			return true
 		}
 		if l.mode == Async && l.pastShare(link, tally(r.shared.Load()).unconfirmed(), l.capacity-s.used+1) {
-			link.hurry(r.cell)
+			link.markUrgent(r.cell)
 			d.Outcome = Unsynced
 			return true
 		}
@@ -238,7 +239,7 @@ func (l *Limit) decideCell(d *Decision, r ref, link *Link, now Instant, want int
 		return true
 	}
 	if r.keep(ordinary, heatOf(s.used), s.idle, now) {
-		l.runs.settle(r, now)
+		l.runs.endProtection(r, now)
 	}
 	if w.previous > 0 && (state^s.next)>>countBits != 0 {
 		l.savePrevious(r, state, w)

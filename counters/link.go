@@ -209,24 +209,24 @@ func (l *Link) count(r ref, change, urgentFrom int64) {
 			continue
 		}
 		if next.unconfirmed() == 1 {
-			l.note(r.cell)
+			l.markChanged(r.cell)
 		}
 		if next.unconfirmed() == urgentFrom {
-			l.hurry(r.cell)
+			l.markUrgent(r.cell)
 		}
 		return
 	}
 }
 
-// note has the cell synced at the next interval.
-func (l *Link) note(c *cell) {
+// markChanged has the cell synced at the next interval.
+func (l *Link) markChanged(c *cell) {
 	if i, ok := l.table.index(c); ok {
 		l.table.changed.set(i)
 	}
 }
 
-// hurry has the cell synced at once.
-func (l *Link) hurry(c *cell) {
+// markUrgent has the cell synced at once.
+func (l *Link) markUrgent(c *cell) {
 	if i, ok := l.table.index(c); ok && l.healthy.Load() {
 		l.table.urgent.set(i)
 		l.ring()

@@ -77,11 +77,11 @@ func (l *Link) reportOn(c *cell, urgent bool, now Instant) (Report, bool) {
 		report, ok := limit.report(r, k, now)
 		return report, ok && (urgent || report.Own != report.Confirmed || l.resending.Load())
 	case gauge != nil && gauge.mode == Strict && !urgent:
-		l.hurry(c) // only in turn with the questions, or it could miss a slot that has just been granted
+		l.markUrgent(c) // only in turn with the questions, or it could miss a slot that has just been granted
 	case gauge != nil && gauge.mode != Local:
 		return gauge.report(r, k, now)
-	case limit == nil && gauge == nil && wasShared(r, tag) && r.matters(tag, now):
-		l.note(c) // the limit is another process's, or this one has yet to load its policy
+	case limit == nil && gauge == nil && wasShared(r, tag) && r.isInUse(tag, now):
+		l.markChanged(c) // the limit is another process's, or this one has yet to load its policy
 	}
 	return Report{}, false
 }
@@ -99,7 +99,7 @@ func (l *Link) Resend(now Instant) {
 	shared := l.sharedTags()
 	for i := range l.table.cells {
 		r, tag, _, ok := l.table.cells[i].read()
-		if ok && (r.matters(tag, now) && shared[tag] || wasShared(r, tag) && (r.matters(tag, now) || kind(tag) == kindSlots)) {
+		if ok && (r.isInUse(tag, now) && shared[tag] || wasShared(r, tag) && (r.isInUse(tag, now) || kind(tag) == kindSlots)) {
 			l.table.changed.set(i)
 		}
 	}

@@ -25,7 +25,7 @@ type RiskSpec struct {
 // Assessment is the joint rule's answer.
 type Assessment struct {
 	Refuse     bool  // as joint
-	BodyCap    int64 // 0 = the route's own cap stands
+	BodyCap    int64 // 0 = the route's own cap applies
 	RetryAfter time.Duration
 	State      State // on this route
 	Changed    bool  // State differs from the client's last Assessment: the caller logs one event
@@ -46,7 +46,7 @@ const (
 )
 
 // Risk is a handle on the joint rule of one route. Its cells hold the meter of all requests in state, that of
-// oversize ones in shared, the standing in extra, and a tightened client's bucket in refusals.
+// oversize ones in shared, a riskState in extra, and a tightened client's bucket in refusals.
 type Risk struct {
 	table *Table
 	series
@@ -128,21 +128,21 @@ func (r *Risk) Oversize(k Key, size int64, now Instant) Assessment {
 	return r.judgeOversize(c, k, size, r.all.exceeds(seen, r.all.limit), now)
 }
 
-// standing is until (coarse) | the State last reported (2 bits). The client is tightened before until if that
-// State is Tightened, and watched for watchTime after it.
-type standing uint64
+// riskState is a client's state on one route: until (coarse) | the State last reported (2 bits).
+// If that State is Tightened, the client is so before until. It is watched for watchTime after it.
+type riskState uint64
 
-func newStanding(s State, until Instant) standing {
+func newRiskState(s State, until Instant) riskState {
 	if s == Normal {
 		return 0
 	}
-	return standing(until.coarse()<<2 | uint64(s))
+	return riskState(until.coarse()<<2 | uint64(s))
 }
 
-func (s standing) until() Instant  { return fromCoarse(uint64(s >> 2)) }
-func (s standing) reported() State { return State(s & 3) }
+func (s riskState) until() Instant  { return fromCoarse(uint64(s >> 2)) }
+func (s riskState) reported() State { return State(s & 3) }
 
-func (s standing) at(now Instant) State {
+func (s riskState) at(now Instant) State {
 	switch {
 	case s.reported() == Tightened && now < s.until():
 		return Tightened
@@ -154,10 +154,10 @@ func (s standing) at(now Instant) State {
 
 func (r *Risk) judgeSmall(c ref, k Key, size int64, fast bool, now Instant) (a Assessment) {
 	c.update(&c.extra, func(word uint64) uint64 {
-		old := standing(word)
+		old := riskState(word)
 		a.State = old.at(now)
 		a.Changed = a.State != old.reported()
-		return uint64(newStanding(a.State, old.until()))
+		return uint64(newRiskState(a.State, old.until()))
 	})
 	if fast || a.State == Tightened || size < 0 && r.score.tightened(k, now) {
 		a.BodyCap = r.spec.Size
@@ -176,7 +176,8 @@ func (r *Risk) takeHeld(c ref, now Instant) (wait time.Duration) {
 		if state == 0 || ahead < 0 || ahead > r.heldFillTime+maxHold {
 			ahead = 0 // unused, full, or so old that its time has wrapped
 		}
-		if wait = max(0, ahead+r.heldInterval-r.heldFillTime); wait > 0 {
+		wait = max(0, ahead+r.heldInterval-r.heldFillTime)
+		if wait > 0 {
 			return state
 		}
 		return bucketState(now.Add(ahead + r.heldInterval))
@@ -195,7 +196,7 @@ func (r *Risk) judgeOversize(c ref, k Key, size int64, fast bool, now Instant) (
 	persists := r.oversize.exceeds(seen, r.oversize.limit/2)
 	var until Instant
 	c.update(&c.extra, func(word uint64) uint64 {
-		old := standing(word)
+		old := riskState(word)
 		a.State, until = old.at(now), old.until()
 		switch {
 		case a.State == Tightened && (offends || persists):
@@ -207,7 +208,7 @@ func (r *Risk) judgeOversize(c ref, k Key, size int64, fast bool, now Instant) (
 			a.State, until = Watched, now
 		}
 		a.Changed = a.State != old.reported()
-		return uint64(newStanding(a.State, until))
+		return uint64(newRiskState(a.State, until))
 	})
 	if a.State == Tightened {
 		c.keep(spent, heatOf(seen.count+1), until.Add(watchTime), now)

@@ -230,7 +230,7 @@ func TestWhoIsNotBanned(t *testing.T) {
 	want(t, "a client banned in dry-run", score.State(dry, start), Normal)
 }
 
-func TestPardonClearsBanScoreAndStanding(t *testing.T) {
+func TestPardonClearsBanScoreAndRisk(t *testing.T) {
 	s := newSender(t, 500, 10)
 	table := s.risk.table
 	score := table.Score(ScoreSpec{BanTime: time.Hour})

@@ -6,7 +6,7 @@ import "time"
 // second of the latest (28 bits, wrapping) | warned (1) | refusals in that second's period (26).
 type runs struct {
 	period    uint64 // in seconds
-	gap       int64  // seconds of peace that end a run
+	gap       int64  // seconds without a refusal that end a run
 	floodFrom uint64
 }
 
@@ -62,7 +62,8 @@ func (u runs) warn(r ref, now Instant) (first bool) {
 	second := now.seconds()
 	noted := r.update(&r.refusals, func(old uint64) uint64 {
 		_, running := u.age(old, second)
-		if first = !running; running && old&warnedBit == 0 {
+		first = !running
+		if running && old&warnedBit == 0 {
 			return old
 		}
 		return (second<<secondShift | warnedBit) & payloadMask
@@ -70,8 +71,8 @@ func (u runs) warn(r ref, now Instant) (first bool) {
 	return noted && first
 }
 
-// settle stops sparing a cell whose run of refusals is over.
-func (u runs) settle(r ref, now Instant) {
+// endProtection lets a cell be evicted again once its run of refusals is over.
+func (u runs) endProtection(r ref, now Instant) {
 	if life(r.life.Load()).class() != spent {
 		return
 	}

@@ -67,7 +67,7 @@ func (t *Table) Score(spec ScoreSpec) *Score {
 	return &Score{t, series{tag: newTag(kindScore, spec.DryRun)}, spec}
 }
 
-// Verdict is a client's standing after a piece of evidence.
+// Verdict is a client's state after a piece of evidence.
 type Verdict struct {
 	State   State
 	Changed bool          // State has risen: the caller logs one event
@@ -116,7 +116,8 @@ func (s shares) after(score float64, e Evidence, points float64) (next shares) {
 // add raises a score and returns it as it was and as it is. Keys that find no room have no score.
 func (s *Score) add(k Key, e Evidence, points float64, now Instant) (r ref, before, after float64, ok bool) {
 	for {
-		if r, ok = s.table.obtain(s.series, k, 0, now); !ok {
+		r, ok = s.table.obtain(s.series, k, 0, now)
+		if !ok {
 			return r, 0, 0, false
 		}
 		state, ok := r.load(&r.state)
@@ -130,7 +131,8 @@ func (s *Score) add(k Key, e Evidence, points float64, now Instant) (r ref, befo
 		gain := points
 		if e == Joint {
 			word, _ := r.load(&r.extra)
-			if gain = min(points, maxJointPoints-shares(word).of(Joint)*before); gain < 1 {
+			gain = min(points, maxJointPoints-shares(word).of(Joint)*before)
+			if gain < 1 {
 				return r, before, before, true
 			}
 		}

@@ -10,7 +10,7 @@ type Total struct {
 }
 
 // Retry has a key reported again, after a sync that may or may not have reached Redis.
-func (l *Link) Retry(report *Report) { l.note(report.ref.cell) }
+func (l *Link) Retry(report *Report) { l.markChanged(report.ref.cell) }
 
 // Settle takes Redis's answer into the key's cell. Answers may come twice and out of order.
 func (l *Link) Settle(report *Report, total Total, now Instant) {
@@ -22,16 +22,17 @@ func (l *Link) Settle(report *Report, total Total, now Instant) {
 	report.limit.merge(r, total, now)
 	var next tally
 	r.update(&r.shared, func(word uint64) uint64 {
-		if next = tally(word); signed(uint64(total.Seen)-next.confirmed(), tallyBits) > 0 {
+		next = tally(word)
+		if signed(uint64(total.Seen)-next.confirmed(), tallyBits) > 0 {
 			next = newTally(next.own(), uint64(total.Seen))
 		}
 		return uint64(next)
 	})
 	if next.unconfirmed() > 0 {
-		l.note(r.cell)
+		l.markChanged(r.cell)
 	}
 	if next.unconfirmed() >= report.limit.urgentFrom {
-		l.hurry(r.cell)
+		l.markUrgent(r.cell)
 	}
 }
 

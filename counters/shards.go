@@ -79,10 +79,15 @@ func (t *Table) obtain(s series, k Key, fresh uint64, now Instant) (ref, bool) {
 	return t.obtainIn(t.shards, s, k, fresh, now)
 }
 
-// obtainShared returns the overflow cell that the key shares with others.
-func (t *Table) obtainShared(s series, k Key, fresh uint64, now Instant) (ref, bool) {
+// obtainOrShare is obtain, but falls back on the overflow cell that the key shares with others.
+// If there is none either, r has no cell.
+func (t *Table) obtainOrShare(s series, k Key, fresh uint64, now Instant) (r ref, own bool) {
+	if r, ok := t.obtain(s, k, fresh, now); ok {
+		return r, true
+	}
 	t.overflowed.Add(1)
-	return t.obtainIn(t.overflow, s, Key{lo: t.hash(s.tag, k) % overflowGroups}, fresh, now)
+	r, _ = t.obtainIn(t.overflow, s, Key{lo: t.hash(s.tag, k) % overflowGroups}, fresh, now)
+	return r, false
 }
 
 func (t *Table) obtainIn(shards []shard, s series, k Key, fresh uint64, now Instant) (ref, bool) {
@@ -188,7 +193,8 @@ func (sh *shard) victim(hash uint64, newcomer kind, now Instant) (c *cell, seen 
 			}
 		default:
 			class := l.class()
-			if count[class]++; count[class] == 1 || l < coldest[class].life {
+			count[class]++
+			if count[class] == 1 || l < coldest[class].life {
 				coldest[class] = candidate{c, state, l}
 			}
 		}

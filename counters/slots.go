@@ -26,17 +26,13 @@ type Slot struct {
 	owner *Concurrency // set if other nodes are to hear of the release
 }
 
-func (t *Table) slotIn(r ref) Slot {
-	return Slot{cell: r.cell, stamp: r.stamp | uint64(t.column*heldBits)}
-}
-
 // hold adds one slot to a cell whose state was seen. The Slot is zero if the column is at its cap.
 func (t *Table) hold(r ref, seen uint64) (Slot, bool) {
 	shift := t.column * heldBits
 	if seen>>shift&maxHeld == maxHeld {
 		return Slot{}, true
 	}
-	return t.slotIn(r), r.swap(&r.state, seen, seen+1<<shift)
+	return Slot{cell: r.cell, stamp: r.stamp | uint64(shift)}, r.swap(&r.state, seen, seen+1<<shift)
 }
 
 // AcquireSlot takes one of the key's max connection slots on this node. A max of zero or less means no limit.
@@ -45,11 +41,9 @@ func (t *Table) AcquireSlot(k Key, max int, now Instant) (Slot, bool) {
 		return Slot{}, true
 	}
 	for {
-		r, ok := t.obtain(t.slots, k, 0, now)
-		if !ok {
-			if r, ok = t.obtainShared(t.slots, k, 0, now); !ok {
-				return Slot{}, true
-			}
+		r, _ := t.obtainOrShare(t.slots, k, 0, now)
+		if r.cell == nil {
+			return Slot{}, true
 		}
 		state, ok := r.load(&r.state)
 		if !ok {
@@ -157,8 +151,10 @@ func (c *Concurrency) decide(k Key, now Instant, want intent) (Slot, Decision) {
 	for {
 		r, ok := c.table.lookup(c.series, k, now)
 		if !ok && want != peek {
-			if r, ok = c.table.obtain(c.series, k, 0, now); !ok {
-				r, ok = c.table.obtainShared(c.series, k, 0, now)
+			var own bool
+			r, own = c.table.obtainOrShare(c.series, k, 0, now)
+			ok = r.cell != nil
+			if !own {
 				link = nil
 			}
 		}
@@ -196,10 +192,11 @@ func (c *Concurrency) judge(r ref, link *Link, held int64, now Instant, want int
 	}
 	elsewhere, age := r.elsewhere(now)
 	waits := want <= take && c.mayWait && link.healthy.Load()
-	if full := held+elsewhere >= c.max; full && age <= elsewhereFresh {
-		return c.refusal(r, now)
-	} else if full {
-		link.hurry(r.cell)
+	if held+elsewhere >= c.max {
+		if age <= elsewhereFresh {
+			return c.refusal(r, now)
+		}
+		link.markUrgent(r.cell)
 		if !waits && age <= elsewhereLease {
 			return c.refusal(r, now)
 		}
@@ -213,7 +210,7 @@ func (c *Concurrency) judge(r ref, link *Link, held int64, now Instant, want int
 	case waits && c.mode == Strict && want == take:
 		return Decision{Outcome: NeedRedis}
 	case waits && c.mode == Async && c.pastShare(link, held-int64(r.shared.Load()&payloadMask), remaining):
-		link.hurry(r.cell)
+		link.markUrgent(r.cell)
 		return Decision{Outcome: Unsynced}
 	}
 	return Decision{Remaining: remaining - 1}
@@ -239,8 +236,8 @@ func (c *Concurrency) noteChange(r ref, held int64) {
 	if link == nil {
 		return
 	}
-	link.note(r.cell)
+	link.markChanged(r.cell)
 	if change := held - int64(r.shared.Load()&payloadMask); max(change, -change) >= c.urgentFrom {
-		link.hurry(r.cell)
+		link.markUrgent(r.cell)
 	}
 }

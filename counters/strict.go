@@ -19,18 +19,17 @@ type Question struct {
 // Ask has Redis decide a request for which Take answered NeedRedis. It fills a and then wakes w, within Redis's
 // timeout at the latest. If Redis fails, OnRedisError decides.
 func (l *Limit) Ask(k Key, now Instant, a *Answer, w Waker) {
-	*a = Answer{}
-	q := Question{limit: l, key: k, amount: 1, answer: a, waker: w}
-	if link := l.linkOf(l.table); link == nil || !link.submit(q) {
-		q.Fail(false, now)
-	}
+	ask(l.linkOf(l.table), Question{limit: l, key: k, amount: 1, answer: a, waker: w}, now)
 }
 
 // Ask is as Limit.Ask.
 func (c *Concurrency) Ask(k Key, now Instant, a *Answer, w Waker) {
-	*a = Answer{}
-	q := Question{gauge: c, key: k, amount: 1, answer: a, waker: w}
-	if link := c.linkOf(c.table); link == nil || !link.submit(q) {
+	ask(c.linkOf(c.table), Question{gauge: c, key: k, amount: 1, answer: a, waker: w}, now)
+}
+
+func ask(link *Link, q Question, now Instant) {
+	*q.answer = Answer{}
+	if link == nil || !link.submit(q) {
 		q.Fail(false, now)
 	}
 }

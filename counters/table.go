@@ -186,13 +186,13 @@ func (t *Table) Stats(now Instant) Stats {
 	sample := t.cells[:min(len(t.cells), 1<<14)]
 	live := 0
 	for i := range sample {
-		if r, tag, _, ok := sample[i].read(); ok && r.matters(tag, now) {
+		if r, tag, _, ok := sample[i].read(); ok && r.isInUse(tag, now) {
 			live++
 		}
 	}
 	return Stats{len(t.cells), live * len(t.cells) / len(sample), t.evicted.Load(), t.overflowed.Load()}
 }
 
-func (r ref) matters(tag uint64, now Instant) bool {
+func (r ref) isInUse(tag uint64, now Instant) bool {
 	return life(r.life.Load()).until() >= now || kind(tag) == kindSlots && r.state.Load()&payloadMask != 0
 }

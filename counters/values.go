@@ -48,7 +48,8 @@ func (v *Values) Key(addr, value Key, now Instant) Key {
 	}
 	var state uint64
 	address.update(&address.state, func(old uint64) uint64 {
-		if state = old; old == 0 || now >= v.end(old) {
+		state = old
+		if old == 0 || now >= v.end(old) {
 			state = (now.seconds() + 1) << valueCountBits & payloadMask
 		}
 		return state
@@ -85,7 +86,8 @@ func (v *Values) place(address ref, pair Key, period uint64, now Instant) (place
 		return ok
 	}
 	address.update(&address.state, func(state uint64) uint64 {
-		if placed = state&maxValueCount < v.most; placed {
+		placed = state&maxValueCount < v.most
+		if placed {
 			return state + 1
 		}
 		return state

@@ -116,7 +116,10 @@ func create(f *os.File, o Options) (header, error) {
 // reserve claims the file's space now: a full file system would otherwise be a SIGBUS under traffic.
 func reserve(f *os.File, o Options) error {
 	size := int64(headerSize + o.Size)
-	err := retryInterrupted(func() error { return unix.Fallocate(int(f.Fd()), 0, 0, size) })
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Fallocate(int(f.Fd()), 0, 0, size)
+	}
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		err = appendZeros(f, size)
 	}
@@ -133,12 +136,4 @@ func appendZeros(f *os.File, size int64) error {
 		_, err = f.Write(zeros[:min(int64(len(zeros)), size-end)])
 	}
 	return err
-}
-
-func retryInterrupted(call func() error) error {
-	for {
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
 }

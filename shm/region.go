@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,9 +36,7 @@ func Open(o Options) (*Region, error) {
 	if o.Size <= 0 {
 		return nil, fmt.Errorf("a counter table cannot have %d bytes", o.Size)
 	}
-	if o.Log == nil {
-		o.Log = slog.New(slog.DiscardHandler)
-	}
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	r := new(Region)
 	if o.Path == "" {
 		if err := r.mapPrivate(o); err != nil {
@@ -89,7 +88,7 @@ func (r *Region) NodeID() uint64 { return r.header.NodeID }
 // Now is in nanoseconds, close to Unix time. It never jumps, and all attached processes agree on it.
 func (r *Region) Now() int64 { return r.startedAt + int64(time.Since(r.started)) }
 
-// Close detaches from the file, which stays. Blank private pages take the body's place, so a straggler
+// Close detaches from the file, which stays. Blank private pages take the body's place, so a goroutine
 // that still touches it neither crashes nor changes the file.
 func (r *Region) Close() error {
 	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&r.mem[0]), uintptr(len(r.mem)), readWrite,

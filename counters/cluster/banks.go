@@ -61,11 +61,13 @@ func (b *fileBank) apply(batch []operation) {
 	if err != nil && !b.failing {
 		b.log.Warn("credits cannot be recorded; requests that cost some are turned away", "cause", err.Error())
 	}
-	if b.failing = err != nil; !b.failing {
+	b.failing = err != nil
+	if !b.failing {
 		b.owed = nil
 	}
 	for i := range batch {
-		if batch[i].err = err; err != nil && batch[i].verb == refund && len(b.owed) < maxOwed {
+		batch[i].err = err
+		if err != nil && batch[i].verb == refund && len(b.owed) < maxOwed {
 			b.owed = append(b.owed, batch[i])
 		}
 	}
@@ -150,20 +152,21 @@ func (b *redisBank) send(c *client, batch []operation) {
 			args: []any{string(op.verb), hexKey(op.key), op.amount, op.initial, maxAccounts / keyGroups, int64(maxCredits), markLife.Milliseconds()},
 		}
 	}
-	b.sync.check(c, c.run(b.sync.scripts.credits, calls...))
+	b.sync.check(c, c.run(creditsScript, calls...))
 	for i, call := range calls {
 		op := &batch[i]
 		reply, err := call.strings(2)
-		if op.err = cmp.Or(call.err, err); op.err != nil {
+		op.err = cmp.Or(call.err, err)
+		if op.err != nil {
 			continue
 		}
 		op.holds = reply[0] == "1"
 		op.balance, op.err = strconv.ParseInt(reply[1], 10, 64)
-		b.learn(op.account, op.balance)
+		b.rememberBalance(op.account, op.balance)
 	}
 }
 
-func (b *redisBank) learn(a account, balance int64) {
+func (b *redisBank) rememberBalance(a account, balance int64) {
 	if _, ok := b.known[a]; !ok && len(b.known) >= maxKnown {
 		for other := range b.known {
 			delete(b.known, other)
@@ -183,21 +186,21 @@ func (b *redisBank) fallBack(op *operation, sent time.Time) {
 	switch {
 	case op.verb == refund || op.verb == cancel:
 		op.balance = balance + op.amount
-		b.learn(op.account, op.balance)
-		b.owe(op.bare(op.verb), sent)
+		b.rememberBalance(op.account, op.balance)
+		b.owe(op.followUp(op.verb), sent)
 		return
 	case op.verb != debit || op.onError == counters.FailClosed:
 		op.err = errRedisDown
 	case balance >= op.amount || op.onError == counters.FailOpen:
 		op.holds, op.deferred, op.balance = true, true, max(0, balance-op.amount)
-		b.learn(op.account, op.balance)
-		b.owe(op.bare(debit), sent)
+		b.rememberBalance(op.account, op.balance)
+		b.owe(op.followUp(debit), sent)
 		return
 	default:
 		op.balance = balance
 	}
-	// The caller is told that it did not happen, so it must not.
-	if undo := op.bare(cancel); !sent.IsZero() && op.verb != read {
+	// The caller is told that the operation failed, so undo it in case Redis applied it.
+	if undo := op.followUp(cancel); !sent.IsZero() && op.verb != read {
 		if op.verb == add {
 			undo.amount = -op.amount
 		}

@@ -29,7 +29,7 @@ type banEntry struct {
 	Pardon  netip.Prefix `json:"pardon,omitzero"`
 }
 
-// banLog spreads automatic bans through one ordered log. But for pardon, only the heartbeat's goroutine uses it.
+// banLog spreads automatic bans through one ordered log. Except for pardon, only the heartbeat's goroutine uses it.
 type banLog struct {
 	sync   *Sync
 	cursor string
@@ -63,7 +63,7 @@ func (b *banLog) call(c *client, read int, life time.Duration, entries []banEntr
 		text, _ := json.Marshal(entry) // its fields cannot fail
 		log.args = append(log.args, text)
 	}
-	if err := c.run(b.sync.scripts.bans, log); err != nil {
+	if err := c.run(bansScript, log); err != nil {
 		return nil, err
 	}
 	return log.strings(0)
@@ -132,7 +132,8 @@ func (b *banLog) pull(c *client) error {
 		}
 		for i := 0; i+1 < len(reply); i += 2 {
 			var entry banEntry
-			if b.cursor = reply[i]; json.Unmarshal([]byte(reply[i+1]), &entry) == nil {
+			b.cursor = reply[i]
+			if json.Unmarshal([]byte(reply[i+1]), &entry) == nil {
 				entries = append(entries, entry)
 			}
 		}

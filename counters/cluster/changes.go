@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Past this many records, those that have ended count too, a new ban, allow or override is an error.
+	// Past this many records, including those that have ended, a new ban, allow or override is an error.
 	maxChanges = 20_000
 	// A record that has ended is kept for this long. A node that is away for longer may bring back what it replaced.
 	endedLife      = 7 * 24 * time.Hour
@@ -78,7 +78,12 @@ func OpenChanges(o ChangesOptions) (*Changes, error) {
 		c.running.Wait()
 		c.exchange()
 	})
-	c.running.Go(c.follow)
+	c.running.Go(func() {
+		every(changesPolling, c.stop, func() {
+			c.exchange()
+			c.refresh()
+		})
+	})
 	return c, nil
 }
 

@@ -4,25 +4,10 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"strings"
-	"time"
 )
 
 //go:embed changes.lua
 var changesSource string
-
-func (c *Changes) follow() {
-	tick := time.NewTicker(changesPolling)
-	defer tick.Stop()
-	for {
-		select {
-		case <-c.stop:
-			return
-		case <-tick.C:
-			c.exchange()
-			c.refresh()
-		}
-	}
-}
 
 // refresh takes in what another process has saved, saves what Redis has brought, and ends what is due.
 func (c *Changes) refresh() {
@@ -58,21 +43,22 @@ func (c *Changes) exchange() {
 	if client == nil || !due {
 		return
 	}
-	lacking, err := c.trade(client, nil)
+	lacking, err := c.mergeWithRedis(client, nil)
 	if len(lacking) > 0 {
-		_, err = c.trade(client, lacking)
+		_, err = c.mergeWithRedis(client, lacking)
 	}
-	if c.revision, c.epoch = m.revision, m.epoch; !s.check(client, err) {
+	c.revision, c.epoch = m.revision, m.epoch
+	if !s.check(client, err) {
 		c.epoch = ""
 	}
 }
 
-// trade sends pairs of id and record, merges the reply, and returns the pairs that Redis still lacks.
-func (c *Changes) trade(client *client, pairs []any) (lacking []any, err error) {
+// mergeWithRedis sends pairs of id and record, merges the reply, and returns the pairs that Redis still lacks.
+func (c *Changes) mergeWithRedis(client *client, pairs []any) (lacking []any, err error) {
 	s := c.options.Sync
 	forgetBefore := c.forgetBefore()
 	merge := &call{keys: []string{s.keys.control("changes")}, args: append([]any{rand.Text(), forgetBefore}, pairs...)}
-	if err := client.run(s.scripts.changes, merge); err != nil {
+	if err := client.run(changesScript, merge); err != nil {
 		return nil, err
 	}
 	reply, err := merge.strings(0)

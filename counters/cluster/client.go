@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"context"
-	"crypto/sha1"
 	"crypto/tls"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"sync"
@@ -50,10 +48,13 @@ func newClient(t target, config *tls.Config, timeout time.Duration) *client {
 
 type script struct{ source, sha string }
 
-func newScript(source string) script {
-	sum := sha1.Sum([]byte(source))
-	return script{source, hex.EncodeToString(sum[:])}
-}
+func newScript(source string) script { return script{source, redis.NewScript(source).Hash()} }
+
+var (
+	countsScript, heartbeatScript = newScript(countsSource), newScript(heartbeatSource)
+	probeScript, bansScript       = newScript(probeSource), newScript(bansSource)
+	changesScript, creditsScript  = newScript(changesSource), newScript(creditsSource)
+)
 
 // call is one run of a script, and then its result.
 type call struct {
@@ -106,7 +107,8 @@ func (c *client) pipeline(verb, script string, calls []*call) {
 	}
 	_, err := pipe.Exec(ctx)
 	for i, call := range calls {
-		if call.reply, call.err = commands[i].Result(); call.reply == nil && call.err == nil {
+		call.reply, call.err = commands[i].Result()
+		if call.reply == nil && call.err == nil {
 			call.err = fmt.Errorf("no reply: %w", err)
 		}
 	}

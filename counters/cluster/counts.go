@@ -62,7 +62,8 @@ func (s *Sync) resendAll() {
 }
 
 func (s *Sync) round() {
-	if began := s.now(); s.sendChanged(false) {
+	began := s.now()
+	if s.sendChanged(false) {
 		s.lastRound.Store(int64(began))
 	}
 }
@@ -75,7 +76,8 @@ func (s *Sync) sendChanged(urgentOnly bool) bool {
 	}
 	var reports []counters.Report
 	for report := range s.link.Changed(urgentOnly, s.now) {
-		if reports = append(reports, report); len(reports) < reportsPerTrip {
+		reports = append(reports, report)
+		if len(reports) < reportsPerTrip {
 			continue
 		}
 		if _, ok := s.exchange(c, reports); !ok {
@@ -169,7 +171,7 @@ func (s *Sync) exchange(c *client, reports []counters.Report) (results []result,
 		}
 		calls[i] = &call{keys: keys, args: []any{round, members.ids, body}}
 	}
-	err := c.run(s.scripts.counts, calls...)
+	err := c.run(countsScript, calls...)
 	now := s.now()
 	results = make([]result, len(reports))
 	for i, batch := range batches {

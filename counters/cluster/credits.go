@@ -2,11 +2,10 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,8 +90,8 @@ type bank interface {
 	close()
 }
 
-// emptiness remembers an account that could not pay.
-type emptiness struct {
+// emptyAccount remembers an account that could not pay.
+type emptyAccount struct {
 	account
 	balance     int64
 	until, last counters.Instant
@@ -105,7 +104,7 @@ type Credits struct {
 	log        *slog.Logger
 	operations chan operation
 	nextID     uint64
-	empty      [emptyGroups]atomic.Pointer[emptiness]
+	empty      [emptyGroups]atomic.Pointer[emptyAccount]
 	lost       atomic.Uint64 // refunds
 	fullAt     time.Time     // when the ledger was last reported full
 
@@ -118,24 +117,23 @@ type Credits struct {
 // OpenCredits opens the ledger. Close it before the Sync.
 func OpenCredits(o CreditsOptions) (*Credits, error) {
 	c := &Credits{
-		now: o.Table.Now, log: orDiscard(o.Log),
+		now: o.Table.Now, log: orDiscard(o.Log), nextID: rand.Uint64(),
 		operations: make(chan operation, maxOperations), stop: make(chan struct{}),
 	}
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // never fails
-	c.nextID = binary.LittleEndian.Uint64(random[:])
 	if o.Sync != nil {
 		c.bank, c.now = newRedisBank(o.Sync, c.log), o.Sync.now
-	} else if bank, err := openFileBank(o.Dir, c.log); err == nil {
-		c.bank = bank
 	} else {
-		return nil, err
+		bank, err := openFileBank(o.Dir, c.log)
+		if err != nil {
+			return nil, err
+		}
+		c.bank = bank
 	}
 	c.close = sync.OnceFunc(func() {
 		c.closed.Store(true)
 		close(c.stop)
 		c.running.Wait()
-		c.turnAway()
+		c.failWaiting()
 	})
 	c.running.Go(c.serve)
 	return c, nil
@@ -188,13 +186,14 @@ func refusal(balance int64, first bool) counters.Decision {
 	return counters.Decision{Outcome: counters.Refuse, First: first, Remaining: balance, RetryAfter: creditsRetryAfter}
 }
 
-func (c *Credits) emptyOf(a account) *atomic.Pointer[emptiness] {
+func (c *Credits) emptyOf(a account) *atomic.Pointer[emptyAccount] {
 	return &c.empty[(a.key.Hash()+xxhash.Sum64String(a.name))%emptyGroups]
 }
 
 func (c *Credits) await(ctx context.Context, op operation) (int64, error) {
 	done := make(chan operation, 1)
-	if op.done = done; !c.submit(op) {
+	op.done = done
+	if !c.submit(op) {
 		return 0, errCreditsBusy
 	}
 	select {
@@ -212,7 +211,7 @@ func (c *Credits) submit(op operation) bool {
 	select {
 	case c.operations <- op:
 		if c.closed.Load() {
-			c.turnAway() // Close may have emptied the queue already
+			c.failWaiting() // Close may have emptied the queue already
 		}
 		return true
 	default:
@@ -220,7 +219,7 @@ func (c *Credits) submit(op operation) bool {
 	}
 }
 
-func (c *Credits) turnAway() {
+func (c *Credits) failWaiting() {
 	for _, op := range c.take(nil, maxOperations) {
 		op.err = errCreditsBusy
 		c.finish(&op)
@@ -294,26 +293,26 @@ func (c *Credits) finish(op *operation) {
 	case !op.holds:
 		*op.receipt = Receipt{Decision: refusal(op.balance, first)}
 	case op.deferred:
-		*op.receipt = Receipt{counters.Decision{Remaining: op.balance}, op.bare(cancel)}
+		*op.receipt = Receipt{counters.Decision{Remaining: op.balance}, op.followUp(cancel)}
 	default:
-		*op.receipt = Receipt{counters.Decision{Remaining: op.balance}, op.bare(refund)}
+		*op.receipt = Receipt{counters.Decision{Remaining: op.balance}, op.followUp(refund)}
 	}
 	op.waker.Wake()
 }
 
-// bare is an operation on the same account and with the same id, for which nobody waits.
-func (op *operation) bare(v verb) operation {
+// followUp is an operation on the same account and with the same id, for which nobody waits.
+func (op *operation) followUp(v verb) operation {
 	return operation{verb: v, account: op.account, amount: op.amount, initial: op.initial, id: op.id}
 }
 
-// remember keeps floods on an empty account off the bank, and reports the first refusal of a run.
+// remember notes an empty account, so that a flood on it does not reach the bank. It reports the first refusal of a run.
 func (c *Credits) remember(op *operation) (first bool) {
 	slot := c.emptyOf(op.account)
 	old := slot.Load()
 	known := old != nil && old.account == op.account
 	if op.verb == debit && !op.holds {
 		now := c.now()
-		slot.Store(&emptiness{op.account, op.balance, now.Add(emptyFor), now})
+		slot.Store(&emptyAccount{op.account, op.balance, now.Add(emptyFor), now})
 		return !known || now.Sub(old.last) > creditsRetryAfter
 	}
 	if known && op.balance != old.balance {

@@ -24,13 +24,13 @@ const (
 
 // members is what the last heartbeat said.
 type members struct {
-	skew      int64  // Redis's clock less this node's, in microseconds
-	ids       string // of the live nodes, 8 bytes each
-	nodes     int
-	strangers int // nodes with another fingerprint
-	epoch     string
-	revision  string // of the changes
-	lastBan   string
+	skew        int64  // Redis's clock less this node's, in microseconds
+	ids         string // of the live nodes, 8 bytes each
+	nodes       int
+	otherSecret int // nodes with another fingerprint
+	epoch       string
+	revision    string // of the changes
+	lastBan     string
 }
 
 func (m *members) toRedis(i counters.Instant) int64 { return int64(i)/1000 + m.skew }
@@ -58,20 +58,12 @@ func (s *Sync) check(c *client, err error) bool {
 	return false
 }
 
+// watch is called at each heartbeat.
 func (s *Sync) watch() {
-	tick := time.NewTicker(heartbeatInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-s.stop:
-			return
-		case <-tick.C:
-		}
-		if c := s.usable(); c == nil {
-			s.reconnect()
-		} else if s.check(c, s.heartbeat(c)) {
-			s.check(c, s.bans.exchange(c))
-		}
+	if c := s.usable(); c == nil {
+		s.reconnect()
+	} else if s.check(c, s.heartbeat(c)) {
+		s.check(c, s.bans.exchange(c))
 	}
 }
 
@@ -103,7 +95,7 @@ func (s *Sync) probe(c *client) error {
 	for group := range calls {
 		calls[group] = &call{keys: []string{s.keys.grouped(group, "probe")}}
 	}
-	return c.run(s.scripts.probe, calls...)
+	return c.run(probeScript, calls...)
 }
 
 func (s *Sync) askResend() {
@@ -119,7 +111,7 @@ func (s *Sync) heartbeat(c *client) error {
 		args: []any{s.nodeID, *s.fingerprint.Load(), nodeLease.Milliseconds()},
 	}
 	sent := s.now()
-	if err := c.run(s.scripts.heartbeat, beat); err != nil {
+	if err := c.run(heartbeatScript, beat); err != nil {
 		return err
 	}
 	received := s.now()
@@ -133,7 +125,7 @@ func (s *Sync) heartbeat(c *client) error {
 	}
 	old := s.members.Load()
 	m := &members{skew: old.skew, epoch: reply[1], ids: reply[2], nodes: len(reply[2]) / 8, revision: reply[4], lastBan: reply[5]}
-	m.strangers, _ = strconv.Atoi(reply[3])
+	m.otherSecret, _ = strconv.Atoi(reply[3])
 	if at := m.fromRedis(redisNow); at < sent.Add(-clockTolerance) || at > received.Add(clockTolerance) {
 		m.skew = redisNow - int64(sent.Add(received.Sub(sent)/2))/1000
 	}
@@ -146,8 +138,8 @@ func (s *Sync) heartbeat(c *client) error {
 			s.askResend()
 		}
 	}
-	if m.strangers > 0 && old.strangers == 0 {
-		s.options.Log.Warn("other nodes sign with another secret; give all the same --secret-file", "nodes", m.strangers)
+	if m.otherSecret > 0 && old.otherSecret == 0 {
+		s.options.Log.Warn("other nodes sign with another secret; give all the same --secret-file", "nodes", m.otherSecret)
 	}
 	return nil
 }

@@ -64,7 +64,8 @@ func (c *Changes) publish() {
 func (f *InForce) add(id, value string, until time.Time) {
 	kind, subject, _ := strings.Cut(id, ":")
 	clients, rangeErr := netip.ParsePrefix(subject)
-	switch kind += ":"; {
+	kind += ":"
+	switch {
 	case kind == banID && rangeErr == nil:
 		f.Bans = append(f.Bans, Range{clients, until})
 	case kind == allowID && rangeErr == nil:

@@ -14,7 +14,7 @@ import (
 	"seawall/counters/cluster/internal/statedir"
 )
 
-// record is the latest word on one ban, allow, override or switch. Times are microseconds on the cluster's clock.
+// record is the latest state of one ban, allow, override or switch. Times are microseconds on the cluster's clock.
 // One that has ended, or was removed, stays for a while, or a node that missed that would bring the old one back.
 type record struct {
 	version int64
@@ -71,7 +71,8 @@ func decodeRecords(b []byte) (records, error) {
 	rs := make(records)
 	headed := false
 	for number, line := range strings.Split(string(withoutBOM(b)), "\n") {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case line == "" || line[0] == '#':
 			continue
 		case !headed && line != changesHeader:

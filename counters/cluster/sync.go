@@ -32,7 +32,6 @@ type Sync struct {
 	target  target
 	tls     *tls.Config
 	keys    keyspace
-	scripts struct{ counts, heartbeat, probe, bans, changes, credits script }
 	table   *counters.Table
 	link    *counters.Link
 	nodeID  string
@@ -86,16 +85,13 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 	if s.link, err = t.Link(); err != nil {
 		return nil, err
 	}
-	s.scripts.counts, s.scripts.heartbeat = newScript(countsSource), newScript(heartbeatSource)
-	s.scripts.probe, s.scripts.bans = newScript(probeSource), newScript(bansSource)
-	s.scripts.changes, s.scripts.credits = newScript(changesSource), newScript(creditsSource)
 	s.nodeID = string(binary.BigEndian.AppendUint64(nil, s.link.NodeID()))
 	s.bans.sync = s
 	s.SetFingerprint(o.Fingerprint)
 	s.members.Store(&members{nodes: 1})
 	s.close = sync.OnceValue(s.shutDown)
 	s.reconnect()
-	s.running.Go(s.watch)
+	s.running.Go(func() { every(heartbeatInterval, s.stop, s.watch) })
 	s.running.Go(s.syncChanged)
 	s.running.Go(s.syncUrgent)
 	return s, nil
@@ -104,12 +100,21 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 // SetFingerprint replaces that of the options, from the next heartbeat on.
 func (s *Sync) SetFingerprint(fingerprint string) { s.fingerprint.Store(&fingerprint) }
 
-func orDiscard(log *slog.Logger) *slog.Logger {
-	if log == nil {
-		return slog.New(slog.DiscardHandler)
+// every calls work at each interval, until stop is closed.
+func every(interval time.Duration, stop <-chan struct{}, work func()) {
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-tick.C:
+			work()
+		}
 	}
-	return log
 }
+
+func orDiscard(log *slog.Logger) *slog.Logger { return cmp.Or(log, slog.New(slog.DiscardHandler)) }
 
 // Close sends what is still unreported, if Redis is up, and makes the table's limits local again.
 // What it could not send stays in the table for the next process.
@@ -143,5 +148,5 @@ func (s *Sync) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.members.Load()
-	return Status{s.usable() != nil, s.cause, m.nodes, m.strangers, s.keysSynced.Load(), s.errors.Load()}
+	return Status{s.usable() != nil, s.cause, m.nodes, m.otherSecret, s.keysSynced.Load(), s.errors.Load()}
 }

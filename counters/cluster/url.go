@@ -39,9 +39,10 @@ type target struct {
 // CheckURL reports what is wrong with a Redis URL or the files that it names. It never quotes the URL.
 func CheckURL(text string) error {
 	t, err := parseURL(text)
-	if err == nil {
-		_, err = t.tlsConfig()
+	if err != nil {
+		return err
 	}
+	_, err = t.tlsConfig()
 	return err
 }
 
@@ -79,7 +80,8 @@ func parseURL(text string) (t target, err error) {
 		return t, err
 	}
 	if db != "" {
-		if t.db, err = strconv.Atoi(db); err != nil || t.db < 0 {
+		t.db, err = strconv.Atoi(db)
+		if err != nil || t.db < 0 {
 			return t, wrongURL("has a path that is no database number (escape / in a password as %2F)")
 		}
 	}

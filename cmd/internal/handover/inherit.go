@@ -74,7 +74,8 @@ func (in *Inheritance) Take(name string) (Port, bool) {
 
 // Answer tells the predecessor that this process serves, or else why not, and closes the ports that nobody took.
 func (in *Inheritance) Answer(failure error) {
-	if in.Close(); in.answerer == nil {
+	in.Close()
+	if in.answerer == nil {
 		return
 	}
 	answer := readyAnswer

@@ -104,7 +104,8 @@ func Start(ctx context.Context, program string, args []string, offer Offer) (pid
 	answer, _ := io.ReadAll(io.LimitReader(answers, longestAnswer)) // an error leaves it short of ready
 	if string(answer) == readyAnswer {
 		return successor.Pid, nil
-	} else if len(answer) > len(failedAnswer) {
+	}
+	if len(answer) > len(failedAnswer) {
 		// It ends by itself, once it has finished any request that it took.
 		return 0, errors.New(string(answer[len(failedAnswer):]))
 	}
@@ -126,10 +127,10 @@ func spawn(program string, args []string, offer Offer, answerer *os.File) (*os.P
 		for _, file := range port.Files {
 			entry.FDs = append(entry.FDs, len(fds))
 			raw, err := file.SyscallConn()
-			if err == nil {
-				err = raw.Control(func(fd uintptr) { fds = append(fds, fd) })
-			}
 			if err != nil {
+				return nil, err
+			}
+			if err := raw.Control(func(fd uintptr) { fds = append(fds, fd) }); err != nil {
 				return nil, err
 			}
 		}

@@ -1,7 +1,7 @@
 package memcap
 
 const (
-	// smallestCrowd leaves too little behind to be worth a collection.
+	// Fewer connections than smallestCrowd leave too little garbage to be worth a collection.
 	smallestCrowd = 256
 	// ebbLooks keeps a pause between two waves from counting as the end.
 	ebbLooks = 30
@@ -12,11 +12,13 @@ type Ebb struct{ peak, lowLooks int }
 
 // Look reports true once for each crowd, when under a quarter of it has been open for ebbLooks looks in a row.
 func (e *Ebb) Look(open int) bool {
-	if e.peak = max(e.peak, open); e.peak < smallestCrowd || open >= e.peak/4 {
+	e.peak = max(e.peak, open)
+	if e.peak < smallestCrowd || open >= e.peak/4 {
 		e.lowLooks = 0
 		return false
 	}
-	if e.lowLooks++; e.lowLooks < ebbLooks {
+	e.lowLooks++
+	if e.lowLooks < ebbLooks {
 		return false
 	}
 	*e = Ebb{}

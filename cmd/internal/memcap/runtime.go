@@ -11,7 +11,7 @@ type Runtime struct {
 	samples []metrics.Sample
 }
 
-// Read returns the bytes that are in use as of the last collection, and those that the kernel has lent.
+// Read returns the bytes that are in use as of the last collection, and those that the runtime holds from the kernel.
 func (r *Runtime) Read() (live, held int64) {
 	if r.samples == nil {
 		r.samples = []metrics.Sample{

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Notifier sends to one socket. A failure is logged, since the site is better served than stopped for it.
+// Notifier sends to one socket. A failure is only logged, since it is no reason to stop serving.
 type Notifier struct {
 	// Socket is the value of NOTIFY_SOCKET.
 	Socket string
@@ -35,14 +35,18 @@ func (n Notifier) send(message string) {
 	if n.Socket == "" {
 		return
 	}
-	conn, err := net.Dial("unixgram", n.Socket)
-	if err == nil {
-		defer conn.Close()
-		if err = conn.SetDeadline(time.Now().Add(time.Second)); err == nil {
-			_, err = conn.Write([]byte(message))
-		}
-	}
-	if err != nil {
+	if err := n.write(message); err != nil {
 		n.Log.Warn("systemd cannot be told of the state (NOTIFY_SOCKET)", "error", err)
 	}
+}
+
+func (n Notifier) write(message string) error {
+	conn, err := net.Dial("unixgram", n.Socket)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Second)) // fails only on a closed socket
+	_, err = conn.Write([]byte(message))
+	return err
 }

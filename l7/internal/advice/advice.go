@@ -145,7 +145,8 @@ func (w *Watcher) ignored(trusted bool) (example Sample, ok bool) {
 		if s.Field == "" || s.Trusted != trusted {
 			continue
 		}
-		if example, count = s, count+1; trusted || isNear(s.Peer) {
+		example, count = s, count+1
+		if trusted || isNear(s.Peer) {
 			return s, true
 		}
 	}
@@ -153,15 +154,17 @@ func (w *Watcher) ignored(trusted bool) (example Sample, ok bool) {
 }
 
 // oneLeads reports whether one untrusted peer has sent most requests for long enough. A benchmark on
-// loopback does that too, so there it counts only once a limit bites.
+// loopback does that too, so there it counts only once a limit has refused it.
 func (w *Watcher) oneLeads() bool {
 	counts := map[netip.Addr]int{}
 	var leader netip.Addr
 	for _, s := range w.samples {
-		if !s.Trusted {
-			if counts[s.Peer]++; w.isMost(counts[s.Peer]) {
-				leader = s.Peer
-			}
+		if s.Trusted {
+			continue
+		}
+		counts[s.Peer]++
+		if w.isMost(counts[s.Peer]) {
+			leader = s.Peer
 		}
 	}
 	if leader != w.leader {

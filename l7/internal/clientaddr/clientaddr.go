@@ -45,7 +45,8 @@ func (h Header) Client(fields *wire.Fields, peer netip.Addr, trusted Trusted) ne
 			continue
 		}
 		for item, list := []byte(nil), fields.Value(i); len(list) > 0; {
-			if list, item = cutLast(list, ','); len(item) == 0 {
+			list, item = cutLast(list, ',')
+			if len(item) == 0 {
 				continue
 			}
 			if h.structured {
@@ -55,7 +56,8 @@ func (h Header) Client(fields *wire.Fields, peer netip.Addr, trusted Trusted) ne
 			if !ok {
 				return client
 			}
-			if client, hops = addr, hops+1; hops == maxHops || !trusted.Contains(addr) {
+			client, hops = addr, hops+1
+			if hops == maxHops || !trusted.Contains(addr) {
 				return client
 			}
 		}

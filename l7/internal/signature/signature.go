@@ -91,7 +91,8 @@ func (c *Check) readStripe(list []byte, now int64) {
 	}
 	var seconds int64
 	for _, digit := range stamp {
-		if seconds = seconds*10 + int64(digit-'0'); digit-'0' > 9 {
+		seconds = seconds*10 + int64(digit-'0')
+		if digit-'0' > 9 {
 			c.count = 0
 		}
 	}

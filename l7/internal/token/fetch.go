@@ -62,7 +62,8 @@ func (k *Keys) Refresh(ctx context.Context, now time.Time, log *slog.Logger) {
 	case err == nil && k.failing:
 		log.Info("fetched the token keys again", "keys", len(set.keys))
 	}
-	if k.failing = err != nil; !k.failing && !bytes.Equal(set.document, k.current.Load().document) {
+	k.failing = err != nil
+	if !k.failing && !bytes.Equal(set.document, k.current.Load().document) {
 		k.current.Store(set)
 	}
 }
@@ -82,7 +83,8 @@ func fetch(ctx context.Context, address string) (*keySet, error) {
 	reply, err := client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // without the URL, which may hold a secret
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer reply.Body.Close()

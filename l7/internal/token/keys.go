@@ -65,7 +65,8 @@ func CheckKeys(settings *policy.JWT) error {
 
 // readKeys returns an empty set for keys that are to be fetched.
 func readKeys(settings *policy.JWT) (set *keySet, err error) {
-	switch set = new(keySet); {
+	set = new(keySet)
+	switch {
 	case settings.JWKSURL != "":
 		return set, nil
 	case bytes.Contains(settings.Secret, []byte("-----BEGIN ")):

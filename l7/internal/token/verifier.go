@@ -22,7 +22,7 @@ const (
 	maxCandidates = 4
 	// earlySeconds forgives an issuer whose clock is ahead, since its tokens are used at once.
 	earlySeconds = 60
-	// The cache holds groups × ways tokens. In a full group a newcomer replaces one at random,
+	// The cache isValid groups × ways tokens. In a full group a newcomer replaces one at random,
 	// which costs that one another signature check.
 	groups, ways = 1 << 13, 4
 )
@@ -93,14 +93,14 @@ func (v *Verifier[T]) Remembered(t Token, unixSeconds int64) *T {
 	signature := v.hash(t)
 	group := &v.cache[signature[0]%groups]
 	for i := range group {
-		if e := group[i].Load(); e != nil && e.signature == signature && e.signed == string(t.text[:t.dot]) && v.holds(e, unixSeconds) {
+		if e := group[i].Load(); e != nil && e.signature == signature && e.signed == string(t.text[:t.dot]) && v.isValid(e, unixSeconds) {
 			return &e.value
 		}
 	}
 	return nil
 }
 
-func (v *Verifier[T]) holds(e *entry[T], now int64) bool {
+func (v *Verifier[T]) isValid(e *entry[T], now int64) bool {
 	return e != nil && now < e.expires && e.keys == v.Keys.current.Load()
 }
 
@@ -110,7 +110,8 @@ func (v *Verifier[T]) Verify(t Token, unixSeconds int64) *T {
 	claims := jwt.MapClaims{}
 	_, err := v.parser.ParseWithClaims(string(t.text), claims, func(parsed *jwt.Token) (any, error) {
 		// Claims come first, so that an expired token costs no signature check.
-		if e.expires = v.goodUntil(claims, unixSeconds); unixSeconds >= e.expires || parsed.Header["crit"] != nil {
+		e.expires = v.goodUntil(claims, unixSeconds)
+		if unixSeconds >= e.expires || parsed.Header["crit"] != nil {
 			return nil, errClaims
 		}
 		return v.candidates(e.keys, parsed)
@@ -125,7 +126,7 @@ func (v *Verifier[T]) Verify(t Token, unixSeconds int64) *T {
 	v.derive(&e.value, Claims(claims))
 	group, way := &v.cache[e.signature[0]%groups], int((e.signature[1]+uint64(unixSeconds))%ways)
 	for i := range group {
-		if !v.holds(group[i].Load(), unixSeconds) {
+		if !v.isValid(group[i].Load(), unixSeconds) {
 			way = i
 			break
 		}

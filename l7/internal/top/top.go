@@ -19,8 +19,8 @@ const (
 	settledAfter = time.Minute
 )
 
-// Table gives a newcomer to a full set the place of its least busy client, so passers-by push out
-// each other and not the clients that matter.
+// Table gives a newcomer to a full set the place of its least busy client, so one-off clients
+// replace each other and not the busy ones.
 type Table struct {
 	sets [sets][ways]entry
 }
@@ -65,7 +65,8 @@ func (t *Table) Add(key counters.Key, addr netip.Addr, r Request, now counters.I
 	e := t.find(key.Hash()|1, addr, second)
 	settled = second-e.first >= uint32(settledAfter/time.Second) && e.refused*10 <= e.requests
 	e.requests++
-	if e.upstream += float32(r.Upstream) / float32(time.Second); r.Refused {
+	e.upstream += float32(r.Upstream) / float32(time.Second)
+	if r.Refused {
 		e.refused++
 	}
 	if r.BodySize > 0 {
@@ -84,7 +85,8 @@ func (t *Table) find(hash uint64, addr netip.Addr, second uint32) *entry {
 	}
 	least := &set[0]
 	for i := range set {
-		if set[i].age(second); set[i].weight() < least.weight() || set[i].hash == 0 {
+		set[i].age(second)
+		if set[i].weight() < least.weight() || set[i].hash == 0 {
 			least = &set[i]
 		}
 	}
@@ -105,7 +107,8 @@ func (t *Table) AddTo(all map[uint64]Client, now counters.Instant) {
 	for i := range t.sets {
 		for j := range t.sets[i] {
 			e := &t.sets[i][j]
-			if e.age(second); e.hash == 0 || e.requests < faded {
+			e.age(second)
+			if e.hash == 0 || e.requests < faded {
 				continue
 			}
 			// The weighted length of the client's stay: whole past seconds, and the part of this one.

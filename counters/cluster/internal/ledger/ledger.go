@@ -70,24 +70,30 @@ func (l *Ledger) Update(transaction func()) error {
 		return err
 	}
 	defer unlock()
-	if err = l.catchUp(); err == nil {
-		l.unsaved = l.unsaved[:0]
-		transaction()
-		err = l.save()
-	}
-	if err != nil {
+	if err := l.transact(transaction); err != nil {
 		l.Close() // so that the balances are read afresh
 		return fmt.Errorf("credit ledger %s: %w", l.path, err)
 	}
 	return nil
 }
 
+func (l *Ledger) transact(transaction func()) error {
+	if err := l.catchUp(); err != nil {
+		return err
+	}
+	l.unsaved = l.unsaved[:0]
+	transaction()
+	return l.save()
+}
+
+// catchUp reads what other processes have added.
 func (l *Ledger) catchUp() error {
 	info, err := os.Stat(l.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = statedir.Replace(l.path, l.encode()); err == nil {
-			info, err = os.Stat(l.path)
+		if err := statedir.Replace(l.path, l.encode()); err != nil {
+			return err
 		}
+		info, err = os.Stat(l.path)
 	}
 	if err != nil {
 		return err
@@ -137,11 +143,10 @@ func (l *Ledger) save() error {
 	if l.end/recordSize > int64(2*len(l.balances)+spareRecords) {
 		return statedir.Replace(l.path, l.encode())
 	}
-	_, err := l.file.WriteAt(l.unsaved, l.end)
-	if err == nil {
-		err = l.file.Sync()
+	if _, err := l.file.WriteAt(l.unsaved, l.end); err != nil {
+		return errors.Join(err, l.file.Truncate(l.end))
 	}
-	if err != nil {
+	if err := l.file.Sync(); err != nil {
 		return errors.Join(err, l.file.Truncate(l.end))
 	}
 	l.end += int64(len(l.unsaved))
