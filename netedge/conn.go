@@ -80,9 +80,9 @@ type Conn struct {
 
 	state connState
 	// flushing is set while the kernel may still hold a large reply of a connection in the room.
-	flushing             bool
-	scheduled            bool
-	secured, multiplexed bool
+	flushing    bool
+	scheduled   bool
+	multiplexed bool
 }
 
 // Channel carries one stream of a connection that holds many. Its methods run on the stream's coroutine.

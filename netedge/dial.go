@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -87,7 +88,7 @@ func (c *Conn) greet(s *Socket, u *Upstream, deadline counters.Instant) error {
 	if config == nil {
 		return nil
 	}
-	err := s.stream.Handshake(tls.Client, config, &c.loop.tls, nil, func() error { return c.Wait(0, deadline) })
+	err := s.stream.Handshake(context.Background(), tls.Client, config, &c.loop.tls, nil, func() error { return c.Wait(0, deadline) })
 	if err == nil && u.http2 && s.stream.Protocol() != "h2" {
 		return errNoHTTP2
 	}

@@ -3,6 +3,7 @@ package netedge
 import (
 	"cmp"
 	"container/list"
+	"context"
 	"crypto/tls"
 	"errors"
 	"time"
@@ -39,6 +40,9 @@ func (h *handshakes) forget(c *Conn) {
 	}
 }
 
+// connKey finds the connection in the context of its handshake.
+type connKey struct{}
+
 // serverTLS makes the listener's one configuration. It outlives reloads, and with it the keys of session tickets.
 func (ln *Listener) serverTLS() *tls.Config {
 	return &tls.Config{
@@ -49,6 +53,10 @@ func (ln *Listener) serverTLS() *tls.Config {
 			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
 			tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
 			tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+		},
+		GetConfigForClient: func(client *tls.ClientHelloInfo) (*tls.Config, error) {
+			client.Context().Value(connKey{}).(*Conn).fingerprints = new(hello.Fingerprint(client))
+			return nil, nil
 		},
 		GetCertificate: func(client *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			certificates := ln.rules.Load().Certificates
@@ -109,14 +117,12 @@ func (l *loop) beginHandshake() {
 func (c *Conn) shakeHands() Next {
 	l, early, deadline := c.loop, c.pending, c.account.Deadline()
 	c.pending = nil
-	if fingerprints, ok := hello.Fingerprint(early); ok {
-		c.fingerprints = &fingerprints
-	}
-	err := c.stream.Handshake(tls.Server, c.listener.tls, &l.tls, early, func() error { return c.Wait(expendable, deadline) })
+	ctx := context.WithValue(context.Background(), connKey{}, c)
+	err := c.stream.Handshake(ctx, tls.Server, c.listener.tls, &l.tls, early, func() error { return c.Wait(expendable, deadline) })
 	l.handshakes.forget(c)
 	if err == nil {
 		l.edge.abandoned.Remove(c.account.Key.Hash())
-		c.secured, c.multiplexed = true, c.stream.Protocol() == "h2"
+		c.multiplexed = c.stream.Protocol() == "h2"
 		return KeepAlive
 	}
 	l.edge.abandoned.Add(c.account.Key.Hash(), l.now)
@@ -131,7 +137,7 @@ func (c *Conn) shakeHands() Next {
 }
 
 // Secure reports whether the client came over TLS.
-func (c *Conn) Secure() bool { return c.secured }
+func (c *Conn) Secure() bool { return c.fingerprints != nil }
 
 // JA4 returns the fingerprint of the client's TLS, which must not be changed, or nil without TLS.
 func (c *Conn) JA4() []byte {

@@ -18,7 +18,7 @@ func earned(n, minRate int64, limit time.Duration) time.Duration {
 // full, and regains a second for every minRate bytes up to that: a steady upload lasts
 // for ever, and a burst buys no long silence. The zero value is full.
 type SenderGrace struct {
-	Spent    time.Duration
+	Spent   time.Duration
 	Counted int64 // received bytes that have earned their time
 }
 

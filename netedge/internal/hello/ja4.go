@@ -2,7 +2,7 @@ package hello
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
+	"crypto/tls"
 	"encoding/hex"
 	"slices"
 )
@@ -18,20 +18,39 @@ type Fingerprints struct {
 	Steady JA4
 }
 
-const hexDigits = "0123456789abcdef"
+// The types of extension that a fingerprint treats apart.
+const (
+	serverName    = 0
+	alpn          = 16
+	padding       = 21
+	sessionTicket = 35
+	preSharedKey  = 41
+	earlyData     = 42
+)
 
-// Fingerprint reads the records of a ClientHello. It reports false if they are not whole and sound.
-func Fingerprint(records []byte) (Fingerprints, bool) {
-	var joined [usualSize]byte
-	h, ok := parse(message(joined[:0], records))
-	if !ok {
-		return Fingerprints{}, false
-	}
+const (
+	// Lists within usualCodes are handled without allocating.
+	usualCodes = 128
+	hexDigits  = "0123456789abcdef"
+)
+
+// Fingerprint takes those of a hello that crypto/tls has read.
+func Fingerprint(h *tls.ClientHelloInfo) Fingerprints {
 	var list [usualCodes]uint16
-	extensions := h.appendExtensionTypes(list[:0])
+	extensions := appendCodes(list[:0], h.Extensions)
 	slices.Sort(extensions)
-	exact := h.ja4(extensions)
-	return Fingerprints{Exact: exact, Steady: h.ja4(slices.DeleteFunc(extensions, variesWithSession))}, true
+	exact := ja4(h, extensions)
+	return Fingerprints{Exact: exact, Steady: ja4(h, slices.DeleteFunc(extensions, variesWithSession))}
+}
+
+// appendCodes leaves out the codes that clients pick at random to keep servers tolerant (RFC 8701).
+func appendCodes[Code ~uint16](codes []uint16, offered []Code) []uint16 {
+	for _, code := range offered {
+		if code&0x0f0f != 0x0a0a || code>>8 != code&0xff {
+			codes = append(codes, uint16(code))
+		}
+	}
+	return codes
 }
 
 func variesWithSession(extension uint16) bool {
@@ -39,14 +58,13 @@ func variesWithSession(extension uint16) bool {
 }
 
 // ja4 takes the types of the extensions, sorted.
-func (h *offer) ja4(extensions []uint16) (fingerprint JA4) {
+func ja4(h *tls.ClientHelloInfo, extensions []uint16) (fingerprint JA4) {
 	var list [usualCodes]uint16
 	var text [5 * usualCodes]byte
-	ciphers := appendCodes(list[:0], h.ciphers)
+	ciphers := appendCodes(list[:0], h.CipherSuites)
 	slices.Sort(ciphers)
 
-	out := append(fingerprint[:0], 't')
-	out = append(out, versionName(h.highestVersion())...)
+	out := append(fingerprint[:0], protocolName(h.SupportedVersions)...)
 	if slices.Contains(extensions, serverName) {
 		out = append(out, 'd')
 	} else {
@@ -54,42 +72,28 @@ func (h *offer) ja4(extensions []uint16) (fingerprint JA4) {
 	}
 	out = appendCount(out, len(ciphers))
 	out = appendCount(out, len(extensions))
-	out = appendProtocol(out, h.firstProtocol)
+	out = appendProtocol(out, h.SupportedProtos)
 	out = appendDigest(out, appendHexList(text[:0], ciphers))
 
 	hashed := slices.DeleteFunc(append(list[:0], extensions...), func(e uint16) bool { return e == serverName || e == alpn })
 	listed := appendHexList(text[:0], hashed)
-	if signatures := appendCodes(list[:0], h.signatures); len(signatures) > 0 {
+	if signatures := appendCodes(list[:0], h.SignatureSchemes); len(signatures) > 0 {
 		listed = appendHexList(append(listed, '_'), signatures)
 	}
 	appendDigest(out, listed)
 	return fingerprint
 }
 
-func (h *offer) highestVersion() uint16 {
-	var list [8]uint16
-	if versions := appendCodes(list[:0], h.versions); len(versions) > 0 {
-		return slices.Max(versions)
+// protocolName leaves out the names below TLS 1.2, as no such handshake succeeds.
+func protocolName(versions []uint16) string {
+	var list [usualCodes]uint16
+	switch slices.Max(appendCodes(append(list[:0], 0), versions)) {
+	case tls.VersionTLS13:
+		return "t13"
+	case tls.VersionTLS12:
+		return "t12"
 	}
-	return h.legacyVersion
-}
-
-func versionName(version uint16) string {
-	switch version {
-	case 0x0304:
-		return "13"
-	case 0x0303:
-		return "12"
-	case 0x0302:
-		return "11"
-	case 0x0301:
-		return "10"
-	case 0x0300:
-		return "s3"
-	case 0x0002:
-		return "s2"
-	}
-	return "00"
+	return "t00"
 }
 
 func appendCount(out []byte, count int) []byte {
@@ -97,12 +101,12 @@ func appendCount(out []byte, count int) []byte {
 	return append(out, '0'+byte(count/10), '0'+byte(count%10))
 }
 
-// appendProtocol writes the ends of the name, or of its hex form if they are not letters or digits.
-func appendProtocol(out, name []byte) []byte {
-	if len(name) == 0 {
+// appendProtocol writes the ends of the first name, or of its hex form if they are not letters or digits.
+func appendProtocol(out []byte, names []string) []byte {
+	if len(names) == 0 {
 		return append(out, "00"...)
 	}
-	first, last := name[0], name[len(name)-1]
+	first, last := names[0][0], names[0][len(names[0])-1] // crypto/tls refuses an empty one
 	if isAlphanumeric(first) && isAlphanumeric(last) {
 		return append(out, first, last)
 	}
@@ -116,9 +120,7 @@ func appendHexList(out []byte, codes []uint16) []byte {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		var pair [2]byte
-		binary.BigEndian.PutUint16(pair[:], code)
-		out = hex.AppendEncode(out, pair[:])
+		out = hex.AppendEncode(out, []byte{byte(code >> 8), byte(code)})
 	}
 	return out
 }

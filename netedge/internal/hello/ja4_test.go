@@ -1,9 +1,13 @@
 package hello
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/binary"
 	"fmt"
+	"io"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +15,8 @@ import (
 
 	"pgregory.net/rapid"
 )
+
+const signatureAlgorithms, supportedVersions = 13, 43
 
 // sample is a ClientHello as plain data.
 type sample struct {
@@ -33,6 +39,9 @@ func (s sample) records(recordSize int) (records []byte) {
 	bodies := map[uint16][]byte{
 		supportedVersions: prefixed(1, packed(s.versions...)), signatureAlgorithms: prefixed(2, packed(s.signatures...)),
 		alpn: prefixed(2, append(prefixed(1, []byte(s.protocol)), "\x03foo"...)),
+		// crypto/tls looks inside the other extensions of the worked example too.
+		serverName: prefixed(2, append([]byte{0}, prefixed(2, []byte("a"))...)), 5: {1, 0, 0, 0, 0}, 0xa: prefixed(2, packed(29)),
+		0xb: {1, 0}, 0x2d: {1, 1}, 0x33: {0, 0}, 0xff01: {0},
 	}
 	body := slices.Concat(packed(0x0303), make([]byte, 32), prefixed(1, []byte("id")), prefixed(2, packed(s.ciphers...)), []byte{1, 0})
 	var extensions []byte
@@ -48,12 +57,53 @@ func (s sample) records(recordSize int) (records []byte) {
 	return records
 }
 
-func (s sample) fingerprints(t rapid.TB, recordSize int) (exact, steady string) {
-	prints, ok := Fingerprint(s.records(recordSize))
-	if !ok {
-		t.Fatalf("cannot read %+v", s)
+// info is what crypto/tls would report, also for samples whose random extensions it would refuse.
+func (s sample) info() *tls.ClientHelloInfo {
+	h := &tls.ClientHelloInfo{CipherSuites: s.ciphers, Extensions: s.extensions, SupportedVersions: []uint16{tls.VersionTLS12}}
+	if slices.Contains(s.extensions, supportedVersions) {
+		h.SupportedVersions = s.versions
 	}
+	if slices.Contains(s.extensions, alpn) {
+		h.SupportedProtos = []string{s.protocol, "foo"}
+	}
+	for _, scheme := range s.signatures {
+		if slices.Contains(s.extensions, signatureAlgorithms) {
+			h.SignatureSchemes = append(h.SignatureSchemes, tls.SignatureScheme(scheme))
+		}
+	}
+	return h
+}
+
+func (s sample) fingerprints() (exact, steady string) {
+	prints := Fingerprint(s.info())
 	return string(prints.Exact[:]), string(prints.Steady[:])
+}
+
+// recorded is a client that has sent its records and listens to nothing.
+type recorded struct {
+	net.Conn
+	records io.Reader
+}
+
+func (r recorded) Read(p []byte) (int, error) { return r.records.Read(p) }
+func (recorded) Write(p []byte) (int, error)  { return len(p), nil }
+
+func read(records []byte) (prints Fingerprints, ok bool) {
+	_ = tls.Server(recorded{records: bytes.NewReader(records)}, &tls.Config{GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
+		prints, ok = Fingerprint(h), true
+		return nil, io.EOF
+	}}).Handshake()
+	return prints, ok
+}
+
+func TestRecordsOfAnySizeGiveTheSameFingerprints(t *testing.T) {
+	for _, s := range []sample{worked(), {}} {
+		for size := 1; size < 300; size++ {
+			if prints, ok := read(s.records(size)); !ok || prints != Fingerprint(s.info()) {
+				t.Fatalf("records of %d bytes give %q, %v", size, prints, ok)
+			}
+		}
+	}
 }
 
 // worked has the values of the specification's worked example, and some GREASE.
@@ -79,7 +129,7 @@ func TestJA4OfTheSpecification(t *testing.T) {
 	} {
 		s := worked()
 		change(&s)
-		if got, _ := s.fingerprints(t, 1000); !strings.HasPrefix(got, want) {
+		if got, _ := s.fingerprints(); !strings.HasPrefix(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -121,7 +171,7 @@ func TestJA4AgreesWithAPlainModel(t *testing.T) {
 		s.ciphers = rapid.SliceOfN(code, rapid.SampledFrom([]int{0, 150}).Draw(t, "least"), 200).Draw(t, "ciphers")
 		s.extensions = rapid.SliceOfNDistinct(code, 0, 150, rapid.ID).Draw(t, "extensions")
 		s.signatures = rapid.SliceOfN(code, 0, 20).Draw(t, "signatures")
-		exact, steady := s.fingerprints(t, rapid.IntRange(30, 2000).Draw(t, "record size"))
+		exact, steady := s.fingerprints()
 		if want := plainJA4(s); exact != want {
 			t.Fatalf("got %s, want %s", exact, want)
 		}
@@ -133,16 +183,16 @@ func TestJA4AgreesWithAPlainModel(t *testing.T) {
 }
 
 func TestFingerprintAllocatesNothing(t *testing.T) {
-	records := worked().records(100)
-	if n := testing.AllocsPerRun(20, func() { Fingerprint(records) }); n > 0 {
+	h := worked().info()
+	if n := testing.AllocsPerRun(20, func() { Fingerprint(h) }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func BenchmarkFingerprint(b *testing.B) {
-	records := worked().records(1000)
+	h := worked().info()
 	for b.Loop() {
-		Fingerprint(records)
+		Fingerprint(h)
 	}
 }
 
@@ -152,7 +202,7 @@ func FuzzFingerprint(f *testing.F) {
 	f.Add(sample{}.records(1000))
 	form := regexp.MustCompile(`^t(1[0-3]|s[23]|00)[di]\d{4}[[:alnum:]]{2}(_[0-9a-f]{12}){2}$`)
 	f.Fuzz(func(t *testing.T, records []byte) {
-		if prints, ok := Fingerprint(records); ok && (!form.Match(prints.Exact[:]) || !form.Match(prints.Steady[:])) {
+		if prints, ok := read(records); ok && (!form.Match(prints.Exact[:]) || !form.Match(prints.Steady[:])) {
 			t.Errorf("got %q", prints)
 		}
 	})

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -46,10 +47,10 @@ func (wouldBlock) Temporary() bool { return true }
 
 // Handshake puts TLS on the stream, with tls.Client or tls.Server as the side. It reads early first, and
 // calls wait whenever the socket is empty.
-func (s *Stream) Handshake(side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, buffers *Buffers, early []byte, wait func() error) error {
+func (s *Stream) Handshake(ctx context.Context, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, buffers *Buffers, early []byte, wait func() error) error {
 	t := &tlsLayer{socket: &s.Socket, buffers: buffers, early: early, wait: wait, mayHold: true}
 	t.conn, s.tls = side(t, config), t
-	err := t.conn.Handshake()
+	err := t.conn.HandshakeContext(ctx)
 	t.wait = nil
 	return err
 }
