@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"seawall/counters"
@@ -57,7 +58,7 @@ type Mirror struct {
 
 type contents struct {
 	automatic map[netip.Addr]counters.Instant
-	manual    []span
+	manual    []netipx.IPRange
 	// lists are those that manual was worked out from.
 	lists     lists
 	cutShort  bool

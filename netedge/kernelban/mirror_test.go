@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/nftables"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"seawall/counters"
@@ -273,14 +274,14 @@ func TestSpansAgainstEachAddress(t *testing.T) {
 	}
 	for range 2000 {
 		l := lists{someSet(8), []*netedge.AddrSet{someSet(4), someSet(3)}}
-		var want []span
+		var want []netipx.IPRange
 		for i := range 256 {
 			switch addr := at(i); {
 			case !l.banned.Contains(addr) || l.spared[0].Contains(addr) || l.spared[1].Contains(addr):
-			case len(want) > 0 && want[len(want)-1].last.Next() == addr:
-				want[len(want)-1].last = addr
+			case len(want) > 0 && want[len(want)-1].To().Next() == addr:
+				want[len(want)-1] = netipx.IPRangeFrom(want[len(want)-1].From(), addr)
 			default:
-				want = append(want, span{addr, addr})
+				want = append(want, netipx.IPRangeFrom(addr, addr))
 			}
 		}
 		if got, whole := l.spans(maxManual); !whole || !slices.Equal(got, want) {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"go4.org/netipx"
+
 	"seawall/netedge"
 )
 
@@ -84,43 +86,21 @@ func (p *plan) client(addr netip.Addr) netip.Prefix {
 	return netip.PrefixFrom(addr, p.ipv6Prefix)
 }
 
-// span is the addresses from first to last, of one family.
-type span struct{ first, last netip.Addr }
-
 // spans are the banned ranges less the spared ones, in order and apart, as the kernel wants them.
 // whole is false if they were cut short at most.
-func (l *lists) spans(most int) (spans []span, whole bool) {
-	var add func(netip.Prefix) bool
-	add = func(prefix netip.Prefix) bool {
-		first, last, end := prefix.Addr(), lastAddress(prefix), len(spans)-1
-		switch {
-		case end >= 0 && last.Compare(spans[end].last) <= 0,
-			slices.ContainsFunc(l.spared, func(s *netedge.AddrSet) bool { return s.Covers(prefix) }):
-		case l.sparesPartOf(prefix):
-			lower := netip.PrefixFrom(first, prefix.Bits()+1)
-			return add(lower) && add(netip.PrefixFrom(lastAddress(lower).Next(), lower.Bits()))
-		case end >= 0 && spans[end].last.Next() == first:
-			spans[end].last = last
-		case len(spans) == most:
-			return false
-		default:
-			spans = append(spans, span{first, last})
-		}
-		return true
-	}
+func (l *lists) spans(most int) (spans []netipx.IPRange, whole bool) {
+	var builder netipx.IPSetBuilder
 	for prefix := range l.banned.Ranges() {
-		if !add(prefix) {
-			return spans, false
+		builder.AddPrefix(prefix)
+	}
+	for _, spared := range l.spared {
+		for prefix := range spared.Ranges() {
+			if l.banned.Overlaps(prefix) {
+				builder.RemovePrefix(prefix)
+			}
 		}
 	}
-	return spans, true
-}
-
-func lastAddress(prefix netip.Prefix) netip.Addr {
-	bytes := prefix.Addr().AsSlice()
-	for bit := prefix.Bits(); bit < len(bytes)*8; bit++ {
-		bytes[bit/8] |= 0x80 >> (bit % 8)
-	}
-	addr, _ := netip.AddrFromSlice(bytes)
-	return addr
+	set, _ := builder.IPSet() // only an invalid prefix fails
+	spans = set.Ranges()
+	return slices.Clone(spans[:min(len(spans), most)]), len(spans) <= most
 }

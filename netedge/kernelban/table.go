@@ -12,6 +12,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"github.com/mdlayher/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 )
 
@@ -239,7 +240,7 @@ func (t *table) setAutomatic(bans []ban, lift bool) error {
 }
 
 // setManual replaces the ranges. Until it is done, the listeners refuse those that are missing.
-func (t *table) setManual(spans []span) error {
+func (t *table) setManual(spans []netipx.IPRange) error {
 	err := t.change(func(c *nftables.Conn) error {
 		c.FlushSet(t.ipv4.manual)
 		c.FlushSet(t.ipv6.manual)
@@ -248,12 +249,12 @@ func (t *table) setManual(spans []span) error {
 	if err != nil {
 		return err
 	}
-	return inBatches(t, spans, perBatch, func(c *nftables.Conn, batch []span) (err error) {
+	return inBatches(t, spans, perBatch, func(c *nftables.Conn, batch []netipx.IPRange) (err error) {
 		bySet := map[*nftables.Set][]nftables.SetElement{}
 		for _, s := range batch {
-			set := t.familyOf(s.first).manual
-			bySet[set] = append(bySet[set], nftables.SetElement{Key: s.first.AsSlice()})
-			if end := s.last.Next(); end.IsValid() {
+			set := t.familyOf(s.From()).manual
+			bySet[set] = append(bySet[set], nftables.SetElement{Key: s.From().AsSlice()})
+			if end := s.To().Next(); end.IsValid() {
 				bySet[set] = append(bySet[set], nftables.SetElement{Key: end.AsSlice(), IntervalEnd: true})
 			}
 		}
