@@ -1,8 +1,8 @@
 package netedge
 
 import (
+	"errors"
 	"net/netip"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,47 +20,39 @@ const (
 	imbalance = 2
 )
 
-// gate is a listening socket, which every loop watches.
-type gate struct {
-	fd       int
-	listener *Listener
+func (l *loop) watchListener(fd int) error {
+	return l.poller.Control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN|unix.EPOLLEXCLUSIVE, listenerGeneration)
 }
 
-func (l *loop) watchGate(g gate) error {
-	return l.poller.Control(unix.EPOLL_CTL_ADD, g.fd, unix.EPOLLIN|unix.EPOLLEXCLUSIVE, gateGeneration)
+func (l *loop) ignoreListener(fd int) {
+	_ = l.poller.Control(unix.EPOLL_CTL_DEL, fd, 0, 0) // fails only if it was not being watched
 }
 
-func (l *loop) ignoreGate(g gate) {
-	_ = l.poller.Control(unix.EPOLL_CTL_DEL, g.fd, 0, 0) // fails only if it was not being watched
-}
-
-func (l *loop) addGates(listener *Listener) error {
+func (l *loop) addListener(listener *Listener) (err error) {
 	for _, fd := range listener.fds {
-		l.gates = append(l.gates, gate{fd, listener})
-		if err := l.watchGate(gate{fd, listener}); err != nil {
-			return err
-		}
+		l.listeners[fd] = listener
+		err = errors.Join(err, l.watchListener(fd))
 	}
-	return nil
+	return err
 }
 
-// removeGates first takes the connections that the kernel has completed, as closing would reset them.
-func (l *loop) removeGates(listener *Listener) {
+// removeListener first takes the connections that the kernel has completed, as closing would reset them.
+func (l *loop) removeListener(listener *Listener) {
 	for _, fd := range listener.fds {
 		l.accept(fd, backlogLimit)
-		l.ignoreGate(gate{fd, listener})
+		l.ignoreListener(fd)
+		delete(l.listeners, fd)
 	}
-	l.gates = slices.DeleteFunc(l.gates, func(g gate) bool { return g.listener == listener })
 }
 
-func (l *loop) accept(gateFD, limit int) {
-	index := slices.IndexFunc(l.gates, func(g gate) bool { return g.fd == gateFD })
-	if index < 0 {
+func (l *loop) accept(listenerFD, limit int) {
+	listener := l.listeners[listenerFD]
+	if listener == nil {
 		return
 	}
-	listener := l.gates[index].listener
 	for attempt := range limit {
-		switch fd, peer, errno := sys.Accept(gateFD); errno {
+		fd, peer, errno := sys.Accept(listenerFD)
+		switch errno {
 		case 0:
 			l.arrive(fd, peer, listener)
 		case unix.EAGAIN:
@@ -77,21 +69,21 @@ func (l *loop) accept(gateFD, limit int) {
 
 // pauseAccepting leaves newcomers in the kernel's backlog, where they would wake us without end.
 func (l *loop) pauseAccepting(cause unix.Errno) {
-	for _, g := range l.gates {
-		l.ignoreGate(g)
+	for fd := range l.listeners {
+		l.ignoreListener(fd)
 	}
-	l.reopenGatesAt = l.now.Add(acceptPause)
+	l.resumeAcceptingAt = l.now.Add(acceptPause)
 	if l.startsRun(&Refusal{Client: netip.IPv4Unspecified(), Reason: "descriptors"}) {
 		l.edge.log.Warn("new connections must wait; raise the open-file limit or lower --max-conns", "error", cause.Error())
 	}
 }
 
 func (l *loop) resumeAccepting() {
-	l.reopenGatesAt = Never
-	for _, g := range l.gates {
-		l.ignoreGate(g)
-		if l.watchGate(g) != nil {
-			l.reopenGatesAt = l.now.Add(acceptPause)
+	l.resumeAcceptingAt = Never
+	for fd := range l.listeners {
+		l.ignoreListener(fd)
+		if l.watchListener(fd) != nil {
+			l.resumeAcceptingAt = l.now.Add(acceptPause)
 		}
 	}
 }

@@ -1,12 +1,15 @@
 package netedge
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"seawall/counters"
 )
@@ -27,6 +30,22 @@ func TestBothFamilies(t *testing.T) {
 	}
 	if _, err = r.Listen(r.listener.Addr().String(), Rules{}); err == nil || !strings.Contains(err.Error(), "in use") {
 		t.Errorf("a taken port gives %v", err)
+	}
+}
+
+func TestAllAddressesOfAHostShareOnePort(t *testing.T) {
+	r := newRig(t, Options{Loops: 1}, Rules{})
+	for address, want := range map[string]string{"0.0.0.0:0": "0.0.0.0", "[::]:0": "::", "localhost:0": "127.0.0.1"} {
+		listener, err := r.Listen(address, Rules{Protocol: lines{}})
+		if errors.Is(err, unix.EAFNOSUPPORT) {
+			continue
+		}
+		must(t, err)
+		ports := r.Ports()
+		addrs := ports[len(ports)-1].Addrs
+		if addrs[0].Addr().String() != want || addrs[len(addrs)-1].Port() != listener.Addr().Port() || address == "0.0.0.0:0" && len(addrs) > 1 {
+			t.Errorf("%s is bound as %v", address, addrs)
+		}
 	}
 }
 

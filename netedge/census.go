@@ -15,36 +15,33 @@ func (e *Edge) Census() Census {
 	census := Census{Refused: map[string]uint64{}, WouldRefuse: map[string]uint64{}}
 	if e.ended.Load() {
 		for _, l := range e.loops {
-			census.addRefusals(l)
+			census.add(l)
 		}
-		return census
 	}
 	// The first visit may join a round of the loop that polled before the call.
 	e.onEachLoop(func(*loop) {})
-	e.onEachLoop(func(l *loop) {
-		for c := range l.clients {
-			switch c.state {
-			case awaitingProxyHeader, awaitingHello, awaitingTurn, shakingHands, awaitingHead, readingHead:
-				census.Heads++
-			case serving:
-				census.Serving++
-			case idle:
-				census.Idle++
-			case closing:
-				census.Closing++
-			}
-		}
-		for _, t := range l.branches {
-			if t.work == nil && t.conn.stream.Open {
-				census.Streams++
-			}
-		}
-		census.addRefusals(l)
-	})
+	e.onEachLoop(census.add)
 	return census
 }
 
-func (census *Census) addRefusals(l *loop) {
+func (census *Census) add(l *loop) {
+	for c := range l.clients {
+		switch c.state {
+		case serving:
+			census.Serving++
+		case idle:
+			census.Idle++
+		case closing:
+			census.Closing++
+		default:
+			census.Heads++
+		}
+	}
+	for _, t := range l.branches {
+		if t.work == nil && t.conn.stream.Open {
+			census.Streams++
+		}
+	}
 	for reason, count := range l.refusals {
 		census.Refused[reason] += count.refused
 		census.WouldRefuse[reason] += count.dryRun

@@ -5,9 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"slices"
 	"time"
-	"weak"
 
 	"golang.org/x/sys/unix"
 
@@ -136,9 +134,6 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 	}
 	if size := l.edge.socketQueue; size > 0 {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size) // it only saves memory
-	}
-	if pool := &target.pools[l.index]; !pool.listed {
-		pool.listed, l.dialled = true, append(slices.DeleteFunc(l.dialled, isGone), weak.Make(target))
 	}
 	o := &origin{server: target}
 	s := &o.socket

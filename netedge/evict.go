@@ -45,8 +45,8 @@ func (l *loop) freeDescriptor() bool {
 	if l.evictStalled() {
 		return true
 	}
-	for _, dialled := range l.dialled {
-		if s := dialled.Value().oldestIdle(l); s != nil {
+	for _, p := range l.pools {
+		if s := p.oldest(); s != nil {
 			s.Close()
 			return true
 		}

@@ -78,7 +78,7 @@ func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 	e.mu.Lock()
 	e.listeners = append(e.listeners, listener)
 	e.mu.Unlock()
-	e.onEachLoop(func(l *loop) { err = errors.Join(err, l.addGates(listener)) })
+	e.onEachLoop(func(l *loop) { err = errors.Join(err, l.addListener(listener)) })
 	if err != nil {
 		listener.Close()
 		return nil, fmt.Errorf("listening on %s: %w", listener.addr, err)
@@ -100,7 +100,7 @@ func (ln *Listener) Close() {
 	e.listeners = slices.DeleteFunc(slices.Clone(e.listeners), func(other *Listener) bool { return other == ln })
 	e.mu.Unlock()
 	if wasOpen {
-		e.onEachLoop(func(l *loop) { l.removeGates(ln) })
+		e.onEachLoop(func(l *loop) { l.removeListener(ln) })
 		socket.CloseAll(ln.fds)
 	}
 }

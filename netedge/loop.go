@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"sync"
 	"sync/atomic"
-	"weak"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +15,7 @@ import (
 )
 
 // These generations mark the events of descriptors that are not sockets.
-const inboxGeneration, gateGeneration = socket.FirstGeneration - 2, socket.FirstGeneration - 1
+const inboxGeneration, listenerGeneration = socket.FirstGeneration - 2, socket.FirstGeneration - 1
 
 // loop is one epoll instance and everything it owns.
 type loop struct {
@@ -40,19 +39,19 @@ type loop struct {
 	victims    account.Victims
 	refusals   map[string]*refusalCount
 	handshakes handshakes
-	gates      []gate
+	listeners  map[int]*Listener // by descriptor
 	nextPeer   int
-	// dialled are the servers to which the loop may hold idle connections.
-	dialled []weak.Pointer[server]
+	// pools are those that may hold idle upstream connections.
+	pools []*pool
 	// branches serve the connections without a socket, and offloaded counts the tasks inside Conn.Offload.
 	branches  []*task
 	offloaded int
 	freeConns freelist.List[*Conn]
 	freeTasks freelist.List[*task]
 
-	reopenGatesAt, retireIdleAt, tidyAt counters.Instant
-	draining, stopped                   bool
-	drained                             chan struct{}
+	resumeAcceptingAt, retireIdleAt, tidyAt counters.Instant
+	draining, stopped                       bool
+	drained                                 chan struct{}
 }
 
 // watch starts the events of a socket that the poller has adopted.

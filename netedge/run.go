@@ -54,7 +54,7 @@ func Start(options Options) (*Edge, error) {
 func (e *Edge) addLoop(options *Options) (err error) {
 	l := &loop{
 		edge: e, index: len(e.loops), now: e.clock(), scratch: make([]byte, scratchSize),
-		reopenGatesAt: Never, refusals: map[string]*refusalCount{}, drained: make(chan struct{}, 1),
+		resumeAcceptingAt: Never, listeners: map[int]*Listener{}, refusals: map[string]*refusalCount{}, drained: make(chan struct{}, 1),
 	}
 	l.victims.Loops, l.poller.KeepProcessor = options.Loops, options.KeepProcessors
 	l.poller.FellShort = func(fd int32) { l.schedule(l.sockets[fd].owner) }
@@ -113,7 +113,7 @@ func (l *loop) sleepMillis() int {
 	if len(l.ready) > 0 || l.handshakes.next() != nil {
 		return 0
 	}
-	wait := min(l.deadlines.Earliest(), l.reopenGatesAt, l.retireIdleAt, l.tidyAt).Sub(l.now)
+	wait := min(l.deadlines.Earliest(), l.resumeAcceptingAt, l.retireIdleAt, l.tidyAt).Sub(l.now)
 	return int((max(wait, 0) + time.Millisecond - 1) / time.Millisecond)
 }
 
@@ -155,7 +155,7 @@ func (l *loop) act(events []unix.EpollEvent, accepts int) (hasMail bool) {
 			l.attend(s.owner)
 		case s != nil && s.stream.HasInput():
 			s.Close() // it is pooled
-		case event.Pad == gateGeneration:
+		case event.Pad == listenerGeneration:
 			l.accept(int(event.Fd), accepts)
 		case event.Pad == inboxGeneration:
 			hasMail = true
@@ -234,7 +234,7 @@ func (l *loop) tidy() {
 	if len(l.edge.loops) > 1 {
 		l.victims.Publish(l.now)
 	}
-	if l.now >= l.reopenGatesAt {
+	if l.now >= l.resumeAcceptingAt {
 		l.resumeAccepting()
 	}
 	if l.now >= l.tidyAt {

@@ -4,9 +4,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
-	"weak"
 
 	"seawall/counters"
 	"seawall/netedge/internal/resolve"
@@ -38,7 +38,7 @@ type server struct {
 // pool holds idle connections, oldest first. Those that close meanwhile are skipped when their turn comes.
 type pool struct {
 	idle   []*Socket
-	listed bool     // in loop.dialled
+	listed bool     // in loop.pools
 	_      [39]byte // keeps the loops off each other's cache lines
 }
 
@@ -52,8 +52,6 @@ type origin struct {
 	// single marks a socket that must not serve a second client.
 	single bool
 }
-
-func isGone(s weak.Pointer[server]) bool { return s.Value() == nil }
 
 func (s *server) renew(now counters.Instant) { s.name.Renew(s.failedAt.Load() != 0, now) }
 
@@ -101,7 +99,10 @@ func (s *Socket) Release() {
 	s.leaveOwner()
 	pool := &s.origin.server.pools[l.index]
 	pool.idle, s.origin.idleSince = append(pool.idle, s), l.now
-	l.retireIdleAt = min(l.retireIdleAt, l.now.Add(pooledFor))
+	if !pool.listed {
+		pool.listed, l.pools = true, append(l.pools, pool)
+		l.retireIdleAt = min(l.retireIdleAt, l.now.Add(pooledFor))
+	}
 }
 
 // takeIdle returns the most recently used connection, so that the others age and retire.
@@ -124,14 +125,10 @@ func (s *server) takeIdle(l *loop, maxIdle time.Duration) *Socket {
 	return nil
 }
 
-// oldestIdle accepts the nil of a server that is gone.
-func (s *server) oldestIdle(l *loop) *Socket {
-	if s == nil {
-		return nil
-	}
-	for pool := &s.pools[l.index]; len(pool.idle) > 0; pool.idle[0], pool.idle = nil, pool.idle[1:] {
-		if pool.idle[0].stream.Open {
-			return pool.idle[0]
+func (p *pool) oldest() *Socket {
+	for ; len(p.idle) > 0; p.idle[0], p.idle = nil, p.idle[1:] {
+		if p.idle[0].stream.Open {
+			return p.idle[0]
 		}
 	}
 	return nil
@@ -139,13 +136,14 @@ func (s *server) oldestIdle(l *loop) *Socket {
 
 func (l *loop) retireIdle() {
 	l.retireIdleAt = Never
-	for _, dialled := range l.dialled {
-		for s := dialled.Value().oldestIdle(l); s != nil; s = dialled.Value().oldestIdle(l) {
-			if due := s.origin.idleSince.Add(pooledFor); due > l.now {
-				l.retireIdleAt = min(l.retireIdleAt, due)
-				break
-			}
+	for _, p := range l.pools {
+		for s := p.oldest(); s != nil && l.now.Sub(s.origin.idleSince) >= pooledFor; s = p.oldest() {
 			s.Close()
 		}
+		p.listed = len(p.idle) > 0
+		if p.listed {
+			l.retireIdleAt = min(l.retireIdleAt, p.idle[0].origin.idleSince.Add(pooledFor))
+		}
 	}
+	l.pools = slices.DeleteFunc(l.pools, func(p *pool) bool { return !p.listed })
 }

@@ -33,7 +33,7 @@ func TestIdleUpstreamConnectionsRetireOldestFirst(t *testing.T) {
 	}
 	far[0].expectEnd()
 	r.Visit(0, func() {
-		if r.loops[0].dialled[0].Value().oldestIdle(r.loops[0]) == nil {
+		if r.loops[0].pools[0].oldest() == nil {
 			t.Error("the newer connection retired early")
 		}
 	})

@@ -44,7 +44,7 @@ type Upstream struct {
 func (e *Edge) Upstream(options UpstreamOptions) *Upstream {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	maps.DeleteFunc(e.servers, func(_ string, s weak.Pointer[server]) bool { return isGone(s) })
+	maps.DeleteFunc(e.servers, func(_ string, s weak.Pointer[server]) bool { return s.Value() == nil })
 	u := &Upstream{sick: make([]atomic.Bool, len(options.Servers)), sendProxyProtocol: options.SendProxyProtocol, http2: options.HTTP2}
 	for _, address := range options.Servers {
 		identity := fmt.Sprint(address, "\n", options.ServerName, "\n", options.SendProxyProtocol, options.HTTP2, "\n", string(options.RootCAs))

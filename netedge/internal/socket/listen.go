@@ -18,7 +18,7 @@ import (
 
 // Listen returns a listening descriptor for each address of host:port, or one for both families if it has no host.
 func Listen(address string) (fds []int, err error) {
-	if strings.HasPrefix(address, ":") && !strings.HasPrefix(address, "::") {
+	if strings.HasPrefix(address, ":") {
 		fd, err := listen("tcp", address)
 		return []int{fd}, err
 	}
