@@ -24,6 +24,8 @@ const (
 	settlingTime = 3 * time.Second
 	// keptComingBack is the number of requests that give an address and shape a history.
 	keptComingBack = 3
+	// A person's cookie comes from at most mostMoves new networks in movesPeriod. A fleet's comes from one with each request.
+	mostMoves, movesPeriod = 2, 5 * time.Minute
 )
 
 // Cookie is what the shield's signed cookie says.
@@ -130,9 +132,12 @@ func (c *Classifier) addressHistory(e *Evidence, horizon counters.Instant) *reco
 }
 
 // Classify is for a request that may have to wait. It notes the request's shape and address as recent.
-func (c *Classifier) Classify(e *Evidence, horizon counters.Instant) Class {
+func (c *Classifier) Classify(e *Evidence, horizon, now counters.Instant) Class {
 	class := Class{TierWeight: 1, FamiliarityWeight: 1, Network: e.Subnet, Client: e.Address}
 	class.Rank, class.Basis = c.Rank(e, horizon)
+	if c.movesTooOften(e, now) && class.Basis == ByCookie {
+		class.Rank, class.Basis = Stranger, NoHistory
+	}
 	if name := e.name(class.Basis); name != 0 {
 		// Copies of a cookie are one client, but one that is not its owner at home.
 		class.Client = usage.Mix(name, flag(e.Cookie.SameNetwork && class.Basis != ByAccount))
@@ -154,6 +159,21 @@ func (c *Classifier) Classify(e *Evidence, horizon counters.Instant) Class {
 	}
 	c.setCohort(&class, e.Cohort, horizon)
 	return class
+}
+
+// movesTooOften notes the network that a cookie with a history comes from. It is false in the cookie's own
+// network and in any that it has come from before, so copies take nothing from an owner who stays put.
+func (c *Classifier) movesTooOften(e *Evidence, now counters.Instant) bool {
+	if e.Cookie.Visits == 0 || e.Cookie.SameNetwork || c.recent.note(usage.Mix(e.Cookie.ID, e.Subnet)) {
+		return false
+	}
+	period := usage.Mix(e.Cookie.ID, uint64(time.Duration(now)/movesPeriod))
+	for move := range uint64(mostMoves) {
+		if !c.recent.note(usage.Mix(period, move)) {
+			return false
+		}
+	}
+	return true
 }
 
 // name is what a client cannot change without losing what it has shown; 0 if that is only its address.
@@ -228,6 +248,7 @@ func (c *Classifier) Served(e *Evidence, calm bool, now counters.Instant) {
 	default:
 		c.addresses.note(usage.Mix(e.Address, e.Cohort), now)
 		c.shapes.note(e.Cohort, now)
+		c.movesTooOften(e, now)
 	}
 }
 

@@ -50,7 +50,7 @@ func TestWhatAClientHasShownSetsItsTier(t *testing.T) {
 		{Cookie: Cookie{ID: 1, First: seconds(now) - 60, Visits: 2}}, {Cookie: Cookie{ID: 1, First: seconds(now) - 86400, Visits: 2}},
 	} {
 		e.Cohort = 1
-		tier := New().Classify(&e, now).Tier
+		tier := New().Classify(&e, now, now).Tier
 		if other, taken := tiers[tier]; taken {
 			t.Errorf("cases %d and %d share a tier", other, i)
 		}
@@ -79,6 +79,43 @@ func TestSavedAddressesAreThoseFromBeforeTheOverload(t *testing.T) {
 	heir.LoadAddresses(old.SaveAddresses(now.Add(-30*time.Second)), now)
 	if !heir.knows(regular, now) || heir.knows(firstBot, now) || heir.knows(stranger, now) {
 		t.Error("want a history for the regular alone")
+	}
+}
+
+func TestARestartGivesNoAddressAHistory(t *testing.T) {
+	for visits, want := range map[time.Duration]bool{1: false, 2: false, 3: true} {
+		old, heir, visitor := New(), New(), from(1, 7)
+		for visit := range visits {
+			old.Served(visitor, true, now.Add((visit-10)*time.Minute))
+		}
+		heir.LoadAddresses(old.SaveAddresses(now), now)
+		if old.knows(visitor, now) != want || heir.knows(visitor, now) != want {
+			t.Errorf("%d visits: want a history %v, before and after", visits, want)
+		}
+		heir.Served(visitor, true, now)
+		if visits == 1 && heir.knows(visitor, now) {
+			t.Error("a visit on each side of a restart made a history")
+		}
+	}
+}
+
+func TestACookieThatKeepsChangingNetworkLosesItsHistory(t *testing.T) {
+	c := New()
+	rankIn := func(network int, at counters.Instant) Rank {
+		e := from(network, 7)
+		e.Subnet, e.Cookie = e.Address, Cookie{ID: 1, First: seconds(now) - 3600, Visits: 2, SameNetwork: network == 0}
+		return c.Classify(e, now, at).Rank
+	}
+	for i, step := range []struct {
+		network int
+		want    Rank
+	}{{0, Returning}, {1, Returning}, {2, Returning}, {1, Returning}, {2, Returning}, {3, Stranger}, {4, Stranger}, {0, Returning}, {1, Returning}, {4, Returning}} {
+		if got := rankIn(step.network, now); got != step.want {
+			t.Errorf("step %d, in network %d: rank %d, want %d", i, step.network, got, step.want)
+		}
+	}
+	if rankIn(5, now.Add(movesPeriod)) != Returning {
+		t.Error("a later move was not forgiven")
 	}
 }
 

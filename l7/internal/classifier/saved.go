@@ -38,6 +38,9 @@ func (h *history) save(size int, horizon counters.Instant) (saved []byte) {
 			if !h.isCurrent(&r, seconds(horizon)) || !isSettled(r.first, horizon) {
 				continue
 			}
+			if size == savedAddressSize && r.requests < keptComingBack {
+				r.last = r.first // the stored form has no count, so only its span tells that it kept coming back
+			}
 			saved = binary.BigEndian.AppendUint64(saved, r.hash)
 			saved = binary.BigEndian.AppendUint32(saved, r.first)
 			saved = binary.BigEndian.AppendUint32(saved, r.last)
@@ -54,6 +57,8 @@ func (h *history) load(saved []byte, size int, now counters.Instant) {
 		r := record{binary.BigEndian.Uint64(saved), binary.BigEndian.Uint32(saved[8:]), binary.BigEndian.Uint32(saved[12:]), keptComingBack}
 		if size == savedShapeSize {
 			r.requests = binary.BigEndian.Uint32(saved[savedAddressSize:])
+		} else if r.first == r.last {
+			r.requests = 1
 		}
 		if h.isCurrent(&r, seconds(now)) {
 			h.merge(r, seconds(now))

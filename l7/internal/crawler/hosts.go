@@ -46,7 +46,8 @@ func (h *verifiedHosts) stale() (oldest netip.Addr) {
 		if !oldest.IsValid() || candidate.confirmed < h.hosts[oldest].confirmed {
 			oldest = addr
 		}
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			break
 		}
 	}

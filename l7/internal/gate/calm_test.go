@@ -65,6 +65,17 @@ func (c crowd) play(seed uint64, settings Settings) (counts []tally) {
 	return counts
 }
 
+func TestAColdStartBeforeSlowPagesRefusesNobody(t *testing.T) {
+	c := crowd{workers: 32, nodes: 1, routes: []route{{12.8, 2 * time.Second}, {40, time.Millisecond}}}
+	for seed := range uint64(20) {
+		for i, count := range c.play(seed, Settings{Seats: limiter.Auto, Shield: true}) {
+			if count.served != count.asked {
+				t.Errorf("seed %d, route %d: %d of %d were served", seed, i, count.served, count.asked)
+			}
+		}
+	}
+}
+
 func TestHonestCrowdsComeToNoHarm(t *testing.T) {
 	const ms = time.Millisecond
 	usualPauses := []time.Duration{200 * ms, 800 * ms}

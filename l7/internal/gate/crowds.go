@@ -19,8 +19,9 @@ const (
 	leastBacklog = 250 * time.Millisecond
 	// A crowd's requests count as many times dearer as it is larger than that, up to mostPenalty.
 	mostPenalty, mostAssetPenalty = 32, 2
-	// From these parts of the upstream a client is heavy, and a group large.
+	// From these parts of the upstream a client is heavy, and a group large or tiny.
 	heavyFrom, largeFrom = 0.1, 0.25
+	tinyUpTo             = 1.0 / mostPenalty
 )
 
 // demand tells the parties that flood from those that do not, by what they ask for rather than by who they are.
@@ -48,7 +49,7 @@ func (d *demand) advance(typical time.Duration, now counters.Instant) {
 	d.unmet.Advance(d.now)
 }
 
-// crowding is how a ticket stands among those like it.
+// crowding is what is known of a ticket's client and group.
 type crowding struct {
 	// group names its path down to the cohort.
 	group, cohort uint64
@@ -65,8 +66,15 @@ type crowding struct {
 }
 
 // isHeavy counts a request against its client.
-func (g *Gate) isHeavy(class *classifier.Class, cost time.Duration) bool {
-	g.demand.asked.Add(class.Client, cost)
+func (g *Gate) isHeavy(t *Ticket, class *classifier.Class) bool {
+	g.demand.asked.Add(class.Client, t.cost)
+	asked := g.demand.asked.Recent(class.Client)
+	if class.Basis == classifier.NoHistory && t.Cookie.ID != 0 && t.Work == 0 {
+		// New cookies are free, so all those of one address count together too. A proof of work steps out of that.
+		cookiesOfAddress := usage.Mix(t.Address, 1)
+		g.demand.asked.Add(cookiesOfAddress, t.cost)
+		asked = max(asked, g.demand.asked.Recent(cookiesOfAddress))
+	}
 	share := heavyFrom
 	switch {
 	case class.Rank == classifier.Crawler:
@@ -74,7 +82,7 @@ func (g *Gate) isHeavy(class *classifier.Class, cost time.Duration) bool {
 	case !g.settings.Shield:
 		share /= 2 // there it only goes behind the others of its rank, so it can be found sooner
 	}
-	return g.demand.asked.Recent(class.Client) > g.demandOf(share, cost)
+	return asked > g.demandOf(share, t.cost)
 }
 
 // demandOf returns what a party has lately asked for, if that is a given share of the upstream.
@@ -82,9 +90,14 @@ func (g *Gate) demandOf(share float64, cost time.Duration) time.Duration {
 	return max(time.Duration(share*float64(g.timesBreadth(g.demand.span))), fewRequests*cost)
 }
 
-// smallGroupsOf names the account of all small groups of a rank. They count as large if together they ask for twice
-// what one may, or a fleet would gain by splitting itself up.
-func smallGroupsOf(rank classifier.Rank) uint64 { return usage.Mix(uint64(rank), math.MaxUint32) }
+// smallGroupsOf names the account of all small groups of a rank, or of the tiny ones among them. They count as large if together
+// they ask for twice what one may, or a fleet would gain by splitting itself up. The tiny ones are not judged by the others' demand.
+func smallGroupsOf(rank classifier.Rank, onlyTiny bool) uint64 {
+	if onlyTiny {
+		return usage.Mix(uint64(rank), math.MaxUint16)
+	}
+	return usage.Mix(uint64(rank), math.MaxUint32)
+}
 
 // weigh judges a ticket's group. A ticket that was once large stays so.
 func (g *Gate) weigh(t *Ticket, now counters.Instant) {
@@ -97,11 +110,16 @@ func (g *Gate) weigh(t *Ticket, now counters.Instant) {
 	// Beside a flood, a group that was merely caught up in its start is no crowd.
 	t.inCrowd = overloaded && (size >= 1 && t.rank != classifier.Member && unmet >= g.demand.unmet.Total()/mostPenalty || t.heavy)
 	t.hopeless = t.inCrowd && (t.heavy || t.rank == classifier.Stranger) && unmet > g.timesBreadth(g.patience()+t.cost)
-	if t.large = t.large || t.inCrowd; t.large || t.rank == classifier.Member || !g.pressure.contended(now) || t.isQuickAsset() || g.limiter.IsQuick(t.cost) {
+	t.large = t.large || t.inCrowd
+	if t.large || t.rank == classifier.Member || !g.pressure.contended(now) || t.isQuickAsset() || g.limiter.IsQuick(t.cost) {
 		return
 	}
 	large := g.demandOf(largeFrom, t.cost)
-	t.large = g.demand.asked.Recent(t.group) > large || g.demand.asked.Recent(smallGroupsOf(t.rank)) > 2*large
+	t.large = g.demand.asked.Recent(t.group) > large || g.demand.asked.Recent(smallGroupsOf(t.rank, g.isTiny(t))) > 2*large
+}
+
+func (g *Gate) isTiny(t *Ticket) bool {
+	return float64(g.demand.asked.Recent(t.group)) < tinyUpTo*float64(g.timesBreadth(g.demand.span))
 }
 
 func (t *Ticket) isQuickAsset() bool { return t.Purpose == limiter.Asset && t.cost < cheapCost }

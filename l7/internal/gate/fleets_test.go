@@ -254,14 +254,14 @@ func TestHonestVisitorsAreServedUnderFleets(t *testing.T) {
 		nodes, seeds int
 		missed       reached
 	}{
-		{5 * ms, 1, 1, reached{{7, members}: 0.95, {8, returning}: 0.92}},
-		{5 * ms, 3, 1, reached{{7, members}: 0.86, {7, tools}: 0.84, {6, members}: 0.98, {8, returning}: 0.90, {8, tools}: 0.81}},
+		{5 * ms, 1, 1, nil},
+		{5 * ms, 3, 1, reached{{7, members}: 0.98}},
 		{50 * ms, 1, 2, nil},
 		{50 * ms, 3, 2, nil},
-		{500 * ms, 1, 3, reached{{8, returning}: 0.94}},
-		{500 * ms, 3, 3, reached{{8, returning}: 0.84, {8, tools}: 0.90}},
-		{2000 * ms, 1, 6, reached{{8, members}: 0.98, {8, returning}: 0.87}},
-		{2000 * ms, 3, 6, reached{{6, members}: 0.97, {6, returning}: 0.97, {7, members}: 0.98, {8, members}: 0.92, {8, returning}: 0.75, {8, tools}: 0.90}},
+		{500 * ms, 1, 3, nil},
+		{500 * ms, 3, 3, nil},
+		{2000 * ms, 1, 6, reached{{8, members}: 0.98}},
+		{2000 * ms, 3, 6, reached{{6, members}: 0.97, {6, returning}: 0.97, {7, members}: 0.98, {8, members}: 0.93, {8, returning}: 0.86}},
 	} {
 		t.Run(fmt.Sprintf("%v/%d nodes", c.pageTime, c.nodes), func(t *testing.T) {
 			t.Parallel()

@@ -24,15 +24,15 @@ var rankWeights = [...]float64{classifier.Stranger: 2, classifier.Crawler: 1, cl
 // heavyShare is what heavy clients get beside the light ones of their rank. Under the shield they leave their rank too.
 const heavyShare = 1.0 / 20
 
-// place finds a request's path in the tree, and how it stands there.
+// place finds a request's path in the tree, and judges its client and its group.
 func (g *Gate) place(t *Ticket, now counters.Instant) {
 	g.demand.advance(g.limiter.Typical(), now)
-	class := g.classifier.Classify(&t.Evidence, g.pressure.horizon(now))
-	t.rank, t.cohort, t.heavy = class.Rank, class.Cohort, g.isHeavy(&class, t.cost)
+	class := g.classifier.Classify(&t.Evidence, g.pressure.horizon(now), now)
+	t.rank, t.cohort, t.heavy = class.Rank, class.Cohort, g.isHeavy(t, &class)
 	t.followsPage = class.FollowsPage && !t.heavy
 	rank, kind := scheduler.Branch{ID: uint64(class.Rank), Weight: rankWeights[class.Rank]}, uint64(0)
 	if !g.settings.Shield && class.Rank == classifier.Member {
-		rank.ID = uint64(classifier.Returning) // without the shield there is only good standing, and strangers
+		rank.ID = uint64(classifier.Returning) // without the shield there are only known clients and strangers
 	}
 	switch {
 	case t.heavy:
@@ -63,7 +63,10 @@ func (g *Gate) place(t *Ticket, now counters.Instant) {
 	g.demand.asked.Add(t.group, t.cost)
 	g.weigh(t, now)
 	if !t.large && !t.isQuickAsset() {
-		g.demand.asked.Add(smallGroupsOf(t.rank), t.cost)
+		g.demand.asked.Add(smallGroupsOf(t.rank, false), t.cost)
+		if g.isTiny(t) {
+			g.demand.asked.Add(smallGroupsOf(t.rank, true), t.cost)
+		}
 	}
 	// In a crowd the oldest have mostly been given up on.
 	t.entry.NewestFirst = t.inCrowd || !g.settings.Shield && t.rank == classifier.Stranger

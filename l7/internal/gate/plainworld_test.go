@@ -28,7 +28,7 @@ func from(n int) Request {
 
 func kindCosting(cost time.Duration) uint64 { return name(pageKinds, int(cost)) }
 
-func (w *plainWorld) hasStanding(r *Request) bool {
+func (w *plainWorld) isKnown(r *Request) bool {
 	rank, _ := w.gate.Rank(r, w.now)
 	return rank != classifier.Stranger
 }

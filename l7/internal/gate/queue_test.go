@@ -49,7 +49,7 @@ func TestRegularsAreServedThroughAFlood(t *testing.T) {
 	}
 }
 
-func TestRegularsAreServedBesideBotsThatHaveStanding(t *testing.T) {
+func TestRegularsAreServedBesideBotsWithAHistory(t *testing.T) {
 	const courtship, lasting, bots = time.Minute, 20 * time.Second, 2000
 	for name, c := range map[string]struct {
 		perSecond float64
@@ -80,7 +80,7 @@ func inSubnetOf(neighbour, n int) Request {
 	return r
 }
 
-func TestTheVouchedPassBotsWithStandingInTheirSubnets(t *testing.T) {
+func TestTheVouchedPassBotsWithAHistoryInTheirSubnets(t *testing.T) {
 	const lasting, bots = 20 * time.Second, 2000
 	for seats, want := range map[int]float64{8: 0.99, limiter.Auto: 0.85} {
 		w := newPlainWorld(seats, 8)
@@ -254,14 +254,14 @@ func TestSharesAgreeWithAnEvenSplit(t *testing.T) {
 	}
 }
 
-func TestStandingGetsMostButNotAll(t *testing.T) {
+func TestKnownClientsGetMostButNotAll(t *testing.T) {
 	w := newPlainWorld(4, 4)
 	vouched := from(1)
 	vouched.Member = true
 	good, stranger := w.loop(20, vouched, page, 10*time.Second), w.loop(20, from(2), page, 10*time.Second)
 	w.run(20 * time.Second)
 	if ratio := float64(good.time) / float64(stranger.time); ratio < 8 || ratio > 10 {
-		t.Errorf("good standing got %.1f times the strangers' share", ratio)
+		t.Errorf("a known client got %.1f times the strangers' share", ratio)
 	}
 }
 
@@ -277,15 +277,15 @@ func TestRegularThatTurnsHeavyFallsBehind(t *testing.T) {
 	}
 }
 
-func TestFirstBotsThroughGainNoStanding(t *testing.T) {
+func TestFirstBotsThroughGainNoHistory(t *testing.T) {
 	w := newPlainWorld(8, 8)
 	regular, bot := from(0), from(1)
 	w.ask(regular, page, &tally{}, nil)
 	w.run(time.Minute)
 	w.loop(100, bot, search, time.Minute)
 	w.run(50 * time.Second)
-	if !w.hasStanding(&regular) || w.hasStanding(&bot) || !w.gate.TurnsAway(&bot, w.now) {
-		t.Error("wrong standing in an overload")
+	if !w.isKnown(&regular) || w.isKnown(&bot) || !w.gate.TurnsAway(&bot, w.now) {
+		t.Error("wrong rank in an overload")
 	}
 
 	// Requests that are turned away before the queue keep the overload alive.
@@ -375,7 +375,7 @@ func TestAutoLeavesRoomBesideLongPolls(t *testing.T) {
 	}
 }
 
-func TestLongBudgetKeepsRoomForGoodStanding(t *testing.T) {
+func TestLongBudgetKeepsRoomForKnownClients(t *testing.T) {
 	gate := New(Settings{Seats: 1})
 	stranger, vouched := from(1), from(2)
 	vouched.Member = true

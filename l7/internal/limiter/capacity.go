@@ -17,8 +17,8 @@ const (
 	leastGrowth, mostGrowth = 1.5, 8
 	// gain is the part of an error that one round corrects, which averages out the chance in a few answers' times.
 	gain = 0.25
-	// promptRounds in a row at the crowd's limit show that the upstream can do more after all.
-	promptRounds = 6
+	// promptRounds in a row at the crowd's limit, none slower than promptUpTo, show that the upstream can do more after all.
+	promptRounds, promptUpTo = 6, 1.02
 	// provenHalfLife lets go of a load that the upstream has not carried for long.
 	provenHalfLife = 5 * time.Minute
 
@@ -42,6 +42,7 @@ type capacity struct {
 	// saturated is set while more load would bring only delay.
 	// wasSaturated stays set for as long as the contention does.
 	saturated, wasSaturated bool
+	saturatedSince          counters.Instant
 	prompt                  int
 	dipUntil                counters.Instant
 	round                   round
@@ -60,12 +61,16 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	if ratio > outlier/2 {
 		carried = min(carried, c.proven) // the true ratio may be far higher than the capped one
 	}
+	if !c.saturated {
+		c.saturatedSince = now
+	}
 	switch {
 	case contended && c.saturated:
 		// Each node adds the same small load, which pulls the shares of several together. Slow pages cannot afford it.
 		nudge := min(2*float64(fullSeat)/float64(r.typical()), 2)
 		c.proven += (min(carried, load*headroom) + nudge - c.proven) * min(gain*max(ratio, 1), 1)
-		if c.prompt++; ratio > 1 {
+		c.prompt++
+		if ratio > promptUpTo {
 			c.prompt = 0
 		}
 		c.saturated = c.prompt < promptRounds
@@ -80,7 +85,8 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 			c.proven += gain * max(min(carried, load)-c.proven, 0)
 		}
 	}
-	if c.proven = max(c.proven, 1); !contended {
+	c.proven = max(c.proven, 1)
+	if !contended {
 		c.proven = max(c.proven, c.least)
 	}
 	c.wasSaturated = contended && (c.wasSaturated || c.saturated)

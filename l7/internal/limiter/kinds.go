@@ -35,7 +35,8 @@ func KindOf(route int, purpose Purpose, method, target []byte) uint64 {
 			segment, isName = (segment^uint64(c|0x20))*prime, isName && c-'0' > 9
 			continue
 		}
-		if segments++; isName && segments <= 3 {
+		segments++
+		if isName && segments <= 3 {
 			kind = (kind ^ segment) * prime
 		}
 		segment, isName = 0, true
@@ -118,6 +119,8 @@ func (k *kinds) usual(r *Request) (usual time.Duration, known bool) {
 		return (own*cell.usual + (fewAnswers-own)*others.usual) / fewAnswers, true
 	case hasOwn:
 		return cell.usual, true
+	case cell != nil && cell.usual > others.usual:
+		return cell.usual, true
 	case others.answers > 0:
 		return others.usual, true
 	case r.Purpose == Asset:
@@ -150,6 +153,14 @@ func (k *kinds) learn(r *Request, took time.Duration, calm bool) {
 	cell.learn(took)
 	if calm {
 		cell.calmAnswers = min(cell.calmAnswers+1, familiarAfter)
+	}
+}
+
+// takesAtLeast prices a kind that has had no answer yet by how long one has taken so far. It would otherwise cost
+// as little as the quick kinds that were answered first, and its own time would pass for delay.
+func (k *kinds) takesAtLeast(id uint64, age time.Duration) {
+	if cell := k.claim(id); cell != nil && cell.answers == 0 {
+		cell.usual = max(cell.usual, age)
 	}
 }
 

@@ -198,7 +198,8 @@ func (l *Limiter) Take(s *Seat, r *Request, now counters.Instant) {
 		l.lastAnswer = now
 	}
 	usual, known := l.kinds.usual(r)
-	if s.usual = usual; s.waits {
+	s.usual = usual
+	if s.waits {
 		s.usual = min(usual, passedBy)
 	} else {
 		l.pace.send(usual, max(l.meanUsual(), usual/outlier), now)
@@ -280,7 +281,7 @@ func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Durat
 	switch {
 	case l.round.isComplete(l.load, now):
 		prompt = l.closeRound(l.pressure != Calm, now)
-	case l.round.heldBack && !l.saturated && l.pressure != Overloaded && took < fullSeat && took < typical/quickShare:
+	case l.round.heldBack && !l.saturated && (l.pressure != Overloaded || !l.wasSaturated) && took < fullSeat && took < typical/quickShare:
 		// It came straight through, so there is no need to wait for the dear ones to show that the upstream has room.
 		prompt, l.proven = true, max(l.proven, s.load)
 	}
@@ -288,7 +289,7 @@ func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Durat
 		l.pace.pause = 0
 	}
 	if prompt && l.pressure != Overloaded {
-		l.idleAllowed = max(l.idleAllowed, 2*l.idle)
+		l.idleAllowed = max(l.idleAllowed-1, 2*l.idle)
 	}
 }
 
@@ -327,6 +328,9 @@ func (l *Limiter) Review(pressure Pressure, now counters.Instant) {
 			s.overdue = true
 			l.hidden += 1 - s.weight
 			l.overrun += float64(age - s.usual)
+			if s.light && s.request.Purpose == Page { // any other may be a long poll
+				l.kinds.takesAtLeast(s.request.Kind, age)
+			}
 		}
 	}
 }
@@ -373,9 +377,13 @@ func (l *Limiter) Breadth() float64 {
 	if l.fixed > 0 {
 		return float64(l.fixed)
 	}
-	if l.saturated && l.pressure == Overloaded && l.meanUsual() < risk {
-		// Such answers are many enough to measure it, and the load is more than it, as they are allowed to queue.
+	// Quick answers are many enough to measure it, and the load is more than it, as they are allowed to queue.
+	measured := l.saturated && l.meanUsual() < risk
+	switch {
+	case measured && l.pressure == Overloaded:
 		return max(l.pace.answered.value, l.pace.best/2, leastWeight)
+	case measured && l.pressure == Contended && l.lastAnswer.Sub(l.saturatedSince) > spanFor(0):
+		return max(l.pace.best, leastWeight) // the latest rate may be that of a pause
 	}
 	return max(l.proven, l.pace.answered.value)
 }

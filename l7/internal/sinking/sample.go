@@ -41,7 +41,8 @@ func (s *sample) ended() int64 { return s.answers() + s.abandoned + s.failed }
 func (s *sample) quantile(share float64) int {
 	left := share * float64(s.answers())
 	for step, n := range s.answered {
-		if left -= float64(n); left < 0 {
+		left -= float64(n)
+		if left < 0 {
 			return step
 		}
 	}
