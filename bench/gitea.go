@@ -113,11 +113,18 @@ func (f giteaRun) shieldedTrial(ctx context.Context, t table, build proxy.Conten
 
 // trial has the user sign in and work, first in peace and then under the fleet.
 func (f giteaRun) trial(ctx context.Context, t table, name string, front *loopback.Port, bots fleet.Fleet) error {
-	tab, err := f.signIn(ctx, front)
+	profile, err := os.MkdirTemp(f.dir, "browser-")
 	if err != nil {
-		return fmt.Errorf("%s: sign in: %w", name, err)
+		return err
+	}
+	tab, err := browsertest.Launch(ctx, profile)
+	if err != nil {
+		return err
 	}
 	defer tab.Stop()
+	if err := f.signIn(tab, front); err != nil {
+		return fmt.Errorf("%s: sign in: %w", name, err)
+	}
 	calm := f.work(ctx, tab, front, cmp.Or(f.matrix.warmUp, 15*time.Second))
 	t.row(slices.Concat([]string{"None", name}, calm, []string{"-", "-"})...)
 
@@ -138,29 +145,16 @@ func (f giteaRun) trial(ctx context.Context, t table, name string, front *loopba
 	return f.Restart(ctx)
 }
 
-func (f giteaRun) signIn(ctx context.Context, front *loopback.Port) (*browsertest.Tab, error) {
-	profile, err := os.MkdirTemp(f.dir, "browser-")
-	if err != nil {
-		return nil, err
-	}
-	tab, err := browsertest.Launch(ctx, profile)
-	if err != nil {
-		return nil, err
-	}
+func (f giteaRun) signIn(tab *browsertest.Tab, front *loopback.Port) error {
 	deadline := time.Now().Add(3 * userPatience)
-	err = tab.Open(deadline, "http://"+front.Addr().String()+"/user/login", "document.getElementById('user_name')")
-	if err == nil {
-		_, err = tab.Run(deadline, fmt.Sprintf(`{ const form = document.getElementById('user_name').form;
-			form.user_name.value = %q; form.password.value = %q; form.submit() }`, gitea.User, f.Password))
+	if err := tab.Open(deadline, "http://"+front.Addr().String()+"/user/login", "document.getElementById('user_name')"); err != nil {
+		return err
 	}
-	if err == nil {
-		err = tab.Await(deadline, signedIn)
+	if _, err := tab.Run(deadline, fmt.Sprintf(`{ const form = document.getElementById('user_name').form;
+		form.user_name.value = %q; form.password.value = %q; form.submit() }`, gitea.User, f.Password)); err != nil {
+		return err
 	}
-	if err != nil {
-		tab.Stop()
-		return nil, err
-	}
-	return tab, nil
+	return tab.Await(deadline, signedIn)
 }
 
 // work browses, clones and pushes side by side, and returns a cell for each.
