@@ -215,3 +215,29 @@ func runSections(t *testing.T, args, rows []string) {
 		}
 	}
 }
+
+func TestASoakAllowsGrowthOnlyOnce(t *testing.T) {
+	holding := func(liveMiB, privateMiB float64) usage {
+		u := usage{}
+		for _, g := range soakGauges {
+			u[g.name] = 0
+		}
+		u["seawall_heap_live_bytes"], u[privateMemory] = liveMiB*(1<<20), privateMiB*(1<<20)
+		return u
+	}
+	start, first := holding(5, 5), holding(11, 24)
+	for name, c := range map[string]struct {
+		first, later usage
+		ok           bool
+	}{
+		"level":                {first, holding(12, 26), true},
+		"a heap that leaks":    {first, holding(14, 26), false},
+		"other memory leaks":   {first, holding(11, 33), false},
+		"too much at first":    {holding(11, 40), holding(11, 40), false},
+		"a gauge that is gone": {first, usage{}, false},
+	} {
+		if err := c.later.check(start, c.first); (err == nil) != c.ok {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

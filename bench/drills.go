@@ -159,7 +159,7 @@ func percent(part, whole int) string {
 	return fmt.Sprintf("%.1f%%", math.Floor(float64(1000*part)/float64(max(1, whole)))/10)
 }
 
-func merged[K comparable](tallies []map[K]int) map[K]int {
+func merged[K comparable](tallies ...map[K]int) map[K]int {
 	sum := map[K]int{}
 	for _, tally := range tallies {
 		for key, n := range tally {
@@ -171,7 +171,7 @@ func merged[K comparable](tallies []map[K]int) map[K]int {
 
 // counts sums tallies, and lists them as "200: 5; 429: 1,200".
 func counts[K cmp.Ordered](tallies ...map[K]int) string {
-	sum := merged(tallies)
+	sum := merged(tallies...)
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(sum)) {
 		parts = append(parts, fmt.Sprintf("%v: %s", key, count(sum[key])))
@@ -181,7 +181,7 @@ func counts[K cmp.Ordered](tallies ...map[K]int) string {
 
 // spans lists the seconds that tallies name as "0-2, 7".
 func spans(tallies ...map[int]int) string {
-	seconds := slices.Sorted(maps.Keys(merged(tallies)))
+	seconds := slices.Sorted(maps.Keys(merged(tallies...)))
 	var parts []string
 	for i := 0; i < len(seconds); i++ {
 		first := seconds[i]

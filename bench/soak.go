@@ -25,8 +25,8 @@ const (
 	// soakShare of every attack together is more than the slots and the origin can take.
 	soakShare = 0.1
 	soakSlots = 2000
-	// soakRest is the longest that the proxy may take to give back what the soak made it hold.
-	soakRest = 5 * time.Minute
+	// After each wave the proxy rests. It collects its garbage 30 s after a crowd has left.
+	shortestRest, longestRest = 45 * time.Second, 5 * time.Minute
 	// faultLength is short, so that most of a soak is spent with everything up.
 	faultLength = 2 * time.Second
 )
@@ -37,11 +37,16 @@ type soakRun struct {
 	node  node // only its admin port
 	stage *drill.Stage
 	redis *store.Redis
+
+	start, peak usage
+	rested      []usage // after each wave
+	results     []drill.SoakResult
+	disruptions map[string]int
 }
 
 func (l *lab) soak(ctx context.Context) error {
 	return l.eachBuild(func(build proxy.Contender) error {
-		s := soakRun{rig: rig{lab: l, build: build, token: rand.Text()}}
+		s := soakRun{rig: rig{lab: l, build: build, token: rand.Text()}, peak: usage{}, disruptions: map[string]int{}}
 		return s.run(ctx)
 	})
 }
@@ -60,32 +65,56 @@ func (s *soakRun) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	before, err := s.usage(ctx)
-	if err != nil {
+	if s.start, err = s.usage(ctx); err != nil {
 		return err
 	}
-	var done map[string]int
-	var peak usage
+	defer s.print()
+	// A new process would hide a leak, so upgrades stop halfway, and the last process serves three equal waves.
+	half, wave := s.soakDuration/2, s.soakDuration/6
+	var failures []error
+	for _, upgrading := range []time.Duration{half, 0, 0} {
+		failures = append(failures, s.playWave(ctx, upgrading+wave, upgrading), s.rest(ctx))
+	}
+	return errors.Join(failures...)
+}
+
+// playWave has upgrades among its disruptions only at first, for the time upgrading.
+func (s *soakRun) playWave(ctx context.Context, length, upgrading time.Duration) error {
 	disrupted := make(chan error)
-	go func() {
-		var err error
-		done, peak, err = s.disrupt(ctx)
-		disrupted <- err
-	}()
-	result, err := s.stage.Soak(ctx, soakShare*s.scale, s.soakDuration)
-	disruptErr := <-disrupted // the replies are worth showing regardless
-	if err != nil {
-		return err
+	go func() { disrupted <- s.disrupt(ctx, length, upgrading) }()
+	result, err := s.stage.Soak(ctx, soakShare*s.scale, length)
+	s.results = append(s.results, result)
+	if result.Wrong > 0 || result.Echoes.Served == 0 {
+		err = errors.Join(err, fmt.Errorf("%d replies were crossed or damaged, and %d echoes were right", result.Wrong, result.Echoes.Served))
+	}
+	return errors.Join(err, <-disrupted)
+}
+
+func (s *soakRun) print() {
+	var connections int
+	var lag time.Duration
+	var sums [3]drill.Tally
+	for _, r := range s.results {
+		connections, lag = connections+r.Connections, max(lag, r.Lag)
+		for i, t := range []drill.Tally{r.Regulars, r.Newcomers, r.Echoes} {
+			sums[i].Visits += t.Visits
+			sums[i].Served += t.Served
+			sums[i].MissesByCause = merged(sums[i].MissesByCause, t.MissesByCause)
+		}
 	}
 	t := newTable(s.out, "Soak of "+s.build.Name, fmt.Sprintf("%v of every drill at once, in which attackers opened %s connections and the generator lagged by up to %s. Meanwhile: %s.",
-		s.soakDuration, count(result.Connections), milliseconds(float64(result.Lag)), counts(done)), "Clients", "Requests", "Served", "Misses")
-	for i, tally := range []drill.Tally{result.Regulars, result.Newcomers, result.Echoes} {
-		t.row([]string{"Regulars", "Newcomers", "Echoes"}[i], count(tally.Visits), share(tally), counts(tally.MissesByCause))
+		s.soakDuration, count(connections), milliseconds(float64(lag)), counts(s.disruptions)), "Clients", "Requests", "Served", "Misses")
+	for i, clients := range []string{"Regulars", "Newcomers", "Echoes"} {
+		t.row(clients, count(sums[i].Visits), share(sums[i]), counts(sums[i].MissesByCause))
 	}
-	if result.Wrong > 0 || result.Echoes.Served == 0 {
-		err = fmt.Errorf("%d replies were crossed or damaged, and %d echoes were right", result.Wrong, result.Echoes.Served)
+	t = newTable(s.out, "After the soak", "", "Held", "At the start", "At most", "After wave 1", "After wave 2", "After wave 3")
+	for _, g := range soakGauges {
+		cells := []string{g.name}
+		for _, u := range append([]usage{s.start, s.peak}, s.rested...) {
+			cells = append(cells, count(u[g.name]))
+		}
+		t.row(cells...)
 	}
-	return errors.Join(err, disruptErr, s.awaitRecovery(ctx, before, peak))
 }
 
 func (s *soakRun) command(plain, secure, origin netip.AddrPort) (*exec.Cmd, error) {
@@ -105,9 +134,8 @@ routes: [{path: /echo, limits: exact}, {limits: shared}]
 	return s.proxyCommand(s.build, proxy.Place{Origin: origin, Admin: s.node.admin.Addr()}, settings)
 }
 
-// disrupt makes a change or a fault every few seconds, and returns how many of each, and the most that was held.
-func (s *soakRun) disrupt(ctx context.Context) (done map[string]int, peak usage, _ error) {
-	start := time.Now()
+// disrupt makes a change or a fault every few seconds, and notes the peak of each gauge.
+func (s *soakRun) disrupt(ctx context.Context, length, upgrading time.Duration) error {
 	acts := []struct {
 		name string
 		do   func() error
@@ -120,27 +148,25 @@ func (s *soakRun) disrupt(ctx context.Context) (done map[string]int, peak usage,
 		{"origin frozen", func() error { s.stage.FreezeOrigin(ctx, faultLength); return nil }},
 		{"Redis emptied", func() error { return s.redis.Do(ctx, "FLUSHALL") }},
 	}
-	done, peak = map[string]int{}, usage{}
-	for turn := 0; time.Since(start) < s.soakDuration; turn++ {
-		if err := load.Sleep(ctx, min(10*time.Second, s.soakDuration/20)); err != nil {
-			return done, peak, err
+	for turn, start := 0, time.Now(); time.Since(start) < length; turn++ {
+		if err := load.Sleep(ctx, min(10*time.Second, s.soakDuration/40)); err != nil {
+			return err
 		}
 		held, err := s.usage(ctx)
 		if err != nil {
-			return done, peak, err
+			return err
 		}
 		for name, n := range held {
-			peak[name] = max(peak[name], n)
+			s.peak[name] = max(s.peak[name], n)
 		}
-		// A new process would hide a leak, so the last one serves half of the soak.
-		if act := acts[turn%len(acts)]; act.name != "upgrades" || time.Since(start) < s.soakDuration/2 {
+		if act := acts[turn%len(acts)]; act.name != "upgrades" || time.Since(start) < upgrading {
 			if err := act.do(); err != nil {
-				return done, peak, fmt.Errorf("%s: %w", act.name, err)
+				return fmt.Errorf("%s: %w", act.name, err)
 			}
-			done[act.name]++
+			s.disruptions[act.name]++
 		}
 	}
-	return done, peak, nil
+	return nil
 }
 
 // signal returns from an upgrade once the new process serves.
@@ -185,37 +211,51 @@ func (s *soakRun) usage(ctx context.Context) (usage, error) {
 	return held, nil
 }
 
-// awaitRecovery waits for the proxy to hold no more than at its start.
-func (s *soakRun) awaitRecovery(ctx context.Context, before, peak usage) error {
-	// Connections to Redis come and go, and the queue's fixed tables are made at their first use. The
-	// collector lets the heap grow to twice what is live, and keeps its own tables at their largest size.
-	gauges := []struct {
-		name  string
-		slack float64
-	}{
-		{"seawall_connections", 0}, {"seawall_http2_streams", 0}, {"seawall_upstream_seats_taken", 0}, {"seawall_upstream_queued", 0},
-		{"seawall_upstream_streams", 0}, {"seawall_spool_bytes", 0}, {"seawall_process_open_fds", 8}, {"seawall_goroutines", 4},
-		{"seawall_heap_live_bytes", 10 << 20}, {privateMemory, 32 << 20},
-	}
+// soakGauges say by how much a rested proxy may exceed what it held at its start, and after its first wave.
+//
+// Connections to Redis come and go. Memory grows once: fixed tables, such as the queue's history, are made at their
+// first use, and the Go runtime keeps its own at the size that the largest heap needed. A leak grows with every wave.
+var soakGauges = []struct {
+	name                 string
+	overStart, overFirst float64
+}{
+	{name: "seawall_connections"}, {name: "seawall_http2_streams"}, {name: "seawall_upstream_seats_taken"},
+	{name: "seawall_upstream_queued"}, {name: "seawall_upstream_streams"}, {name: "seawall_spool_bytes"},
+	{"seawall_process_open_fds", 8, 8}, {"seawall_goroutines", 4, 4},
+	{"seawall_heap_live_bytes", 10 << 20, 2 << 20}, {privateMemory, 32 << 20, 8 << 20},
+}
+
+// rest waits until every gauge has been within its bounds. It keeps the lowest readings, since even
+// an idle proxy's garbage, that of these readings included, fills the heap to twice what is live.
+func (s *soakRun) rest(ctx context.Context) error {
+	lowest := usage{}
+	s.rested = append(s.rested, lowest)
 	for start := time.Now(); ; {
-		after, err := s.usage(ctx)
+		held, err := s.usage(ctx)
 		if err != nil {
 			return err
 		}
-		for _, g := range gauges {
-			if n, known := after[g.name]; !known || n > before[g.name]+g.slack {
-				err = errors.Join(err, fmt.Errorf("%s is missing, or not back at its start", g.name))
+		for name, n := range held {
+			if old, seen := lowest[name]; !seen || n < old {
+				lowest[name] = n
 			}
 		}
-		if err == nil || time.Since(start) > soakRest {
-			t := newTable(s.out, "After the soak", "", "Held", "At the start", "At most", fmt.Sprintf("%.0f s after the end", time.Since(start).Seconds()))
-			for _, g := range gauges {
-				t.row(g.name, count(before[g.name]), count(peak[g.name]), count(after[g.name]))
-			}
+		err = lowest.check(s.start, s.rested[0])
+		if rested := time.Since(start); rested > longestRest || rested > shortestRest && err == nil {
 			return err
 		}
 		if err := load.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 	}
+}
+
+func (u usage) check(start, first usage) (err error) {
+	for _, g := range soakGauges {
+		bound := min(start[g.name]+g.overStart, first[g.name]+g.overFirst)
+		if n, known := u[g.name]; !known || n > bound {
+			err = errors.Join(err, fmt.Errorf("%s is missing, or has stayed over %s", g.name, count(bound)))
+		}
+	}
+	return err
 }

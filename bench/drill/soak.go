@@ -23,6 +23,7 @@ const (
 type Stage struct {
 	plain, secure site
 	proxy         child.Server
+	addresses     int // that attackers have used; each Soak takes new ones
 }
 
 // NewStage starts them both; front prepares the proxy, with a plain and a TLS listener.
@@ -99,14 +100,13 @@ func (s *Stage) Soak(ctx context.Context, scale float64, d time.Duration) (SoakR
 	ctx, stop := context.WithDeadline(ctx, visitors.start.Add(d+echoPatience))
 	defer stop()
 	var actors, attackers sync.WaitGroup
-	first := 0
 	for _, a := range Attacks() {
 		if a.tool != nil {
 			continue // it cannot be scaled down, and drills 1, 2 and 4 are of its kinds
 		}
 		r := *visitors
-		r.plan.Attack, r.firstAttacker = a.Scaled(scale), first
-		first += r.plan.Attack.addresses
+		r.plan.Attack, r.firstAttacker = a.Scaled(scale), s.addresses
+		s.addresses += r.plan.Attack.addresses
 		if a.Secure {
 			r.site = s.secure
 		}
