@@ -11,6 +11,8 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math/rand/v2"
+
+	"seawall/l7/internal/wire"
 )
 
 // CookieName is the cookie's name.
@@ -19,6 +21,7 @@ const CookieName = "seawall_visitor"
 const (
 	version  = "1."
 	nameSize = 16
+	year     = 365 * 24 * 60 * 60 // in seconds
 )
 
 // Name tells one visitor from another.
@@ -70,9 +73,5 @@ func (s *Signer) Read(value []byte) (name Name, ok bool) {
 func (s *Signer) AppendField(dst []byte, name Name, secure bool) []byte {
 	signed := s.sign(name)
 	dst = base64.RawURLEncoding.AppendEncode(append(dst, "Set-Cookie: "+CookieName+"="+version...), signed[:])
-	dst = append(dst, "; Path=/; Max-Age=31536000; HttpOnly; SameSite=Lax"...)
-	if secure {
-		dst = append(dst, "; Secure"...)
-	}
-	return append(dst, "\r\n"...)
+	return wire.EndCookie(dst, year, "", secure)
 }
