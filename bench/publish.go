@@ -33,21 +33,39 @@ func readFigures(text string) (f figures) {
 	return f
 }
 
+func cellsOf(row string) []string { return strings.Split(strings.Trim(row, "| "), " | ") }
+
 // key is a row's cells up to the column Proxy, or its first cell if there is no such column.
 func (f figures) key(row string) string {
-	cells := strings.Split(row, " | ")
-	last := max(0, slices.Index(strings.Split(f.lines[0], " | "), "Proxy"))
+	cells, last := cellsOf(row), max(0, slices.Index(cellsOf(f.lines[0]), "Proxy"))
 	return strings.Join(cells[:min(last+1, len(cells))], " | ")
 }
 
-// update returns fresh, and those rows of f whose keys fresh lacks. Rows under other columns cannot stay.
+// narrow keeps the cells of a row under the wanted columns. It fails unless f has them all, in that order.
+func (f figures) narrow(row string, wanted []string) (_ string, ok bool) {
+	var kept []string
+	columns, cells := cellsOf(f.lines[0]), cellsOf(row)
+	for i := range min(len(columns), len(cells)) {
+		if len(kept) < len(wanted) && columns[i] == wanted[len(kept)] {
+			kept = append(kept, cells[i])
+		}
+	}
+	return "| " + strings.Join(kept, " | ") + " |", len(kept) == len(wanted)
+}
+
+// update returns fresh under the columns of f, and those rows of f whose keys fresh lacks.
+// If f has a column that fresh lacks, none of f can stay.
 func (f figures) update(fresh figures) figures {
-	if len(f.lines) < 2 || f.lines[0] != fresh.lines[0] {
+	if len(f.lines) < 2 {
 		return fresh
 	}
 	rows := slices.Clone(f.lines[2:])
 	replaced := make([]bool, len(rows))
 	for _, row := range fresh.lines[2:] {
+		row, ok := fresh.narrow(row, cellsOf(f.lines[0]))
+		if !ok {
+			return fresh
+		}
 		i := 0
 		for i < len(rows) && (replaced[i] || f.key(rows[i]) != f.key(row)) {
 			i++
@@ -57,7 +75,7 @@ func (f figures) update(fresh figures) figures {
 		}
 		rows[i], replaced[i] = row, true
 	}
-	return figures{fresh.note, slices.Concat(fresh.lines[:2], rows)}
+	return figures{fresh.note, slices.Concat(f.lines[:2], rows)}
 }
 
 // publish puts the tables in a run's output between their markers, in the Markdown files under dir.

@@ -68,7 +68,11 @@ func TestPublishUpdatesOnlyWhatWasMeasured(t *testing.T) {
 			placed("Keys", "", "Keys,Time", "1,1s", "2,2s", "1,3s"), printed("Keys", "", "Keys,Time", "1,4s", "1,5s"),
 			placed("Keys", "", "Keys,Time", "1,4s", "2,2s", "1,5s"),
 		},
-		"other columns":    {placed("Speed", "", "Work,Proxy", "post,a"), printed("Speed", "", columns, "get,a,1"), speed("", "get,a,1")},
+		"fewer columns": {
+			placed("Speed", "", "Work,Rate", "get,1", "post,2"), printed("Speed", "", columns+",p99", "get,a,3,9 ms"),
+			placed("Speed", "", "Work,Rate", "get,3", "post,2"),
+		},
+		"other columns":    {placed("Speed", "", "Work,Proxy,Time", "post,a,1s"), printed("Speed", "", columns, "get,a,1"), speed("", "get,a,1")},
 		"a failed section": {speed("Old.", "get,a,1") + keys, printed("Speed", "New.", columns) + printed("Keys", "", "Keys,Time", "1,2s"), speed("Old.", "get,a,1") + keys},
 	} {
 		if got, err := published(t, c.page, c.output, io.Discard); err != nil || got != c.want {
