@@ -1,6 +1,7 @@
 package l7_test
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/tls"
 	"io"
@@ -27,9 +28,14 @@ func (s *site) dialH2(source string, settings ...http2.Setting) *framer {
 	conn := tls.Client(s.dialFrom(source).TCPConn, s.clientTLS("h2"))
 	_, err := io.WriteString(conn, http2.ClientPreface)
 	must(s.t, err)
-	f := &framer{Framer: http2.NewFramer(conn, conn), t: s.t}
-	f.encoder, f.ReadMetaHeaders, f.AllowIllegalWrites = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil), true
+	f := newFramer(s.t, conn)
 	must(s.t, f.WriteSettings(settings...))
+	return f
+}
+
+func newFramer(t *testing.T, conn io.ReadWriter) *framer {
+	f := &framer{Framer: http2.NewFramer(conn, bufio.NewReader(conn)), t: t}
+	f.encoder, f.ReadMetaHeaders, f.AllowIllegalWrites = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil), true
 	return f
 }
 
@@ -37,12 +43,16 @@ func h2Head(method, path string, more ...string) []string {
 	return append([]string{":method", method, ":scheme", "https", ":authority", "a", ":path", path}, more...)
 }
 
-func (f *framer) open(id uint32, ends bool, fields []string) {
+func (f *framer) encode(fields []string) []byte {
 	f.block.Reset()
 	for i := 0; i < len(fields); i += 2 {
 		must(f.t, f.encoder.WriteField(hpack.HeaderField{Name: fields[i], Value: fields[i+1]}))
 	}
-	_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: f.block.Bytes(), EndStream: ends, EndHeaders: true})
+	return f.block.Bytes()
+}
+
+func (f *framer) open(id uint32, ends bool, fields []string) {
+	_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: f.encode(fields), EndStream: ends, EndHeaders: true})
 }
 
 // outcome returns the next status, reset or GOAWAY.
@@ -58,6 +68,10 @@ func (f *framer) outcome() string {
 			return "reset " + frame.ErrCode.String()
 		case *http2.GoAwayFrame:
 			return "away " + frame.ErrCode.String()
+		case *http2.PingFrame:
+			if !frame.IsAck() {
+				_ = f.WritePing(true, frame.Data)
+			}
 		}
 	}
 }
@@ -142,7 +156,7 @@ func TestEndlessFramesEndTheConnectionAndCountAsEvidence(t *testing.T) {
 					send(f, i)
 				}
 				got := f.outcome()
-				for got == "reset REFUSED_STREAM" {
+				for got == "reset REFUSED_STREAM" || got == "reset STREAM_CLOSED" && name == "data for no stream" {
 					got = f.outcome()
 				}
 				if got != "away ENHANCE_YOUR_CALM" {
@@ -230,5 +244,32 @@ func TestCancelledStreamsLeaveRoomAtOnce(t *testing.T) {
 	})
 	for range assets {
 		f.expect("200")
+	}
+}
+
+func TestFramesOutOfPlaceGetTheirErrors(t *testing.T) {
+	s := newSite(t, serve(t, echo), withTLS(t))
+	for name, c := range map[string]struct {
+		send func(f *framer)
+		want string
+	}{
+		"data on a closed stream":    {func(f *framer) { _ = f.WriteData(5, true, []byte("x")) }, "reset STREAM_CLOSED"},
+		"headers on a closed stream": {func(f *framer) { f.open(5, true, h2Head("GET", "/")) }, "away STREAM_CLOSED"},
+		"a lower id":                 {func(f *framer) { f.open(3, true, h2Head("GET", "/")) }, "away PROTOCOL_ERROR"},
+		"a priority on itself":       {func(f *framer) { _ = f.WritePriority(7, http2.PriorityParam{StreamDep: 7}) }, "away PROTOCOL_ERROR"},
+		"a priority for no stream":   {func(f *framer) { _ = f.WritePriority(0, http2.PriorityParam{StreamDep: 7}) }, "away PROTOCOL_ERROR"},
+		"a short priority":           {func(f *framer) { _ = f.WriteRawFrame(http2.FramePriority, 0, 7, make([]byte, 4)) }, "away FRAME_SIZE_ERROR"},
+		"headers that depend on themselves": {func(f *framer) {
+			_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: 7, BlockFragment: f.encode(h2Head("GET", "/")), EndHeaders: true, Priority: http2.PriorityParam{StreamDep: 7}})
+		}, "away PROTOCOL_ERROR"},
+		"two content types": {func(f *framer) { f.open(7, true, h2Head("POST", "/", "content-type", "a/b", "content-type", "c/d")) }, "400"},
+	} {
+		f := s.dialH2("127.0.0.2")
+		f.open(5, true, h2Head("GET", "/"))
+		f.expect("200")
+		c.send(f)
+		if got := f.outcome(); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
 	}
 }

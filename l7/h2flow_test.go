@@ -40,3 +40,24 @@ func TestDataThatWasOnItsWayToAnEndedStreamIsNoFault(t *testing.T) {
 	f.open(3, true, h2Head("HEAD", "/"))
 	f.expect("200")
 }
+
+// curl 7.88 drops a reply that it reads together with the reset of its upload.
+func TestAnUploadIsResetOnlyOnceItsRefusalHasBeenRead(t *testing.T) {
+	f := newSite(t, serve(t, echo), withTLS(t), func(s *setup) { s.Default.MaxBody = 1024 }).dialH2("127.0.0.2")
+	f.open(1, false, h2Head("POST", "/", "content-length", "100000"))
+	f.expect("413")
+	var ping *http2.PingFrame
+	for ping == nil {
+		frame, err := f.ReadFrame()
+		must(t, err)
+		if frame.Header().Type == http2.FrameRSTStream {
+			t.Fatal("the reset came with the reply")
+		}
+		ping, _ = frame.(*http2.PingFrame)
+	}
+	data := ping.Data
+	f.open(3, true, h2Head("HEAD", "/"))
+	f.expect("200")
+	must(t, f.WritePing(true, data))
+	f.expect("reset NO_ERROR")
+}

@@ -6,6 +6,7 @@ import (
 	"seawall/l7/internal/caching"
 	"seawall/l7/internal/forward"
 	"seawall/l7/internal/h1"
+	"seawall/l7/internal/h2"
 	"seawall/l7/internal/local"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/refusal"
@@ -62,7 +63,12 @@ func newRequest(p *Proxy, w *worker, s *snapshot) *request {
 func (x *request) begin(c *netedge.Conn, s *snapshot) {
 	r := &x.Request
 	r.Begin(c)
-	err := x.http1.Begin(r, s.maxHead)
+	var err error
+	if stream, ok := c.Channel().(*h2.Stream); ok {
+		err = stream.Begin(r)
+	} else {
+		err = x.http1.Begin(r, s.maxHead)
+	}
 	r.Parsed, x.counted = err == nil, false
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):

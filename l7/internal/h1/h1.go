@@ -88,7 +88,7 @@ func (f *Front) WriteHead(head *pipeline.Head, first wire.Piece) error {
 		return nil
 	}
 	out := appendHead(r.Loop.Out[:0], head)
-	f.chunked = head.BodySize < 0 && r.HTTP11 && r.Conn.Channel() == nil
+	f.chunked = head.BodySize < 0 && r.HTTP11
 	if head.Status == fasthttp.StatusSwitchingProtocols {
 		out = append(out, "Connection: Upgrade\r\n"...)
 	} else if !head.Interim() {
@@ -129,9 +129,6 @@ func (f *Front) Write(piece wire.Piece) error { return f.send(f.r.Loop.Out[:0], 
 
 // send frames a piece, behind what the loop's buffer holds already.
 func (f *Front) send(out []byte, piece wire.Piece) error {
-	if stream, ok := f.r.Conn.Channel().(interface{ SetTrailers([]byte) }); ok && piece.Trailers != nil {
-		stream.SetTrailers(piece.Trailers.AppendExcept(nil, wire.NotInTrailers))
-	}
 	if f.chunked {
 		out = piece.AppendChunkStart(out)
 	}
@@ -176,7 +173,7 @@ func (f *Front) Finish() netedge.Next {
 // BreakOff lets the missing bytes or last chunk tell the client. Where the end of the connection is the
 // end of the body, only a reset does.
 func (f *Front) BreakOff() netedge.Next {
-	if f.r.Refusal.Reason == screen.SlowBody || !f.r.HTTP11 || f.r.FlushAll() != nil || f.r.Conn.Channel() != nil {
+	if f.r.Refusal.Reason == screen.SlowBody || !f.r.HTTP11 || f.r.FlushAll() != nil {
 		return netedge.Abort
 	}
 	return netedge.Linger

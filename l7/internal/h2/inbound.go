@@ -1,293 +1,193 @@
 package h2
 
 import (
-	"encoding/binary"
-
 	"seawall/counters"
+	"seawall/l7/internal/h2/framing"
 )
 
-// maxBlockFrames caps the frames of one header block, however small they are.
-const maxBlockFrames = 128
-
-// headerBlock is a HEADERS frame and its CONTINUATIONs.
-type headerBlock struct {
-	stream       uint32
-	endsStream   bool
-	size, frames int
-	began        counters.Instant
-}
-
-// maxBlock leaves room to answer a head that is somewhat too large with 431, rather than end the connection.
-func (s *session) maxBlock() int { return 2*s.maxHead + maxFrameSize }
-
-func (s *session) handle(f *frame) error {
-	if (s.open.stream != 0) != (f.kind == continuationFrame) || s.open.stream != 0 && f.stream != s.open.stream {
-		return protocolError
-	}
-	switch f.kind {
-	case headersFrame:
-		return s.handleHeaders(f)
-	case continuationFrame:
-		return s.continueBlock(f, f.payload)
-	case dataFrame:
+func (s *session) handle(f framing.Frame) error {
+	switch {
+	case f.Kind == framing.Headers, f.Kind == framing.Continuation:
+		return s.handleBlock(f)
+	case f.Kind == framing.Data:
 		return s.handleData(f)
-	case resetFrame:
-		return s.handleReset(f)
-	}
-	if f.kind == windowUpdateFrame && s.updatesDue > 0 {
+	case f.Kind == framing.Reset:
+		return s.handleReset(f.Stream)
+	case f.Kind == framing.WindowUpdate && s.updatesDue > 0:
 		s.updatesDue--
-		return s.handleWindowUpdate(f)
+	default:
+		if err := s.spend(); err != nil {
+			return err
+		}
 	}
-	if err := s.allowance.spend(s.conn.Now()); err != nil {
-		return err
+	switch {
+	case f.Kind == framing.GoAway:
+		s.goAway(framing.NoError)
+	case f.Kind == framing.Ping && f.IsAck():
+		if id := f.Word(4); id%2 == 1 && id <= s.lastReset && s.Find(id) == nil {
+			s.Send(framing.Reset, id, uint32(framing.NoError)) // see Stream.End
+		}
+	case f.Kind == framing.WindowUpdate && f.Stream != 0:
+		stream, err := s.find(f.Stream)
+		if stream == nil || stream.flow.Widen(f.Increment()) {
+			return err
+		}
+		return s.turnDown(f.Stream, framing.FlowControlError)
 	}
-	switch f.kind {
-	case windowUpdateFrame:
-		return s.handleWindowUpdate(f)
-	case settingsFrame:
-		return s.handleSettings(f)
-	case pingFrame:
-		return s.handlePing(f)
-	case goAwayFrame:
-		s.goAway(noError)
-	case pushPromiseFrame:
-		return protocolError
-	}
-	return nil
+	return s.Control(f)
 }
 
 // find returns an open stream, or nil for one that has ended. One that never began is an error.
 func (s *session) find(id uint32) (*Stream, error) {
 	if id%2 == 0 || id > s.lastID && !s.goingAway {
-		return nil, protocolError
+		return nil, framing.ProtocolError
 	}
-	if stream := s.streams[id]; stream != nil && !stream.cancelled {
+	if stream, _ := s.Find(id).(*Stream); stream != nil && !stream.cancelled {
 		return stream, nil
 	}
 	return nil, nil
 }
 
-func (s *session) handleHeaders(f *frame) error {
-	fragment, err := f.content()
-	if err != nil {
+func (s *session) handleBlock(f framing.Frame) error {
+	if f.Stream%2 == 0 {
+		return framing.ProtocolError
+	}
+	if f.Kind == framing.Headers {
+		s.next = spareStreams.Get().(*Stream)
+		s.next.head.Begin(s.maxHead)
+	}
+	whole, err := s.ReadBlock(f)
+	if !whole {
 		return err
 	}
-	if f.stream%2 == 0 {
-		return protocolError
+	next := s.next
+	s.next = nil
+	if f.Stream <= s.lastID {
+		return s.handleTrailers(f.Stream, &next.head)
 	}
-	s.open = headerBlock{stream: f.stream, endsStream: f.flags&endStream != 0, began: s.conn.Now()}
-	s.request.begin(s.maxHead, f.stream <= s.lastID)
-	return s.continueBlock(f, fragment)
+	err = s.openStream(f.Stream, next)
+	if next.session == nil {
+		spareStreams.Put(next)
+	}
+	return err
 }
 
-func (s *session) continueBlock(f *frame, fragment []byte) error {
-	block := &s.open
-	if block.size, block.frames = block.size+len(fragment), block.frames+1; block.size > s.maxBlock() || block.frames > maxBlockFrames {
-		return enhanceYourCalm
-	}
-	if _, err := s.decoder.Write(fragment); err != nil {
-		return compressionError
-	}
-	if f.flags&endHeaders == 0 {
-		return nil
-	}
-	if s.decoder.Close() != nil {
-		return compressionError
-	}
-	id := block.stream
-	if block.stream = 0; id <= s.lastID {
-		return s.handleTrailers(id, block.endsStream)
-	}
-	return s.openStream(id, block.endsStream)
-}
-
-func (s *session) openStream(id uint32, endsStream bool) error {
+func (s *session) openStream(id uint32, stream *Stream) error {
 	if s.goingAway {
-		s.expectLateData()
-		return s.allowance.spend(s.conn.Now()) // the client sends it again elsewhere
+		s.expectLateData(id)
+		return s.spend() // the client sends it again elsewhere
 	}
 	s.lastID = id
-	head, size, ok := s.request.finish(endsStream)
-	if !ok {
-		s.blame(malformedFrame, counters.Malformed)
-		return s.turnDown(id, protocolError)
+	if !stream.fillRequest(s.Block.EndsStream) {
+		s.blame("malformed", counters.Malformed)
+		return s.turnDown(id, framing.ProtocolError)
 	}
-	stream := &Stream{session: s, id: id, window: s.initialWindow, receiveWindow: streamWindow, expected: size, inputEnded: endsStream}
 	// To the client a stream is closed once it is reset (RFC 9113 §5.1.2), though ours takes a moment to end.
-	if len(s.streams)-s.cancelled < maxStreams && s.cancelled <= maxStreams {
-		stream.conn = s.conn.OpenStream(stream, head)
+	if len(s.Streams)-s.cancelled >= maxStreams || s.cancelled > maxStreams {
+		return s.turnDown(id, framing.RefusedStream)
 	}
-	if stream.conn == nil {
-		return s.turnDown(id, refusedStream)
+	task := s.Task.OpenStream(stream, nil)
+	if task == nil {
+		return s.turnDown(id, framing.RefusedStream)
 	}
-	s.streams[id] = stream
+	stream.session = s
+	s.Open(&stream.flow, id, task, stream)
+	stream.flow.Expected, stream.flow.InputEnded = stream.head.Length, s.Block.EndsStream
 	s.allowance.earn()
 	return nil
 }
 
 // turnDown resets a stream through the client's doing, which is not free.
-func (s *session) turnDown(id uint32, code errorCode) error {
+func (s *session) turnDown(id uint32, code framing.Code) error {
 	s.reset(id, code)
-	if stream := s.streams[id]; stream != nil {
-		if stream.cancel(); !s.conn.CountReset() {
-			return enhanceYourCalm
+	if stream, _ := s.find(id); stream != nil {
+		stream.cancel()
+		if !s.Task.CountReset() {
+			return framing.EnhanceYourCalm
 		}
 	}
-	return s.allowance.spend(s.conn.Now())
+	return s.spend()
 }
 
-func (s *session) handleTrailers(id uint32, endsStream bool) error {
-	switch stream, _ := s.find(id); {
+func (s *session) handleTrailers(id uint32, trailers *framing.Section) error {
+	stream, _ := s.find(id)
+	switch {
+	case stream == nil && id <= s.lastReset:
+		return s.spend() // they may have crossed the reset
+	case stream == nil && id == s.lastID:
+		return framing.StreamClosed
 	case stream == nil:
-		return s.allowance.spend(s.conn.Now())
-	case stream.inputEnded:
-		return s.turnDown(id, streamClosed)
-	case !endsStream || s.request.malformed || s.request.oversize || !stream.accept(nil, true, s.request.lines):
-		return s.turnDown(id, protocolError)
+		return framing.ProtocolError // ids must rise (RFC 9113 §5.1.1)
+	case !stream.flow.InputEnded && (!s.Block.EndsStream || !trailers.AreTrailers()):
+		return s.turnDown(id, framing.ProtocolError)
+	}
+	if code := stream.flow.Accept(nil, 0, true); code != framing.NoError {
+		return s.turnDown(id, code)
+	}
+	if trailers.Len() > 0 {
+		stream.trailersIn = &trailers.Fields
 	}
 	return nil
 }
 
-func (s *session) handleData(f *frame) error {
-	data, err := f.content()
+func (s *session) handleData(f framing.Frame) error {
+	data, err := s.ReadData(f)
 	if err != nil {
 		return err
 	}
-	stream, err := s.find(f.stream)
+	stream, err := s.find(f.Stream)
 	if err != nil {
 		return err
 	}
-	if s.receiveWindow -= len(f.payload); s.receiveWindow < 0 {
-		return flowControlError
+	if stream == nil {
+		return s.handleLateData(f, len(data) > 0)
 	}
-	ends, code := f.flags&endStream != 0, noError
-	switch {
-	case stream == nil:
-	case stream.inputEnded:
-		code = streamClosed
-	case len(f.payload) > stream.receiveWindow:
-		code = flowControlError
-	case !stream.accept(data, ends, nil):
-		code = protocolError
-	default:
-		stream.receiveWindow -= len(f.payload)
-		if stream.unread += len(f.payload); len(data) > 0 || ends {
-			return nil
-		}
-		return s.allowance.spend(s.conn.Now())
+	if code := stream.flow.Accept(data, len(f.Payload), f.EndsStream()); code != framing.NoError {
+		return s.turnDown(f.Stream, code)
 	}
-	if s.grant(len(f.payload)); code != noError {
-		return s.turnDown(f.stream, code)
-	}
-	// What was on the wire when we ended the stream is no fault.
-	if s.lateData = max(s.lateData-len(f.payload), -1); len(data) > 0 && s.lateData >= 0 {
+	if len(data) > 0 || f.EndsStream() {
 		return nil
 	}
-	return s.allowance.spend(s.conn.Now())
+	return s.spend()
+}
+
+// handleLateData drops data for a stream that has ended. What was on the wire when it was reset is no fault.
+func (s *session) handleLateData(f framing.Frame, hasContent bool) error {
+	s.Grant(len(f.Payload))
+	if f.Stream > s.lastReset {
+		s.Send(framing.Reset, f.Stream, uint32(framing.StreamClosed))
+		s.lastReset = f.Stream
+		return s.spend()
+	}
+	s.lateData = max(s.lateData-len(f.Payload), -1)
+	if hasContent && s.lateData >= 0 {
+		return nil
+	}
+	return s.spend()
 }
 
 // reset ends a stream whose client may have sent a window's worth more before it hears of that.
-func (s *session) reset(id uint32, code errorCode) {
-	s.output = appendWordFrame(s.output, resetFrame, id, uint32(code))
-	s.expectLateData()
+func (s *session) reset(id uint32, code framing.Code) {
+	s.Send(framing.Reset, id, uint32(code))
+	s.expectLateData(id)
 }
 
-func (s *session) expectLateData() {
-	s.lateData = min(max(s.lateData, 0)+streamWindow, maxLateData)
+func (s *session) expectLateData(id uint32) {
+	s.lateData, s.lastReset = min(max(s.lateData, 0)+streamWindow, maxLateData), max(s.lastReset, id)
 }
 
-// grant gives consumed bytes back to the connection's window, a quarter of it at a time unless it is low.
-func (s *session) grant(n int) {
-	if s.consumed += n; s.consumed >= min(connectionWindow/4, max(s.receiveWindow, 1)) {
-		s.output = appendWordFrame(s.output, windowUpdateFrame, 0, uint32(s.consumed))
-		s.receiveWindow, s.consumed = s.receiveWindow+s.consumed, 0
-		s.conn.Signal()
-	}
-}
-
-func (s *session) handleReset(f *frame) error {
-	if len(f.payload) != 4 {
-		return frameSizeError
-	}
-	stream, err := s.find(f.stream)
-	switch {
-	case err != nil:
+func (s *session) handleReset(id uint32) error {
+	stream, err := s.find(id)
+	if err != nil {
 		return err
-	case stream == nil:
-		return s.allowance.spend(s.conn.Now())
 	}
-	s.expectLateData() // a client's reset may overtake the data that it has queued
-	if stream.cancel(); !s.conn.CountReset() {
-		return enhanceYourCalm
-	}
-	return nil
-}
-
-func (s *session) handleWindowUpdate(f *frame) error {
-	if len(f.payload) != 4 {
-		return frameSizeError
-	}
-	increment := int(binary.BigEndian.Uint32(f.payload) & maxWindow)
-	if increment == 0 {
-		return protocolError
-	}
-	if f.stream == 0 {
-		if s.sendWindow += increment; s.sendWindow > maxWindow {
-			return flowControlError
-		}
-		return nil
-	}
-	stream, err := s.find(f.stream)
 	if stream == nil {
-		return err
+		return s.spend()
 	}
-	if stream.window += increment; stream.window > maxWindow {
-		return s.turnDown(f.stream, flowControlError)
-	}
-	return nil
-}
-
-func (s *session) handleSettings(f *frame) error {
-	const settingSize, maxSettings, largestFrame = 6, 32, 1<<24 - 1
-	switch {
-	case f.stream != 0:
-		return protocolError
-	case len(f.payload)%settingSize != 0 || f.flags&acknowledge != 0 && len(f.payload) > 0:
-		return frameSizeError
-	case len(f.payload) > maxSettings*settingSize:
-		return enhanceYourCalm
-	case f.flags&acknowledge != 0:
-		return nil
-	}
-	window := s.initialWindow
-	for setting := f.payload; len(setting) > 0; setting = setting[settingSize:] {
-		switch id, value := binary.BigEndian.Uint16(setting), binary.BigEndian.Uint32(setting[2:]); {
-		case id == settingEnablePush && value > 1, id == settingMaxFrameSize && (value < maxFrameSize || value > largestFrame):
-			return protocolError
-		case id == settingInitialWindow && value > maxWindow:
-			return flowControlError
-		case id == settingInitialWindow:
-			window = int(value)
-		}
-	}
-	for _, stream := range s.streams {
-		if stream.window += window - s.initialWindow; stream.window > maxWindow {
-			return flowControlError
-		}
-	}
-	s.initialWindow = window
-	s.output = appendFrameHeader(s.output, settingsFrame, acknowledge, 0, 0)
-	return nil
-}
-
-func (s *session) handlePing(f *frame) error {
-	switch {
-	case f.stream != 0:
-		return protocolError
-	case len(f.payload) != 8:
-		return frameSizeError
-	case f.flags&acknowledge == 0:
-		s.output = append(appendFrameHeader(s.output, pingFrame, acknowledge, 0, len(f.payload)), f.payload...)
+	s.expectLateData(id) // a client's reset may overtake the data that it has queued
+	stream.cancel()
+	if !s.Task.CountReset() {
+		return framing.EnhanceYourCalm
 	}
 	return nil
 }

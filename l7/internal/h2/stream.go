@@ -1,109 +1,93 @@
 package h2
 
 import (
-	"bytes"
-	"slices"
+	"strings"
+	"sync"
 
+	"seawall/l7/internal/h2/framing"
+	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
 
-// Stream is one request, and the [netedge.Channel] that carries it. What it reads is an HTTP/1.1 body.
-// What is sent to it are HTTP/1.1 heads, and then the reply's body with no framing.
+var spareStreams = sync.Pool{New: func() any { return new(Stream) }}
+
+// Stream is one request: the [netedge.Channel] that carries the bytes of its two bodies, the source of
+// its body and the writer of its reply. It is reused, with its buffers.
 type Stream struct {
-	session *session
-	// conn is nil once the stream has ended.
-	conn *netedge.Conn
-	id   uint32
-
-	input []byte
-	// unread counts the window that input holds; expected is the rest of a declared length, or wire.Chunked.
-	unread, receiveWindow int
-	expected              int64
-	inputEnded            bool
-
-	window int
-	// head collects a head that is sent in pieces.
-	head     []byte
-	headSent bool
-	trailers []byte
-	// lastFrame is the place in the session's output of the latest frame that could end the stream.
-	lastFrame, lastFlush int
-	blocked, cancelled   bool
-	// lastTurn is the session's count of data frames at this stream's latest.
-	lastTurn uint64
+	flow    framing.Stream
+	head    framing.Section
+	request wire.Request
+	// line holds the method and the target, and trailersOut the encoded trailers of the reply.
+	line, trailersOut []byte
+	progress
 }
 
-func (st *Stream) cancel() {
-	if !st.cancelled {
-		st.cancelled = true
-		st.session.cancelled++
-		st.conn.Cancel()
-	}
+// progress is the part of a stream that starts from zero.
+type progress struct {
+	session             *session
+	r                   *pipeline.Request
+	trailersIn          *wire.Fields
+	headSent, cancelled bool
 }
 
-// accept takes a piece of the body, and reports false if it does not fit the declared length.
-func (st *Stream) accept(data []byte, last bool, trailers []byte) bool {
-	if st.expected == wire.Chunked {
-		if len(data) > 0 {
-			st.input = append(append((&wire.Piece{Data: data}).AppendChunkStart(st.input), data...), "\r\n"...)
-		}
-		if last {
-			st.input = append(append(append(st.input, "0\r\n"...), trailers...), "\r\n"...)
-		}
-	} else {
-		if int64(len(data)) > st.expected || last && int64(len(data)) != st.expected {
-			return false
-		}
-		st.input, st.expected = append(st.input, data...), st.expected-int64(len(data))
+// fillRequest reports false if the head is malformed as HTTP/2 (RFC 9113 §8.3.1).
+func (st *Stream) fillRequest(endsStream bool) bool {
+	head := &st.head
+	head.JoinCookies()
+	method, path := head.Pseudo[framing.Method], head.Pseudo[framing.Path]
+	st.line = append(append(st.line[:0], method...), path...)
+	st.request = wire.Request{Fields: head.Fields, Method: st.line[:len(method):len(method)], Target: st.line[len(method):], BodySize: head.Length}
+	if endsStream {
+		st.request.BodySize = 0
 	}
-	st.inputEnded = last
-	st.conn.Signal()
-	return true
+	if head.Malformed || head.Oversize {
+		return !head.Malformed
+	}
+	return wire.IsToken(st.request.Method) && head.Pseudo[framing.Scheme] != "" && head.Pseudo[framing.Status] == "" &&
+		(path == "*" || strings.HasPrefix(path, "/")) && !strings.ContainsAny(path, " \t") && (!endsStream || head.Length <= 0)
 }
 
-// Read gives the client its window back once all that it sent has been read.
-func (st *Stream) Read(p []byte) (int, error) {
-	n := copy(p, st.input)
-	if n < len(st.input) {
-		st.input = st.input[n:]
-		return n, nil
+// Begin gives r its head, its body and its writer. It fails if the request is to be refused for its head.
+func (st *Stream) Begin(r *pipeline.Request) error {
+	st.r, r.Request, r.Reply = r, &st.request, st
+	if st.head.Oversize {
+		return wire.ErrTooLarge
 	}
-	st.input = nil
-	s := st.session
-	s.grant(st.unread)
-	if st.unread = 0; !st.inputEnded && st.receiveWindow <= streamWindow/2 {
-		s.output = appendWordFrame(s.output, windowUpdateFrame, st.id, uint32(streamWindow-st.receiveWindow))
-		st.receiveWindow = streamWindow
-		s.conn.Signal()
+	if st.request.BodySize != 0 {
+		r.Body.Source = st
 	}
-	if n == 0 {
-		return 0, netedge.ErrAgain
-	}
-	return n, nil
+	return st.request.Settle()
 }
 
-// Held reports whether other streams' unread bodies fill the connection's window, or for a reader
-// whether it lacks only its turn.
-func (st *Stream) Held(awaited netedge.Awaited) bool {
-	s := st.session
-	if awaited == netedge.Sending {
-		return !s.closed && s.receiveWindow < maxFrameSize
+// ReadBody reads through the stream's connection, which keeps the client's credit.
+func (st *Stream) ReadBody(buffer []byte) (wire.Piece, error) {
+	n, err := st.flow.Task.Read(buffer)
+	if err != nil || !st.flow.Drained() {
+		return wire.Piece{Data: buffer[:n]}, err
 	}
-	return !s.closed && st.window > 0 && s.sendWindow > 0
+	return wire.Piece{Data: buffer[:n], Last: true, Trailers: st.trailersIn}, nil
 }
 
-// Send turns as much as the windows allow into frames.
+// Read returns data of the request's body.
+func (st *Stream) Read(p []byte) (int, error) { return st.flow.Read(p) }
+
+// Held is that of [netedge.Channel].
+func (st *Stream) Held(awaited netedge.Awaited) bool { return st.flow.Held(awaited) }
+
+// Send turns as much of the reply's body as the windows allow into frames.
 func (st *Stream) Send(parts [3][]byte) (n int, err error) {
 	s := st.session
-	s.conn.Signal()
 	for _, part := range parts {
 		for len(part) > 0 {
-			taken := 0
-			if !st.headSent {
-				taken = st.sendHead(part)
-			} else if taken = st.sendData(part); taken == 0 {
+			taken := st.flow.SendData(part)
+			if taken == 0 {
 				return n, nil
+			}
+			// A frame that is small because the window is earns nothing, or dribbled windows would pay for themselves.
+			if taken == len(part) || taken >= smallestUpdate {
+				s.allowance.earn()
+				s.updatesDue = min(s.updatesDue+2*(1+taken/smallestUpdate), maxUpdatesDue)
 			}
 			part, n = part[taken:], n+taken
 		}
@@ -111,77 +95,33 @@ func (st *Stream) Send(parts [3][]byte) (n int, err error) {
 	return n, nil
 }
 
-func (st *Stream) sendHead(part []byte) (taken int) {
-	head := part
-	if len(st.head) > 0 {
-		head = append(st.head, part...)
+func (st *Stream) cancel() {
+	if !st.cancelled {
+		st.cancelled = true
+		st.session.cancelled++
+		st.flow.Task.Cancel()
 	}
-	end := bytes.Index(head, []byte("\r\n\r\n"))
-	if end < 0 {
-		st.head = append(st.head, part...)
-		return len(part)
-	}
-	taken, st.head = end+4-len(st.head), nil
-	const statusAt = len("HTTP/1.1 ")
-	_, lines, _ := bytes.Cut(head[:end+2], []byte("\n"))
-	st.sendBlock(head[statusAt:statusAt+3], lines, 0)
-	st.headSent = head[statusAt] != '1'
-	return taken
 }
-
-func (st *Stream) sendData(data []byte) (taken int) {
-	s := st.session
-	taken = min(len(data), maxFrameSize, st.window, s.sendWindow)
-	if taken <= 0 || len(s.output) >= batchSize {
-		if !st.blocked {
-			st.blocked, s.blocked = true, append(s.blocked, st)
-		}
-		return 0
-	}
-	s.dataFrames++
-	st.lastFrame, st.lastFlush, st.lastTurn = len(s.output), s.flushes, s.dataFrames
-	s.output = append(appendFrameHeader(s.output, dataFrame, 0, st.id, taken), data[:taken]...)
-	st.window, s.sendWindow = st.window-taken, s.sendWindow-taken
-	// A frame that is small because the window is earns nothing, or dribbled windows would pay for themselves.
-	if taken == len(data) || taken >= smallestUpdate {
-		s.allowance.earn()
-		s.updatesDue = min(s.updatesDue+2*(1+taken/smallestUpdate), maxUpdatesDue)
-	}
-	return taken
-}
-
-// SetTrailers keeps field lines to send after the body.
-func (st *Stream) SetTrailers(lines []byte) { st.trailers = append(st.trailers[:0], lines...) }
 
 // End finishes the reply, or resets the stream if there is no whole one.
 func (st *Stream) End(next netedge.Next) {
 	s := st.session
-	if st.conn = nil; s.closed {
-		return
-	}
-	if delete(s.streams, st.id); st.blocked {
-		s.blocked = slices.DeleteFunc(s.blocked, func(other *Stream) bool { return other == st })
-	}
-	s.idleSince = s.conn.Now()
-	s.grant(st.unread)
-	if s.conn.Signal(); st.cancelled {
-		s.cancelled--
-		return
-	}
 	switch {
+	case st.cancelled:
+		s.cancelled--
 	case next == netedge.Abort || !st.headSent:
-		s.reset(st.id, internalError)
-		return
-	case len(st.trailers) > 0:
-		st.sendBlock(nil, st.trailers, endStream)
-	case st.lastFlush == s.flushes:
-		const flagsAt = 4
-		s.output[st.lastFrame+flagsAt] |= endStream
+		s.reset(st.flow.ID, framing.InternalError)
+	case st.flow.InputEnded:
+		st.flow.SendEnd(st.trailersOut)
 	default:
-		s.output = appendFrameHeader(s.output, dataFrame, endStream, st.id, 0)
+		st.flow.SendEnd(st.trailersOut)
+		// A reset asks the client to stop sending and keep the reply (RFC 9113 §8.1). But curl 7.88 drops a
+		// reply that comes together with one, so the reset waits for the answer to a PING that names the stream.
+		s.Send(framing.Ping, 0, 0, st.flow.ID)
+		s.expectLateData(st.flow.ID)
 	}
-	if !st.inputEnded {
-		// This asks the client to stop sending and keep the reply (RFC 9113 §8.1).
-		s.reset(st.id, noError)
-	}
+	s.idleSince = st.flow.Task.Now()
+	st.flow.Close()
+	st.line, st.trailersOut, st.progress = framing.Kept(st.line), framing.Kept(st.trailersOut), progress{}
+	spareStreams.Put(st)
 }
