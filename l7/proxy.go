@@ -124,8 +124,9 @@ func (p *Proxy) Scan(data []byte, seen int) netedge.HeadState {
 func (p *Proxy) Serve(c *netedge.Conn) netedge.Next { return p.serve(c, nil) }
 
 func (p *Proxy) serve(c *netedge.Conn, options *policy.Listener) netedge.Next {
-	if c.Multiplexed() {
-		return h2.Serve(c, p.current.Load().maxHead)
+	// Without TLS only gRPC's clients need HTTP/2, so other sites do not offer it to attackers.
+	if s := p.current.Load(); c.Multiplexed() || s.hasHTTP2Upstream && !c.Secure() && h2.BeginsPreface(c.Buffered()) {
+		return h2.Serve(c, s.maxHead)
 	}
 	return p.begin(c, options).serve()
 }

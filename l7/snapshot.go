@@ -28,6 +28,8 @@ type snapshot struct {
 	settings   *pipeline.Settings
 	cache      *caching.Settings
 	shield     *shield.Settings
+
+	hasHTTP2Upstream bool
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
@@ -68,6 +70,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 		var target *pipeline.Upstream
 		if u := next.upstreams[route.Upstream]; u != nil {
 			target = &pipeline.Upstream{Upstream: u.Upstream, Host: hostOf(&u.options, 0)}
+			next.hasHTTP2Upstream = next.hasHTTP2Upstream || u.HTTP2()
 		}
 		next.settings.Upstreams = append(next.settings.Upstreams, target)
 	}

@@ -52,7 +52,10 @@ func (p *Proxy) openUpstream(name string, old *upstream, rules *policy.Policy) *
 	}
 	for i, server := range options.Servers {
 		check := old.takeCheck(server)
-		check.Aim(health.Target{Servers: u.Upstream, Index: i, Host: hostOf(&options, i), Path: u.Health})
+		check.Aim(health.Target{
+			Servers: u.Upstream, Index: i, Host: hostOf(&options, i), Path: u.Health,
+			HTTP2: options.HTTP2, Secure: strings.HasPrefix(server, "https://"),
+		})
 		u.checks = append(u.checks, check)
 	}
 	return u

@@ -11,6 +11,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/h1upstream"
+	"seawall/l7/internal/h2upstream"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
@@ -23,9 +24,19 @@ type Step struct {
 	// patience is how long the upstream may be silent.
 	patience time.Duration
 	http1    h1upstream.Transport
+	// http2 is large, so it is made when it is first needed.
+	http2 *h2upstream.Transport
 }
 
-func (s *Step) transport(*pipeline.Upstream) pipeline.Transport { return &s.http1 }
+func (s *Step) transport(upstream *pipeline.Upstream) pipeline.Transport {
+	if !upstream.HTTP2() {
+		return &s.http1
+	}
+	if s.http2 == nil {
+		s.http2 = new(h2upstream.Transport)
+	}
+	return s.http2
+}
 
 // Fetch takes the whole reply, part of which may be left in the client's backlog.
 func (s *Step) Fetch(r *pipeline.Request, _ pipeline.Steps) error {
@@ -40,17 +51,23 @@ func (s *Step) Fetch(r *pipeline.Request, _ pipeline.Steps) error {
 			return refuseUnreached(r, err)
 		}
 		r.Forwarded = true
-		err := s.pump(r, transport)
-		if mayRetry := transport.Close(err); retry || !mayRetry || !r.Body.Rewind() {
+		mayRetry, err := s.try(r, transport)
+		if retry || !mayRetry || !r.Body.Rewind() {
 			return refuseFault(r, err)
 		}
 	}
 }
 
+// try closes the transport after a panic too, as other requests may share its connection.
+func (s *Step) try(r *pipeline.Request, transport pipeline.Transport) (mayRetry bool, err error) {
+	defer func() { mayRetry = transport.Close(err) }()
+	return false, s.pump(r, transport)
+}
+
 // FilterHead is the first to see the reply.
 func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
 	r.UpstreamTime = max(r.Conn.Now().Sub(r.SentAt), 1)
-	if wire.IsEventStream(head.First(wire.ContentType)) {
+	if wire.IsEventStream(head.First(wire.ContentType)) || r.IsCall() && head.IsGRPC() {
 		s.patience = r.Conn.Rules().StreamIdleTimeout
 	}
 	if !head.Has(wire.Date) && head.Status != fasthttp.StatusSwitchingProtocols {
@@ -101,6 +118,9 @@ func (s *Step) await(r *pipeline.Request, transport pipeline.Transport, lastMove
 	awaited, deadline := netedge.Awaited(0), netedge.After(lastMoved, s.patience)
 	if transport.WantsBody() {
 		awaited, deadline = netedge.Sending, netedge.Never
+		if r.IsCall() && s.http2.MayBeQuiet() {
+			awaited, deadline = netedge.Idle, netedge.After(lastMoved, r.Conn.Rules().StreamIdleTimeout)
+		}
 		r.ReportStall(netedge.Sending)
 	}
 	if full != nil {

@@ -29,6 +29,8 @@ type Target struct {
 	Servers    Servers
 	Index      int
 	Host, Path string
+	// Secure is set if Dial uses TLS.
+	HTTP2, Secure bool
 }
 
 // Check asks one server at intervals, from the first Aim until Stop. Any status below 400 is healthy.
@@ -101,6 +103,14 @@ func (t Target) ask(ctx context.Context) error {
 	transport := &http.Transport{
 		DisableKeepAlives: true,
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return t.Servers.Dial(ctx, t.Index) },
+	}
+	if t.HTTP2 {
+		transport.DialTLSContext, transport.Protocols = transport.DialContext, new(http.Protocols)
+		transport.Protocols.SetHTTP2(true)
+		transport.Protocols.SetUnencryptedHTTP2(true)
+		if t.Secure {
+			request.URL.Scheme = "https"
+		}
 	}
 	reply, err := transport.RoundTrip(request)
 	if err != nil {

@@ -41,6 +41,8 @@ type progress struct {
 	// Inline is set by the front for a body that came whole with its head. It lasts as long as the request.
 	Inline []byte
 	Check  BodyCheck
+	// Unchecked is how much of the body no longer counts for its size.
+	Unchecked int64
 
 	// size counts what has been read from the source, and taken what NextPiece has returned.
 	size, taken int64
@@ -166,7 +168,7 @@ func (r *Request) readPiece(buffer []byte) (wire.Piece, error) {
 		b.Source, b.trailers = nil, piece.Trailers
 	}
 	if b.Check != nil {
-		err = b.Check.CheckBody(r, b.size, piece.Trailers)
+		err = b.Check.CheckBody(r, b.size-b.Unchecked, piece.Trailers)
 	}
 	return piece, err
 }

@@ -14,6 +14,8 @@ type Loop struct {
 	Parser wire.Parser
 	// Text is room for a step to compose in, and Out for a writer or a transport. Both last until the next wait.
 	Text, Out []byte
+	// Connections belongs to the transport whose requests share theirs.
+	Connections any
 
 	head Head
 	// wallLead is how far the wall's clock is ahead of the loop's.

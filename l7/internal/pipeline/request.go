@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/valyala/fasthttp"
+
 	"seawall/counters"
 	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/screen"
@@ -102,6 +104,12 @@ func (r *Request) Side(head *wire.Request, route *screen.Route) *Request {
 // SetRoute also finds the route's upstream.
 func (r *Request) SetRoute(route *screen.Route) {
 	r.Route, r.Upstream, r.StreamBody = route, r.Settings.Upstreams[route.Index], route.StreamBody
+	r.StreamBody = r.StreamBody || r.IsCall()
+}
+
+// IsCall reports whether the request is a gRPC call to an upstream that can take one. Its body may never end.
+func (r *Request) IsCall() bool {
+	return r.Upstream != nil && r.Upstream.HTTP2() && string(r.Method) == fasthttp.MethodPost && r.IsGRPC()
 }
 
 // Proxied reports whether the peer is a trusted proxy that speaks for the client.
