@@ -315,7 +315,7 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{
-		"getting-started", "under-attack", "tasks/members", "reference/policy-file", "reference/upstreams", "reference/routes",
+		"getting-started", "under-attack", "tasks/members", "tasks/grpc", "reference/policy-file", "reference/upstreams", "reference/routes",
 		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache",
 	} {
 		page, err := readText(filepath.Join("..", "docs", name+".md"))
