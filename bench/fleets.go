@@ -97,6 +97,7 @@ func (l *lab) fleets(ctx context.Context) error {
 			}
 			t.row(d.cells()...)
 		}
+		sumFleets(l.out, drills)
 		return errors.Join(failures...)
 	})
 }
