@@ -1,6 +1,7 @@
 package l7_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -87,4 +88,25 @@ func TestRefusalPagesSayWhatToDo(t *testing.T) {
 	s.do(form+strings.Repeat("x", 2000)).is(t, 413, "The limit is 1.5 KB", "color-scheme")
 	s.do("GET /"+navigation+"\nCookie: "+strings.Repeat("x", 2000)).is(t, 431, "Delete this site's cookies")
 	s.gets("200 429", form+"x").is(t, 429, "try again in 60 seconds", "reloading this page sends it again")
+}
+
+func TestABrowserIsGivenOnlySoManyRecords(t *testing.T) {
+	s := newShieldSite(t)
+	s.crowd(1)
+	var records []string
+	for tab := range 20 {
+		page := s.do(fmt.Sprintf("GET /%d%s\nSec-Fetch-Site: cross-site\nCookie: a=1; %s", tab, navigation, strings.Join(records, "; "))).is(t, 503)
+		for _, cookie := range page.Cookies() {
+			if strings.HasPrefix(cookie.Name, "seawall_from_") {
+				records = append(records, cookie.Name+"="+cookie.Value)
+			}
+		}
+		// Without a record the page waits for a click, since a refresh would gain the site's own rights.
+		if isRecorded := len(records) > tab; isRecorded != (page.Header.Get("Refresh") != "") {
+			t.Errorf("tab %d: recorded %t, with the fields %v", tab, isRecorded, page.Header)
+		}
+	}
+	if len(records) != 16 {
+		t.Errorf("%d records were set", len(records))
+	}
 }

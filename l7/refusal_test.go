@@ -214,7 +214,7 @@ func quietOrigin(t *testing.T) string {
 
 // allocations returns what the whole process allocates for one request, whose reply must start with want.
 func allocations(t *testing.T, conn net.Conn, request, want string) float64 {
-	sent, prefix, buffer := []byte(request), []byte(want), make([]byte, 4096)
+	sent, prefix, buffer := []byte(request), []byte(want), make([]byte, 16<<10)
 	ask := func() {
 		_, err := conn.Write(sent)
 		n, _ := conn.Read(buffer)
@@ -255,6 +255,19 @@ func TestACalmShieldAllocatesNothing(t *testing.T) {
 	} {
 		if n := allocations(t, client, wireText(short), "HTTP/1.1 200"); n != 0 {
 			t.Errorf("passing %q allocates %v times", short, n)
+		}
+	}
+}
+
+func TestRungsAllocateNothing(t *testing.T) {
+	s := newSite(t, quietOrigin(t), trustLoopback, shielded, func(s *setup) { s.Default.Burst = 10000 })
+	s.crowd(2)
+	client := s.dial()
+	cookie := cookiesOf(client.ask(wireText("GET /" + navigation)))
+	byTheHarness := allocations(t, client, get, "HTTP/1.1 200") // it inserts a step for each request
+	for _, short := range []string{"GET /" + navigation, "GET /" + navigation + cookie} {
+		if n := allocations(t, client, wireText(short), "HTTP/1.1 503") - byTheHarness; n != 0 {
+			t.Errorf("the rung for %q allocates %v times", short, n)
 		}
 	}
 }
