@@ -50,7 +50,7 @@ bench: build
 
 soak: build
 	.ci/install-packages redis-server taskset:util-linux
-	go run ./bench -only soak -proxies seawall $(ARGS)
+	go run ./bench -only shield-soak,soak -proxies seawall $(ARGS)
 
 package:
 	configs/package/build $(ARCHS)

@@ -109,13 +109,12 @@ func (r *rig) startNode(ctx context.Context, flags ...string) (n node, err error
 		routes += fmt.Sprintf("  - {path: /%[1]s, limits: %[1]s}\n", limit[0])
 	}
 	// A ban would hide how much a limit admits.
-	s.Policy = "ban_time: off\nadmin_token_file: token\n" + limits + routes
-	s.Files, s.Flags = map[string][]byte{"token": []byte(r.token)}, flags
+	s.Policy, s.Flags = "ban_time: off\n"+limits+routes, flags
 	if n.admin, err = loopback.Reserve(); err != nil {
 		return node{}, err
 	}
 	n.server, err = startServer(ctx, func(listen, origin netip.AddrPort) (*exec.Cmd, error) {
-		return r.proxyCommand(r.build, proxy.Place{Listen: listen, Origin: origin, Admin: n.admin.Addr()}, s)
+		return r.proxyCommand(r.build, proxy.Place{Listen: listen, Origin: origin, Admin: n.admin.Addr(), AdminToken: r.token}, s)
 	}, r.origin.Addr(), false)
 	if err != nil {
 		_ = n.admin.Close()

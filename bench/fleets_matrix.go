@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"slices"
 	"strconv"
 	"time"
 
@@ -82,6 +83,11 @@ func (m matrix) plan(f fleet.Fleet, start fleet.Start, pageTime time.Duration, n
 		plan.WarmUp = m.warmUp
 	}
 	return plan
+}
+
+// hardestFleet is 7k, which nothing tells from a newcomer, unless -fleets leaves that out.
+func (m matrix) hardestFleet() fleet.Fleet {
+	return m.fleets[max(0, slices.IndexFunc(m.fleets, func(f fleet.Fleet) bool { return f.Number == "7k" }))]
 }
 
 // plays leaves out of the whole matrix what would add time and tell little: more nodes at

@@ -33,7 +33,8 @@ func sections() []section {
 		{"gitea", (*lab).gitea},
 		{"cluster", (*lab).cluster},
 		{"kernel", (*lab).kernel},
-		{"soak", (*lab).soak}, // only when it is asked for
+		{"soak", soak((*soakRun).underDrills)},
+		{"shield-soak", soak((*soakRun).underFleet)},
 	}
 }
 

@@ -63,6 +63,7 @@ const (
 	missBroken     = "broken"
 	missWrong      = "wrong reply"
 	missChallenged = "challenge"
+	ofAsset        = "asset " // before the cause, if the page itself came
 )
 
 // view loads a page, and then its assets side by side.
@@ -86,7 +87,7 @@ func (s *site) view(ctx context.Context, c client, target string, deadline time.
 	loading.Wait()
 	for _, miss := range misses {
 		if miss != "" {
-			result.miss = "asset " + miss
+			result.miss = ofAsset + miss
 		}
 	}
 	return result

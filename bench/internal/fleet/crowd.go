@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"seawall/bench/internal/child"
 	"slices"
 	"sync"
 	"time"
+
+	"seawall/bench/internal/child"
 )
 
 const (

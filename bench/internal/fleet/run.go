@@ -3,10 +3,11 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"seawall/bench/internal/child"
 	"slices"
 	"sync"
 	"time"
+
+	"seawall/bench/internal/child"
 )
 
 // run is a plan being played.
@@ -15,7 +16,7 @@ type run struct {
 	plan  Plan
 	bots  botnet
 	start time.Time // of the flood
-	score scoreboard
+	score *scoreboard
 }
 
 // Run starts an origin and the nodes before it, plays the plan, and stops them all. A nil front leaves the origin bare.
@@ -29,7 +30,7 @@ func Run(ctx context.Context, front child.Front, plan Plan) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := &run{stage: s, plan: plan, bots: botnet{Fleet: plan.Fleet, site: s.site}}
+	r := &run{stage: s, plan: plan, bots: botnet{Fleet: plan.Fleet, site: s.site}, score: &scoreboard{}}
 	var clients sync.WaitGroup
 	r.play(ctx, &clients)
 	peak, err := s.peakMemory()

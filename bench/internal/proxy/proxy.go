@@ -79,6 +79,7 @@ const (
 type Place struct {
 	Listen, Origin netip.AddrPort
 	Admin          netip.AddrPort // Seawall's; unless it is set, the kernel picks one
+	AdminToken     string         // unless it is set, Seawall makes one
 	Dir            string
 }
 
@@ -161,6 +162,12 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 		"--state-dir", filepath.Join(at.Dir, "state"),
 		// With an admin port, metrics and top lists are kept.
 		"--admin", cmp.Or(at.Admin, netip.MustParseAddrPort("127.0.0.1:0")).String(),
+	}
+	if at.AdminToken != "" {
+		args = append(args, "--admin-token-file", filepath.Join(at.Dir, "token"))
+		if err := os.WriteFile(args[len(args)-1], []byte(at.AdminToken), 0o600); err != nil {
+			return nil, err
+		}
 	}
 	if at.Listen.IsValid() { // or else the policy has listeners
 		args = append(args, "--listen", at.Listen.String())
