@@ -62,21 +62,13 @@ type rig struct {
 	clients int
 }
 
-func (l *lab) cluster(ctx context.Context) error {
-	origin, err := l.startOrigin(ctx)
-	if err != nil {
-		return err
-	}
-	defer origin.Close()
-	return l.eachBuild(func(build proxy.Contender) error {
-		r := &rig{lab: l, build: build, origin: origin.Port, token: rand.Text()}
-		var failures []error
+func (l *lab) cluster(ctx context.Context, origin *loopback.Port) error {
+	return l.eachBuild(func(build proxy.Contender) (err error) {
+		r := &rig{lab: l, build: build, origin: origin, token: rand.Text()}
 		for _, t := range l.trials {
-			if err := t.run(r, ctx); err != nil && ctx.Err() == nil {
-				failures = append(failures, fmt.Errorf("%s: %w", t.name, err))
-			}
+			err = errors.Join(err, named(t.name, t.run(r, ctx)))
 		}
-		return errors.Join(failures...)
+		return err
 	})
 }
 
@@ -187,8 +179,8 @@ func counted(ctx context.Context, n node, client loopback.Client) (int, error) {
 		}
 		answer = load.Ask(ctx, n.Port, client, "/tally")
 	}
-	left, named := remaining(answer, "tally")
-	if !named {
+	left, found := remaining(answer, "tally")
+	if !found {
 		return 0, fmt.Errorf("a reply with status %d does not say what is left of the tally", answer.Status)
 	}
 	return tallyLimit - left - asked, nil

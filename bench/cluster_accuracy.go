@@ -1,12 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
@@ -45,15 +46,11 @@ func (s stream) calls(to nodes, client loopback.Client) (calls []load.Call, hang
 
 // playTogether plays schedules from one start, and fills in their outcomes.
 func playTogether(ctx context.Context, start time.Time, schedules ...[]load.Call) error {
-	done := make(chan error)
+	var players errgroup.Group
 	for _, calls := range schedules {
-		go func() { done <- load.Play(ctx, start, calls) }()
+		players.Go(func() error { return load.Play(ctx, start, calls) })
 	}
-	var err error
-	for range schedules {
-		err = cmp.Or(err, <-done)
-	}
-	return err
+	return players.Wait()
 }
 
 // broken counts the requests that got no reply, or neither a 200 nor a 429.

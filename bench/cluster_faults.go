@@ -97,18 +97,15 @@ func (o *outage) failOver(ctx context.Context) error {
 	return err
 }
 
-func (r *rig) redisFaults(ctx context.Context) error {
+func (r *rig) redisFaults(ctx context.Context) (err error) {
 	t := newTable(r.out, "Cluster: "+r.build.Name+" when Redis fails",
 		fmt.Sprintf("Three phases of %v: the calm, the fault and the time after. One client asks at five times a limit of %d a second.", phase, smallLimit),
 		"Redis", "Out for", "5xx or no reply", "Honest requests refused", "p50: calm / fault / after", "p99: calm / fault / after",
 		"Admitted a second: calm / fault / after", "Served", "Counted", "Shared again after")
-	var failures []error
 	for _, f := range r.faults {
-		if err := r.playFault(ctx, t, f); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", f.name, err))
-		}
+		err = errors.Join(err, named(f.name, r.playFault(ctx, t, f)))
 	}
-	return errors.Join(failures...)
+	return err
 }
 
 func (r *rig) playFault(ctx context.Context, t table, f fault) error {

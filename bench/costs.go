@@ -134,26 +134,17 @@ func (l *lab) saasPair(p *pair) error {
 	return err
 }
 
-func (l *lab) costs(ctx context.Context) error {
-	origin, err := l.startOrigin(ctx)
-	if err != nil {
-		return err
-	}
-	defer origin.Close()
+func (l *lab) costs(ctx context.Context, origin *loopback.Port) (err error) {
 	// Held back until the end, so that the lines of progress do not split it.
 	var text strings.Builder
 	defer fmt.Fprint(l.out, &text)
 	t := newTable(&text, "Costs",
 		fmt.Sprintf("Seawall against itself: medians of %d interleaved rounds of %v, compared round by round, with quartiles.", l.rounds, l.duration),
 		"Comparison", "Proxy", "CPU per request: baseline", "Variant", "Variant over baseline", "Requests per second", "Of the baseline's", "Redis, each second")
-	var failures []error
 	for _, c := range l.comparisons {
-		err := l.eachBuild(func(build proxy.Contender) error { return l.compare(ctx, t, c, build, origin.Port) })
-		if err != nil && ctx.Err() == nil {
-			failures = append(failures, fmt.Errorf("row %s: %w", c.name, err))
-		}
+		err = errors.Join(err, l.eachBuild(func(build proxy.Contender) error { return named(c.name, l.compare(ctx, t, c, build, origin)) }))
 	}
-	return errors.Join(failures...)
+	return err
 }
 
 func (l *lab) compare(ctx context.Context, t table, c comparison, build proxy.Contender, origin *loopback.Port) error {
@@ -206,17 +197,17 @@ func (p pair) checkLimit(ctx context.Context, s server) error {
 		fields = append(fields, p.work.Field)
 	}
 	answer := load.Ask(ctx, s.Port, loopback.Client{}, p.work.Path, fields...)
-	if _, named := remaining(answer, p.limit); answer.Status != http.StatusOK || p.limit != "" && !named {
+	if _, found := remaining(answer, p.limit); answer.Status != http.StatusOK || p.limit != "" && !found {
 		return fmt.Errorf("got status %d and RateLimit %q, want 200 under the limit %q", answer.Status, answer.Fields.Get("RateLimit"), p.limit)
 	}
 	return nil
 }
 
 // remaining is what a reply says is left of a limit.
-func remaining(answer load.Answer, limit string) (left int, named bool) {
-	_, rest, named := strings.Cut(answer.Fields.Get("RateLimit"), `"`+limit+`";r=`)
+func remaining(answer load.Answer, limit string) (left int, found bool) {
+	_, rest, found := strings.Cut(answer.Fields.Get("RateLimit"), `"`+limit+`";r=`)
 	_, err := fmt.Sscanf(rest, "%d", &left)
-	return left, named && err == nil
+	return left, found && err == nil
 }
 
 // redisMeter has a value a second for each round.

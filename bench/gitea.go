@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"seawall/bench/internal/child"
 	"seawall/bench/internal/fleet"
 	"seawall/bench/internal/gitea"
@@ -78,23 +80,21 @@ func (f giteaRun) measureCapacity(ctx context.Context) (float64, error) {
 		return 0, err
 	}
 	var served atomic.Int64
-	failures := make([]error, 4)
-	var clients sync.WaitGroup
+	var clients errgroup.Group
 	start := time.Now()
-	for i := range failures {
-		clients.Go(func() {
-			for time.Since(start) < f.overloadDuration {
+	for range 4 {
+		clients.Go(func() error {
+			for ; time.Since(start) < f.overloadDuration; served.Add(1) {
 				page := f.anyPage()
 				if status := ask(page); status != http.StatusOK {
-					failures[i] = fmt.Errorf("with no flood, %s gave status %d", page, status)
-					return
+					return fmt.Errorf("with no flood, %s gave status %d", page, status)
 				}
-				served.Add(1)
 			}
+			return nil
 		})
 	}
-	clients.Wait()
-	return float64(served.Load()) / time.Since(start).Seconds(), errors.Join(failures...)
+	err := clients.Wait()
+	return float64(served.Load()) / time.Since(start).Seconds(), err
 }
 
 func (f giteaRun) shieldedTrial(ctx context.Context, t table, build proxy.Contender, bots fleet.Fleet) error {

@@ -101,6 +101,18 @@ func (l *lab) startOrigin(ctx context.Context) (server, error) {
 	}, netip.AddrPort{}, false)
 }
 
+// withOrigin makes a section that runs with one origin.
+func withOrigin(run func(*lab, context.Context, *loopback.Port) error) func(*lab, context.Context) error {
+	return func(l *lab, ctx context.Context) error {
+		origin, err := l.startOrigin(ctx)
+		if err != nil {
+			return err
+		}
+		defer origin.Close()
+		return run(l, ctx, origin.Port)
+	}
+}
+
 // await polls until condition holds, and returns how long that took.
 func await(ctx context.Context, what string, condition func() bool) (time.Duration, error) {
 	const longest = 15 * time.Second
@@ -126,18 +138,22 @@ func (l *lab) front(c proxy.Contender, s proxy.Settings) child.Front {
 	}
 }
 
+// named says whose failure err is, if it is one.
+func named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
 // eachBuild measures the contenders that are Seawall. One that fails does not stop the others.
-func (l *lab) eachBuild(measure func(proxy.Contender) error) error {
-	var failures []error
+func (l *lab) eachBuild(measure func(proxy.Contender) error) (err error) {
 	for _, c := range l.contenders {
-		if c.Peer {
-			continue
-		}
-		if err := measure(c); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", c.Name, err))
+		if !c.Peer {
+			err = errors.Join(err, named(c.Name, measure(c)))
 		}
 	}
-	return errors.Join(failures...)
+	return err
 }
 
 // proxyCommand gives each instance a new folder, so that none inherits counts.

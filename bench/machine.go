@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -92,13 +93,12 @@ func pinThreads(cores []int) error {
 		only.Set(core)
 	}
 	for range 2 {
-		threads, err := os.ReadDir("/proc/self/task")
+		threads, err := procfs.AllThreads(os.Getpid())
 		if err != nil {
 			return err
 		}
 		for _, thread := range threads {
-			id, _ := strconv.Atoi(thread.Name())
-			if err := unix.SchedSetaffinity(id, &only); err != nil && !errors.Is(err, unix.ESRCH) {
+			if err := unix.SchedSetaffinity(thread.PID, &only); err != nil && !errors.Is(err, unix.ESRCH) {
 				return fmt.Errorf("move to cores %d: %w", cores, err)
 			}
 		}

@@ -21,17 +21,17 @@ type section struct {
 func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
-		{"costs", (*lab).costs},
-		{"memory", (*lab).memory},
+		{"costs", withOrigin((*lab).costs)},
+		{"memory", withOrigin((*lab).memory)},
 		{"keys", (*lab).keys},
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
 		{"fleets", (*lab).fleets},
 		{"calm", (*lab).calm},
 		{"crowd", (*lab).crowd},
-		{"shield-memory", (*lab).shieldMemory},
+		{"shield-memory", withOrigin((*lab).shieldMemory)},
 		{"gitea", (*lab).gitea},
-		{"cluster", (*lab).cluster},
+		{"cluster", withOrigin((*lab).cluster)},
 		{"kernel", (*lab).kernel},
 		{"soak", soak((*soakRun).underDrills)},
 		{"shield-soak", soak((*soakRun).underFleet)},
@@ -81,14 +81,11 @@ func measure(opts options, out io.Writer) error {
 		return err
 	}
 	// One failed section does not cost the others their figures.
-	var failures []error
 	for _, s := range opts.sections {
-		if err := s.run(l, ctx); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", s.name, err))
-		}
+		err = errors.Join(err, named(s.name, s.run(l, ctx)))
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
-	return errors.Join(failures...)
+	return err
 }

@@ -30,16 +30,10 @@ type connState struct {
 	enter func(net.Conn) error
 }
 
-func (l *lab) memory(ctx context.Context) error {
-	origin, err := l.startOrigin(ctx)
-	if err != nil {
-		return err
-	}
-	defer origin.Close()
+func (l *lab) memory(ctx context.Context, origin *loopback.Port) (err error) {
 	conns := l.scaled(heldConns)
 	t := newTable(l.out, "Memory", fmt.Sprintf("Growth of a new process with %s connections, each from an address of its own.", count(conns)),
 		"Connections", "Proxy", "Before", "After", "Bytes each", "Bytes each, without shared tables")
-	var failures []error
 	ask := func(conn net.Conn) error { return exchange(conn, http.StatusOK) }
 	for _, h := range []connState{
 		{"Unfinished heads", 0, func(conn net.Conn) error {
@@ -50,51 +44,47 @@ func (l *lab) memory(ctx context.Context) error {
 		{"Idle TLS connections", proxy.ECDSA, ask},
 	} {
 		for _, c := range l.contenders {
-			before, after, err := l.measureConns(ctx, c, origin.Port, h, conns)
-			if err != nil {
-				failures = append(failures, fmt.Errorf("%s, %s: %w", h.title, c.Name, err))
-				continue
-			}
-			t.row(h.title, c.Name, mebibytes(before.Total), mebibytes(after.Total),
-				count((after.Total-before.Total)/int64(conns)), count((after.Private-before.Private)/int64(conns)))
+			err = errors.Join(err, named(h.title+", "+c.Name, l.measureConns(ctx, t, c, origin, h, conns)))
 		}
 	}
-	return errors.Join(failures...)
+	return err
 }
 
-func (l *lab) measureConns(ctx context.Context, c proxy.Contender, origin *loopback.Port, h connState, conns int) (before, after child.Memory, err error) {
+func (l *lab) measureConns(ctx context.Context, t table, c proxy.Contender, origin *loopback.Port, h connState, conns int) error {
 	settings := openLimits(heldSlots)
 	settings.TLS = h.tls
 	settings.HeaderTimeout, settings.StallTimeout, settings.IdleTimeout = 10*time.Minute, 10*time.Minute, 10*time.Minute
 	s, err := l.startProxy(ctx, c, origin, settings)
 	if err != nil {
-		return before, after, err
+		return err
 	}
 	defer s.Close()
-	if before, err = s.settledMemory(ctx); err != nil {
-		return before, after, err
+	before, err := s.settledMemory(ctx)
+	if err != nil {
+		return err
 	}
-	var held []*net.TCPConn
-	for i := range conns {
-		conn, err := loopback.Client{Group: 1, Index: i}.Dial(ctx, s.Port)
-		if err != nil {
-			return before, after, fmt.Errorf("connection %d: %w", i+1, err)
+	held := make([]*net.TCPConn, conns)
+	for i := range held {
+		if held[i], err = (loopback.Client{Group: 1, Index: i}).Dial(ctx, s.Port); err != nil {
+			return fmt.Errorf("connection %d: %w", i+1, err)
 		}
-		defer loopback.Reset(conn)
-		held = append(held, conn)
-		if err := h.enter(s.speak(conn)); err != nil {
-			return before, after, fmt.Errorf("connection %d: %w", i+1, err)
+		defer loopback.Reset(held[i])
+		if err := h.enter(s.speak(held[i])); err != nil {
+			return fmt.Errorf("connection %d: %w", i+1, err)
 		}
 	}
-	if after, err = s.settledMemory(ctx); err != nil {
-		return before, after, err
+	after, err := s.settledMemory(ctx)
+	if err != nil {
+		return err
 	}
 	for i, conn := range held {
 		if !loopback.Established(conn) {
-			return before, after, fmt.Errorf("the proxy did not keep connection %d of %d", i+1, conns)
+			return fmt.Errorf("the proxy did not keep connection %d of %d", i+1, conns)
 		}
 	}
-	return before, after, nil
+	t.row(h.title, c.Name, mebibytes(before.Total), mebibytes(after.Total),
+		count((after.Total-before.Total)/int64(conns)), count((after.Private-before.Private)/int64(conns)))
+	return nil
 }
 
 // settledMemory first has a request answered, which shows that every earlier

@@ -9,15 +9,10 @@ import (
 	"seawall/bench/internal/proxy"
 )
 
-func (l *lab) shieldMemory(ctx context.Context) error {
-	origin, err := l.startOrigin(ctx)
-	if err != nil {
-		return err
-	}
-	defer origin.Close()
+func (l *lab) shieldMemory(ctx context.Context, origin *loopback.Port) error {
 	t := newTable(l.out, "Memory under the shield", "Each request has an address, a shape and a cookie of its own.",
 		"Requests", "Proxy", "Time", "Resident", "Peak", "Without shared tables", "Real cookies returned", "Not served")
-	return l.eachBuild(func(build proxy.Contender) error { return l.parade(ctx, t, build, origin.Port) })
+	return l.eachBuild(func(build proxy.Contender) error { return l.parade(ctx, t, build, origin) })
 }
 
 func (l *lab) parade(ctx context.Context, t table, build proxy.Contender, origin *loopback.Port) error {

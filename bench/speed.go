@@ -14,7 +14,7 @@ import (
 	"seawall/bench/internal/stats"
 )
 
-func (l *lab) speed(ctx context.Context) error {
+func (l *lab) speed(ctx context.Context) (err error) {
 	if len(l.contenders) == 0 {
 		return nil
 	}
@@ -24,24 +24,19 @@ func (l *lab) speed(ctx context.Context) error {
 	t := newTable(&text, "Speed",
 		fmt.Sprintf("Medians of %d interleaved rounds of %v. The ratio is of requests per CPU-second, round by round, with its quartiles.", l.rounds, l.duration),
 		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
-	var failures []error
 	for _, r := range l.rows {
-		var err error
 		if r.allCores {
-			err = l.onAllCores(func() error { return l.speedRow(ctx, t, r, len(l.cores)) })
+			err = errors.Join(err, named(r.name, l.onAllCores(func() error { return l.speedRow(ctx, t, r, len(l.cores)) })))
 		} else {
-			err = l.speedRow(ctx, t, r, 1)
-		}
-		if err != nil && ctx.Err() == nil {
-			failures = append(failures, fmt.Errorf("row %s: %w", r.name, err))
+			err = errors.Join(err, named(r.name, l.speedRow(ctx, t, r, 1)))
 		}
 	}
-	if l.chart != "" {
-		var drawing bytes.Buffer
-		drawChart(&drawing, l.bars)
-		failures = append(failures, os.WriteFile(l.chart, drawing.Bytes(), 0o644))
+	if l.chart == "" {
+		return err
 	}
-	return errors.Join(failures...)
+	var drawing bytes.Buffer
+	drawChart(&drawing, l.bars)
+	return errors.Join(err, os.WriteFile(l.chart, drawing.Bytes(), 0o644))
 }
 
 func (l *lab) speedRow(ctx context.Context, t table, r row, cores int) error {

@@ -82,43 +82,34 @@ func (s *scoreboard) visited(t *Tally, o outcome) {
 	t.Latencies = append(t.Latencies, o.latency)
 }
 
+func (s *scoreboard) update(change func(*Load)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.result.Load)
+}
+
 func (s *scoreboard) opened() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	load := &s.result.Load
-	load.Opened++
-	load.open++
-	load.PeakOpen = max(load.PeakOpen, load.open)
+	s.update(func(l *Load) { l.Opened, l.open, l.PeakOpen = l.Opened+1, l.open+1, max(l.PeakOpen, l.open+1) })
 }
 
-func (s *scoreboard) closed() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.result.Load.open--
-}
-
-func (s *scoreboard) answered(status int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.result.Load.Replies[status]++
-}
+func (s *scoreboard) closed()             { s.update(func(l *Load) { l.open-- }) }
+func (s *scoreboard) answered(status int) { s.update(func(l *Load) { l.Replies[status]++ }) }
 
 func (s *scoreboard) unanswered(cause error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.result.Load.Unanswered++
-	if errors.Is(cause, errWrongReply) {
-		s.result.Load.wrong++
-	}
+	s.update(func(l *Load) {
+		l.Unanswered++
+		if errors.Is(cause, errWrongReply) {
+			l.wrong++
+		}
+	})
 }
 
 // sample adds the present number of open connections to their mean.
 func (s *scoreboard) sample() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.samples++
-	load := &s.result.Load
-	load.MeanOpen += (float64(load.open) - load.MeanOpen) / float64(s.samples)
+	s.update(func(l *Load) {
+		s.samples++
+		l.MeanOpen += (float64(l.open) - l.MeanOpen) / float64(s.samples)
+	})
 }
 
 // snapshot shares no memory with the scoreboard.

@@ -101,23 +101,18 @@ func (r *run) playStay(ctx context.Context) {
 	})
 	act(18, func(_ int, due time.Time) { _ = searcher.visit(ctx, searchPath, due.Add(Patience)) })
 	act(15, func(_ int, due time.Time) { uploader.upload(ctx, 40<<10, due) })
-	act(1, func(int, time.Time) { idler.stall(ctx) })
+	unfinished := openHead(http.MethodGet, PagePath)
+	act(1, func(_ int, due time.Time) { idler.sendOnNewConn(ctx, unfinished, due.Add(15*time.Second)) })
 }
 
 func (v *visitor) upload(ctx context.Context, size int, due time.Time) {
-	ctx, cancel := context.WithDeadline(ctx, due.Add(Patience))
-	defer cancel()
-	if conn, err := v.client.Dial(ctx, v.site.port); err == nil {
-		_, _, _ = v.fetch(ctx, conn, fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", openHead(http.MethodPost, uploadPath), size, v.site.origin.filler[:size]))
-	}
+	v.sendOnNewConn(ctx, postHead(size)+string(v.site.origin.filler[:size]), due.Add(Patience))
 }
 
-// stall sends a head without its end, and waits to be turned away.
-func (v *visitor) stall(ctx context.Context) {
-	const longestWait = 15 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, longestWait)
+func (v *visitor) sendOnNewConn(ctx context.Context, request string, deadline time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if conn, err := v.client.Dial(ctx, v.site.port); err == nil {
-		_, _, _ = v.fetch(ctx, conn, openHead(http.MethodGet, PagePath))
+		_, _, _ = v.fetch(ctx, conn, request)
 	}
 }

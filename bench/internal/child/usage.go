@@ -1,12 +1,14 @@
 package child
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -90,20 +92,12 @@ func Runs(pid int) bool {
 	return err == nil && !strings.Contains(string(text), "\nState:\tZ")
 }
 
-func (p *Process) group() ([]int, error) {
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, err
-	}
-	var pids []int
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		if leader, err := unix.Getpgid(pid); err == nil && leader == p.cmd.Process.Pid {
-			pids = append(pids, pid)
+func (p *Process) group() (pids []int, _ error) {
+	all, err := procfs.AllProcs()
+	for _, each := range all {
+		if leader, err := unix.Getpgid(each.PID); err == nil && leader == p.cmd.Process.Pid {
+			pids = append(pids, each.PID)
 		}
 	}
-	return pids, p.Err()
+	return pids, cmp.Or(err, p.Err())
 }

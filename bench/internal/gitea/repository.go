@@ -46,19 +46,16 @@ func history() string {
 
 // fill generates the repository, pushes it, and lists its pages.
 func (g *Gitea) fill(ctx context.Context) error {
-	if _, err := g.git(ctx, "", "init", "--initial-branch", "main", g.workTree()); err != nil {
+	if err := os.Mkdir(g.workTree(), 0o700); err != nil {
 		return err
 	}
-	if _, err := g.git(ctx, history(), "-C", g.workTree(), "fast-import"); err != nil {
-		return err
+	stream := history() // which only fast-import reads
+	for _, args := range [][]string{{"init", "--initial-branch", "main"}, {"fast-import"}, {"reset", "--hard"}, {"push", g.remote(g.Port, true), "main"}} {
+		if _, err := g.git(ctx, stream, args...); err != nil {
+			return err
+		}
 	}
-	if _, err := g.git(ctx, "", "-C", g.workTree(), "reset", "--hard"); err != nil {
-		return err
-	}
-	if _, err := g.git(ctx, "", "-C", g.workTree(), "push", g.remote(g.Port, true), "main"); err != nil {
-		return err
-	}
-	list, err := g.git(ctx, "", "-C", g.workTree(), "rev-list", "--reverse", "main")
+	list, err := g.git(ctx, "", "rev-list", "--reverse", "main")
 	ids := strings.Fields(list)
 	for n := files; n < len(ids); n++ {
 		g.Pages = append(g.Pages, Repository+"/commit/"+ids[n], Repository+"/blame/commit/"+ids[n]+"/"+fileName(n),
@@ -88,17 +85,17 @@ func (g *Gitea) Clone(ctx context.Context, at *loopback.Port) error {
 // Push sends a new commit through at, on a new branch.
 func (g *Gitea) Push(ctx context.Context, at *loopback.Port) error {
 	name := rand.Text()
-	commit, err := g.git(ctx, "", "-C", g.workTree(), "commit-tree", "-p", "main", "-m", name, "main~1^{tree}")
+	commit, err := g.git(ctx, "", "commit-tree", "-p", "main", "-m", name, "main~1^{tree}")
 	if err != nil {
 		return err
 	}
-	_, err = g.git(ctx, "", "-C", g.workTree(), "push", g.remote(at, true), strings.TrimSpace(commit)+":refs/heads/"+name)
+	_, err = g.git(ctx, "", "push", g.remote(at, true), strings.TrimSpace(commit)+":refs/heads/"+name)
 	return err
 }
 
 // git reads none of the user's settings, which could name a proxy or a credential store.
 func (g *Gitea) git(ctx context.Context, input string, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "user.name=" + User, "-c", "user.email=" + User + "@site.example"}, args...)...)
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-C", g.workTree(), "-c", "user.name=" + User, "-c", "user.email=" + User + "@site.example"}, args...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0"}
 	var complaints strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &complaints

@@ -3,55 +3,51 @@ package load
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/stats"
 )
 
 // Handshakes is the Tool that makes each request on a new TLS connection. wrk would resume its sessions.
+// A refusal is an error.
 func Handshakes(ctx context.Context, to *loopback.Port, work Work, d time.Duration, _ string) (Report, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var (
-		mu        sync.Mutex
-		r         Report
-		latencies []time.Duration
-		clients   sync.WaitGroup
-	)
+	var mu sync.Mutex
+	var latencies []time.Duration
+	clients, ctx := errgroup.WithContext(ctx)
 	start := time.Now()
 	for range work.Connections {
-		clients.Go(func() {
-			for begun := start; begun.Sub(start) < d && ctx.Err() == nil; begun = time.Now() {
-				status, err := askSecurely(ctx, to, work.Path)
-				if err != nil {
-					fail(err)
-					return
+		clients.Go(func() error {
+			for begun := start; begun.Sub(start) < d; begun = time.Now() {
+				if err := askSecurely(ctx, to, work.Path); err != nil {
+					return err
 				}
 				mu.Lock()
 				latencies = append(latencies, time.Since(begun))
-				if status >= http.StatusBadRequest {
-					r.Refused++
-				}
 				mu.Unlock()
 			}
+			return nil
 		})
 	}
-	clients.Wait()
-	r.Requests, r.P99 = len(latencies), time.Duration(stats.Quantile(latencies, 0.99))
-	r.PerSecond = float64(r.Requests) / time.Since(start).Seconds()
-	return r, context.Cause(ctx)
+	err := clients.Wait()
+	return Report{Requests: len(latencies), PerSecond: float64(len(latencies)) / time.Since(start).Seconds(), P99: time.Duration(stats.Quantile(latencies, 0.99))}, err
 }
 
-func askSecurely(ctx context.Context, to *loopback.Port, path string) (status int, _ error) {
+func askSecurely(ctx context.Context, to *loopback.Port, path string) error {
 	raw, err := loopback.Client{}.Dial(ctx, to)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	conn := tls.Client(raw, loopback.TLS())
 	defer conn.Close()
 	answer, err := Exchange(conn, path)
-	return answer.Status, err
+	if answer.Status >= http.StatusBadRequest {
+		return fmt.Errorf("a request got status %d", answer.Status)
+	}
+	return err
 }

@@ -60,15 +60,11 @@ func WrkWhile(ctx context.Context, to *loopback.Port, work Work, longest time.Du
 	if err := wrk.start(ctx, to, work, longest, dir); err != nil {
 		return Report{}, 0, err
 	}
-	err = during()
-	_ = wrk.cmd.Process.Signal(os.Interrupt) // wrk then reports; Wait tells if it has gone
-	if err := errors.Join(err, wrk.cmd.Wait()); err != nil {
+	if err := errors.Join(during(), wrk.interrupt()); err != nil {
 		return Report{}, 0, err
 	}
-	if r, lost, err = parseLossyWrk(wrk.out.String()); err != nil {
-		err = fmt.Errorf("wrk: %w\n%.2000s", err, &wrk.out)
-	}
-	return r, lost, err
+	r, lost, err = parseLossyWrk(wrk.out.String())
+	return r, lost, withOutput("wrk", err, wrk.out.String())
 }
 
 // clientsScript makes its requests beforehand, so that wrk stays cheap. The addresses are never dialled.
@@ -134,8 +130,12 @@ func run(ctx context.Context, d time.Duration, parse func(string) (Report, error
 	defer cancel()
 	out, err := command(ctx, program, args).CombinedOutput()
 	report, parseErr := parse(string(out))
-	if err := cmp.Or(err, parseErr); err != nil {
-		return Report{}, fmt.Errorf("%s: %w\n%.2000s", program, err, out)
+	return report, withOutput(program, cmp.Or(err, parseErr), string(out))
+}
+
+func withOutput(program string, err error, output string) error {
+	if err == nil {
+		return nil
 	}
-	return report, nil
+	return fmt.Errorf("%s: %w\n%.2000s", program, err, output)
 }

@@ -1,9 +1,9 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -60,10 +60,13 @@ func WrkInTurns(ctx context.Context, to []*loopback.Port, work Work, d time.Dura
 		}
 	}
 	for i := range players {
-		report, err := players[i].finish()
-		if err != nil {
-			return nil, fmt.Errorf("wrk: %w\n%.2000s", err, &players[i].out)
+		p, began := &players[i], time.Now()
+		stopErr := errors.Join(p.cmd.Process.Signal(syscall.SIGCONT), Sleep(ctx, handOver), p.interrupt())
+		report, err := parseWrk(p.out.String())
+		if err := cmp.Or(stopErr, err); err != nil {
+			return nil, withOutput("wrk", err, p.out.String())
 		}
+		report.PerSecond, report.P99 = float64(report.Requests)/(p.running+time.Since(began)).Seconds(), 0
 		reports = append(reports, report)
 	}
 	return reports, nil
@@ -79,12 +82,7 @@ func (p *player) start(ctx context.Context, to *loopback.Port, work Work, longes
 	return p.cmd.Start()
 }
 
-func (p *player) finish() (Report, error) {
-	began := time.Now()
-	if err := errors.Join(p.cmd.Process.Signal(syscall.SIGCONT), Sleep(context.Background(), handOver), p.cmd.Process.Signal(os.Interrupt), p.cmd.Wait()); err != nil {
-		return Report{}, err
-	}
-	report, err := parseWrk(p.out.String())
-	report.PerSecond, report.P99 = float64(report.Requests)/(p.running+time.Since(began)).Seconds(), 0
-	return report, err
+// interrupt has wrk write its report, and end.
+func (p *player) interrupt() error {
+	return errors.Join(p.cmd.Process.Signal(os.Interrupt), p.cmd.Wait())
 }
