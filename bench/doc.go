@@ -1,5 +1,5 @@
 // Bench measures the built Seawall binary beside nginx and HAProxy, and prints
-// Markdown tables. docs/benchmarks.md gives the method.
+// Markdown tables. docs/internals/benchmarks.md gives the method.
 //
 // It starts every server that it loads, on loopback ports that it has reserved,
 // and takes no address. The proxy has one core; the load and the origin share

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// pinned holds what the release offered and stored. docs/upgrades.md says how it is made.
+// pinned holds what the release offered and stored. docs/tasks/upgrades.md says how it is made.
 const pinned = "testdata/release/"
 
 func readPinned(name string) []byte { return must(os.ReadFile(pinned + name)) }
