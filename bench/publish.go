@@ -35,6 +35,8 @@ func readFigures(text string) (f figures) {
 
 func cellsOf(row string) []string { return strings.Split(strings.Trim(row, "| "), " | ") }
 
+func rowOf(cells []string) string { return "| " + strings.Join(cells, " | ") + " |" }
+
 // key is a row's cells up to the column Proxy, or its first cell if there is no such column.
 func (f figures) key(row string) string {
 	cells, last := cellsOf(row), max(0, slices.Index(cellsOf(f.lines[0]), "Proxy"))
@@ -50,7 +52,7 @@ func (f figures) narrow(row string, wanted []string) (_ string, ok bool) {
 			kept = append(kept, cells[i])
 		}
 	}
-	return "| " + strings.Join(kept, " | ") + " |", len(kept) == len(wanted)
+	return rowOf(kept), len(kept) == len(wanted)
 }
 
 // update returns fresh under the columns of f, and those rows of f whose keys fresh lacks.
@@ -58,6 +60,9 @@ func (f figures) narrow(row string, wanted []string) (_ string, ok bool) {
 func (f figures) update(fresh figures) figures {
 	if len(f.lines) < 2 {
 		return fresh
+	}
+	if strings.Contains(f.lines[0], "| seawall: ") || strings.Contains(f.lines[0], "| seawall, ") {
+		return f.spread(fresh)
 	}
 	rows := slices.Clone(f.lines[2:])
 	replaced := make([]bool, len(rows))
@@ -76,6 +81,26 @@ func (f figures) update(fresh figures) figures {
 		rows[i], replaced[i] = row, true
 	}
 	return figures{fresh.note, slices.Concat(f.lines[:2], rows)}
+}
+
+// spread is update for a table with the proxies side by side, under headings such as "seawall: p99".
+func (f figures) spread(fresh figures) figures {
+	lines, wanted, columns := slices.Clone(f.lines), cellsOf(f.lines[0]), cellsOf(fresh.lines[0])
+	for _, row := range fresh.lines[2:] {
+		cells, merged := cellsOf(row), slices.Repeat([]string{"-"}, len(wanted))
+		at := slices.IndexFunc(lines, func(line string) bool { return f.key(line) == cells[0] })
+		if at < 0 {
+			at, lines = len(lines), append(lines, cells[0])
+		}
+		copy(merged, cellsOf(lines[at]))
+		for i := 2; i < min(len(cells), len(columns)); i++ {
+			if to := slices.Index(wanted, cells[1]+": "+columns[i]); to >= 0 {
+				merged[to] = cells[i]
+			}
+		}
+		lines[at] = rowOf(merged)
+	}
+	return figures{fresh.note, lines}
 }
 
 // publish puts the tables in a run's output between their markers, in the Markdown files under dir.

@@ -68,6 +68,10 @@ func TestPublishUpdatesOnlyWhatWasMeasured(t *testing.T) {
 			placed("Keys", "", "Keys,Time", "1,1s", "2,2s", "1,3s"), printed("Keys", "", "Keys,Time", "1,4s", "1,5s"),
 			placed("Keys", "", "Keys,Time", "1,4s", "2,2s", "1,5s"),
 		},
+		"proxies side by side": {
+			placed("Speed", "", "Work,seawall: Rate,b: Rate", "get,1,2", "post,3,4"), printed("Speed", "", columns, "get,b,5", "get,c,6", "tls,seawall,7"),
+			placed("Speed", "", "Work,seawall: Rate,b: Rate", "get,1,5", "post,3,4", "tls,7,-"),
+		},
 		"fewer columns": {
 			placed("Speed", "", "Work,Rate", "get,1", "post,2"), printed("Speed", "", columns+",p99", "get,a,3,9 ms"),
 			placed("Speed", "", "Work,Rate", "get,3", "post,2"),
@@ -114,6 +118,7 @@ func TestPartialRunsAddUp(t *testing.T) {
 
 func FuzzPublish(f *testing.F) {
 	f.Add(placed("Speed", "Old.", "Work,Proxy,Rate", "get,a,1", "short"), printed("Speed", "New.", "Work,Proxy,Rate", "get,a,2"))
+	f.Add(placed("Speed", "", "Work,seawall: Rate", "get,1", "short"), printed("Speed", "", "Work,Proxy,Rate", "get,seawall,2", "short"))
 	f.Fuzz(func(t *testing.T, page, output string) {
 		if got, _ := published(t, "Before.\n"+page+"\nAfter.", output, io.Discard); !strings.HasPrefix(got, "Before.\n") || !strings.HasSuffix(got, "\nAfter.") {
 			t.Errorf("text outside the markers has changed:\n%s", got)

@@ -23,7 +23,7 @@ func newTable(out io.Writer, title, note string, columns ...string) table {
 	return t
 }
 
-func (t table) row(cells ...string) { fmt.Fprintf(t.out, "| %s |\n", strings.Join(cells, " | ")) }
+func (t table) row(cells ...string) { fmt.Fprintln(t.out, rowOf(cells)) }
 
 // count rounds, and groups the thousands.
 func count[T int | int64 | uint64 | float64](n T) string {
