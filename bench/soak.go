@@ -30,6 +30,7 @@ type soakRun struct {
 	breakOrigin, freezeOrigin func() error
 
 	start, peak usage
+	moreTables  float64 // bytes of heap, beside those that soakGauges allow for
 	rested      []usage // after each wave
 	disruptions map[string]int
 }

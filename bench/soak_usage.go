@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -62,7 +63,8 @@ var soakGauges = []struct {
 // rest waits until every gauge has been within its bounds. It keeps the lowest readings, since even
 // an idle proxy's garbage, that of these readings included, fills the heap to twice what is live.
 func (s *soakRun) rest(ctx context.Context) error {
-	lowest := usage{}
+	lowest, base := usage{}, maps.Clone(s.start)
+	base["seawall_heap_live_bytes"] += s.moreTables
 	s.rested = append(s.rested, lowest)
 	for start := time.Now(); ; {
 		held, err := s.usage(ctx)
@@ -74,7 +76,7 @@ func (s *soakRun) rest(ctx context.Context) error {
 				lowest[name] = n
 			}
 		}
-		err = lowest.check(s.start, s.rested[0])
+		err = lowest.check(base, s.rested[0])
 		if rested := time.Since(start); rested > longestRest || rested > shortestRest && err == nil {
 			return err
 		}
