@@ -317,3 +317,26 @@ func TestQuietCallsMakeWayForNewcomers(t *testing.T) {
 	quiet[1].say("b")
 	quiet[1].hear("b")
 }
+
+func TestSmallMessagesThatComeTogetherAreEachWithinMaxBody(t *testing.T) {
+	const message = "\x00\x00\x00\x00\x04text"
+	origin := newRawOrigin(t)
+	f := newSite(t, origin.address(), overH2, withTLS(t), func(s *setup) { s.Default.MaxBody = int64(len(message)) }).dialH2("127.0.0.2")
+	f.open(1, false, h2Head("POST", "/test/Echo", "content-type", "application/grpc"))
+	must(t, f.WriteData(1, false, []byte(message)))
+	upstream := origin.acceptH2()
+	upstream.gets("1 POST /test/Echo", "1 data "+message)
+	upstream.open(1, false, []string{":status", "200", "content-type", "application/grpc"})
+	f.expect("200")
+	must(t, f.WriteData(1, false, []byte(message+message+"\x00\x00\x00\x00\x05texts")))
+	upstream.gets("1 data "+message, "1 data "+message, "1 data \x00\x00\x00\x00\x05text", "1 reset CANCEL")
+}
+
+// A cache in front would store the 200 that carries a gRPC status, in place of the page.
+func TestOnlyAPostIsRefusedInGRPC(t *testing.T) {
+	f := newSite(t, serve(t, echo), withTLS(t), func(s *setup) { s.Deny = addrSet("10.0.0.1/32") }, trustLoopback).dialH2("127.0.0.1")
+	f.open(1, true, h2Head("GET", "/", "content-type", "application/grpc", "x-forwarded-for", "10.0.0.1"))
+	f.expect("403")
+	f.open(3, true, h2Head("POST", "/", "content-type", "application/grpc", "x-forwarded-for", "10.0.0.1"))
+	f.expect("200")
+}

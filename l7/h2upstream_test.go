@@ -292,7 +292,7 @@ func TestAnEarlyReplyOfAnHTTP2UpstreamIsKept(t *testing.T) {
 }
 
 func TestAMalformedHTTP2ReplyEndsOnlyItsStream(t *testing.T) {
-	_, _, client, upstream := scriptedH2(t, get)
+	s, _, client, upstream := scriptedH2(t, get)
 	id := uint32(1)
 	for _, fields := range [][]string{
 		{"x", "1"}, {":status", "20"}, {":status", "101"}, {":status", "103"}, {":status", "200", ":path", "/"}, {":status", "200", "X", "1"},
@@ -312,6 +312,8 @@ func TestAMalformedHTTP2ReplyEndsOnlyItsStream(t *testing.T) {
 	client.head()
 	must(t, upstream.WriteData(id, true, []byte("okHTTP/1.1 200 OK\r\n\r\n")))
 	client.expectEnd()
+	client.Close()
+	s.untilEmpty()
 }
 
 func TestASlowClientHoldsUpOnlyItsOwnStream(t *testing.T) {

@@ -141,7 +141,7 @@ func (s *Step) await(r *pipeline.Request, transport pipeline.Transport, lastMove
 
 func refuseUnreached(r *pipeline.Request, err error) error {
 	switch {
-	case errors.Is(err, net.ErrClosed), errors.Is(err, pipeline.ErrLeft):
+	case errors.Is(err, net.ErrClosed), errors.Is(err, pipeline.ErrLeft), errors.Is(err, pipeline.ErrRefused):
 		return err
 	case errors.Is(err, netedge.ErrNoDescriptors):
 		return r.Refuse(screen.Refusal{Reason: screen.Overload, Setting: "the open-file limit", RetryAfter: time.Second})

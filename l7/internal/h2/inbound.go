@@ -39,10 +39,10 @@ func (s *session) handle(f framing.Frame) error {
 
 // find returns an open stream, or nil for one that has ended. One that never began is an error.
 func (s *session) find(id uint32) (*Stream, error) {
-	if id%2 == 0 || id > s.lastID && !s.goingAway {
+	if id%2 == 0 || id > max(s.lastID, s.lastReset) {
 		return nil, framing.ProtocolError
 	}
-	if stream, _ := s.Find(id).(*Stream); stream != nil && !stream.cancelled {
+	if stream, _ := s.Find(id).(*Stream); stream != nil && !stream.flow.Aborted {
 		return stream, nil
 	}
 	return nil, nil

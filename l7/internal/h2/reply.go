@@ -15,6 +15,10 @@ import (
 
 // WriteHead is that of [pipeline.ReplyWriter], as are the methods below.
 func (st *Stream) WriteHead(head *pipeline.Head, first wire.Piece) error {
+	// Heads know no flow control, so hints for a client that does not read would pile up.
+	if head.Interim() && head.Status != fasthttp.StatusContinue && st.session.Clogged() {
+		return nil
+	}
 	status, refusedCall := head.Status, st.isRefusedCall()
 	if refusedCall {
 		status, first = fasthttp.StatusOK, wire.Piece{}
@@ -29,7 +33,7 @@ func (st *Stream) WriteHead(head *pipeline.Head, first wire.Piece) error {
 	if refusedCall {
 		block = st.appendCallStatus(framing.AppendField(block, "content-type", []byte("application/grpc")))
 	}
-	if !st.cancelled {
+	if !st.flow.Aborted {
 		st.flow.SendBlock(block)
 	}
 	st.r.Loop.Out, st.headSent = block, !head.Interim()
@@ -84,7 +88,7 @@ var callStatuses = map[int]string{
 
 func (st *Stream) isRefusedCall() bool {
 	reason := st.r.Refusal.Reason
-	return reason != screen.None && reason != screen.Honeypot && st.request.IsGRPC()
+	return reason != screen.None && reason != screen.Honeypot && st.request.IsCall()
 }
 
 func (st *Stream) appendCallStatus(block []byte) []byte {

@@ -25,7 +25,7 @@ type session struct {
 	maxHead int
 	// next takes the header block that is being received.
 	next *Stream
-	// lastID is the highest stream that the client has opened, and lastReset the highest that either end has reset.
+	// lastID is the highest stream that we have taken, and lastReset the highest that was reset or ignored.
 	lastID, lastReset uint32
 	// cancelled counts the streams that have been reset and have yet to end.
 	cancelled int

@@ -25,10 +25,10 @@ type Stream struct {
 
 // progress is the part of a stream that starts from zero.
 type progress struct {
-	session             *session
-	r                   *pipeline.Request
-	trailersIn          *wire.Fields
-	headSent, cancelled bool
+	session    *session
+	r          *pipeline.Request
+	trailersIn *wire.Fields
+	headSent   bool
 }
 
 // fillRequest reports false if the head is malformed as HTTP/2 (RFC 9113 §8.3.1).
@@ -96,8 +96,8 @@ func (st *Stream) Send(parts [3][]byte) (n int, err error) {
 }
 
 func (st *Stream) cancel() {
-	if !st.cancelled {
-		st.cancelled = true
+	if !st.flow.Aborted {
+		st.flow.Aborted = true
 		st.session.cancelled++
 		st.flow.Task.Cancel()
 	}
@@ -107,7 +107,7 @@ func (st *Stream) cancel() {
 func (st *Stream) End(next netedge.Next) {
 	s := st.session
 	switch {
-	case st.cancelled:
+	case st.flow.Aborted:
 		s.cancelled--
 	case next == netedge.Abort || !st.headSent:
 		s.reset(st.flow.ID, framing.InternalError)

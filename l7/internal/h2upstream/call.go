@@ -39,16 +39,22 @@ func (c *call) scan(data []byte) {
 	}
 }
 
-// followCall has the cap on a body hold for each message, so that a conversation can last. That begins
-// only with the upstream's answer, as any client can claim to speak gRPC.
-func (t *Transport) followCall(data []byte) {
-	if !t.call.active {
-		return
+// nextPiece has the cap on a body hold for each message of a call, so that a conversation can last. That
+// begins only with the upstream's answer, as any client can claim to speak gRPC.
+func (t *Transport) nextPiece() (wire.Piece, error) {
+	r, c, limit := t.r, &t.call, int64(pieceSize)
+	if c.active && c.answered {
+		r.Body.Unchecked = c.whole
+		if r.BodyCap > 0 {
+			// A piece is checked whole, so it must not pass the cap with the bytes of later messages.
+			limit = min(limit, max(r.BodyCap-(c.seen-c.whole), 1))
+		}
 	}
-	t.call.scan(data)
-	if t.call.answered {
-		t.r.Body.Unchecked = t.call.whole
+	piece, err := r.NextPiece(int(limit))
+	if c.active && err == nil {
+		c.scan(piece.Data)
 	}
+	return piece, err
 }
 
 // MayBeQuiet reports whether the request is a gRPC call whose client is between two messages. It owes no next one.

@@ -40,8 +40,8 @@ type conn struct {
 	waiting []*Transport
 	nextID  uint32
 
-	// greeted is set once the server's SETTINGS have come, and answered once a reply has.
-	greeted, answered bool
+	// answered is set once a reply has come.
+	answered bool
 	// retired is set once the connection takes no new streams, and failure once it has ended.
 	retired bool
 	failure error
@@ -54,7 +54,7 @@ type conn struct {
 func (c *conn) streamLimit() int { return min(c.PeerStreams, maxStreams) }
 
 func (c *conn) hasRoom() bool {
-	return c.greeted && !c.retired && len(c.Streams) < c.streamLimit() && !c.Clogged() && c.nextID < framing.MaxWindow && !c.socket.Outdated()
+	return c.Greeted && !c.retired && len(c.Streams) < c.streamLimit() && !c.Clogged() && c.nextID < framing.MaxWindow && !c.socket.Outdated()
 }
 
 // retire lets the connection's streams finish, and then ends it.
@@ -83,12 +83,12 @@ func (c *conn) serve(task *netedge.Conn, upstream *netedge.Upstream) {
 	switch {
 	case errors.Is(err, net.ErrClosed):
 		return
-	case !c.greeted:
+	case !c.Greeted:
 		socket.Blame(errNotHTTP2)
 	case isCode:
 		c.failure = pipeline.ErrBadReply
 	}
-	if c.greeted && !c.answered && len(c.Streams) > 0 {
+	if c.Greeted && !c.answered && len(c.Streams) > 0 {
 		socket.Blame(fmt.Errorf("its connection ended before any reply: %w", err))
 	}
 	c.Send(framing.GoAway, 0, 0, uint32(code))
@@ -119,7 +119,7 @@ func (c *conn) run() error {
 
 func (c *conn) wait() error {
 	switch {
-	case !c.greeted:
+	case !c.Greeted:
 		return c.Task.Wait(0, c.idleSince.Add(greetingTimeout))
 	case c.socket.Broken():
 		return pipeline.ErrUpstreamClosed
@@ -148,13 +148,7 @@ func (c *conn) wakeWaiting() {
 
 func (c *conn) handle(f framing.Frame) error {
 	c.askedAt = 0
-	if !c.greeted {
-		if f.Kind != framing.Settings {
-			return framing.ProtocolError
-		}
-		c.greeted = true
-		c.wakeWaiting()
-	}
+	c.wakeWaiting()
 	switch {
 	case f.Kind == framing.GoAway:
 		c.handleGoAway(f.Word(0) & framing.MaxWindow)

@@ -29,7 +29,7 @@ func (p pool) find(task *netedge.Conn, upstream *netedge.Upstream, server netedg
 		switch {
 		case c.hasRoom():
 			return c
-		case c.greeted:
+		case c.Greeted:
 			limit = c.streamLimit()
 		case opening == nil && len(c.waiting) < limit:
 			opening = c

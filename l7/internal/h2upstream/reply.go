@@ -110,7 +110,7 @@ func (t *Transport) reject(code framing.Code) {
 
 func (t *Transport) lose(fault error) {
 	if t.fault == nil {
-		t.fault = fault
+		t.fault, t.flow.Aborted = fault, true
 		t.r.Conn.Signal()
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"seawall/l7/internal/h2/framing"
 	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
@@ -14,11 +15,15 @@ const (
 	pieceSize = 2 * framing.MaxFrameSize
 	// maxKeptBody is how much of a body is kept until the reply begins, in case it has to be sent again.
 	maxKeptBody = 64 << 10
+	// fieldOverhead is what a field counts for besides its name and value (RFC 9113 §6.5.2).
+	fieldOverhead = 32
 )
 
 // outgoing is the request as the upstream gets it. Its blocks are right for any connection.
 type outgoing struct {
 	head, trailers []byte
+	// headSize is the head's size as a server counts it.
+	headSize int
 	// body is what has been taken from the request, of which sent bytes have gone out.
 	body []byte
 	sent int
@@ -37,28 +42,50 @@ func (o *outgoing) begin(r *pipeline.Request) {
 	if len(host) == 0 {
 		host = []byte(r.Upstream.Host)
 	}
-	head := framing.AppendField(o.head, ":method", r.Method)
-	head = framing.AppendField(head, ":authority", host)
-	head = framing.AppendField(head, ":path", target)
+	o.headSize = len(":scheme"+"https") + fieldOverhead
+	addField(o, ":method", r.Method)
+	addField(o, ":authority", host)
+	addField(o, ":path", target)
 
 	dropped, added := r.UpstreamFields()
 	for i := range r.Len() {
 		if r.Kind(i)&(dropped|wire.Framing) == 0 {
-			head = framing.AppendField(head, r.Name(i), r.Value(i))
+			addField(o, r.Name(i), r.Value(i))
 		}
 	}
 	for name, value := range added.All {
-		head = framing.AppendField(head, name, value)
+		addField(o, name, value)
 	}
 	if r.Lists(wire.TE, "trailers") {
-		head = framing.AppendField(head, "te", []byte("trailers"))
+		addField(o, "te", []byte("trailers"))
 	}
 	size := r.UpstreamBodySize()
 	if size > 0 || size == 0 && r.Has(wire.ContentLength) {
 		var digits [20]byte
-		head = framing.AppendField(head, "content-length", strconv.AppendInt(digits[:0], size, 10))
+		addField(o, "content-length", strconv.AppendInt(digits[:0], size, 10))
 	}
-	o.head, o.whole = head, size == 0
+	o.whole = size == 0
+}
+
+func addField[Name string | []byte](o *outgoing, name Name, value []byte) {
+	o.head = framing.AppendField(o.head, name, value)
+	o.headSize += len(name) + len(value) + fieldOverhead
+}
+
+func trailersSize(trailers *wire.Fields) (size int) {
+	for i := 0; trailers != nil && i < trailers.Len(); i++ {
+		size += len(trailers.Name(i)) + len(trailers.Value(i)) + fieldOverhead
+	}
+	return size
+}
+
+// checkSize refuses more fields than the server says it takes. It might answer them by ending the
+// connection, and with it the requests of other clients.
+func (t *Transport) checkSize(size int) error {
+	if size > t.conn.PeerListSize {
+		return t.r.Refuse(screen.Refusal{Reason: screen.HeaderSize, Setting: "the upstream's SETTINGS_MAX_HEADER_LIST_SIZE"})
+	}
+	return nil
 }
 
 // rewind reports whether the body can be sent from its start again.
@@ -91,7 +118,7 @@ func (t *Transport) Send() (moved bool, err error) {
 	if !t.WantsBody() {
 		return t.sendTaken(), nil
 	}
-	piece, err := t.r.NextPiece(pieceSize)
+	piece, err := t.nextPiece()
 	if errors.Is(err, netedge.ErrAgain) {
 		return false, nil
 	}
@@ -107,7 +134,9 @@ func (t *Transport) Send() (moved bool, err error) {
 	}
 	o.body, o.whole = append(o.body, piece.Data...), piece.Last
 	o.trailers = framing.AppendTrailers(o.trailers, piece.Trailers)
-	t.followCall(piece.Data)
+	if err = t.checkSize(trailersSize(piece.Trailers)); err != nil {
+		return false, err
+	}
 	t.sendTaken()
 	return true, nil
 }
@@ -115,6 +144,9 @@ func (t *Transport) Send() (moved bool, err error) {
 // sendTaken sends as much of the body in hand as the windows allow, and then the end if that is all.
 func (t *Transport) sendTaken() (moved bool) {
 	o := &t.out
+	if t.fault != nil {
+		return false // the stream has ended while the piece came from the disk
+	}
 	for o.sent < len(o.body) {
 		n := t.flow.SendData(o.body[o.sent:])
 		if n == 0 {

@@ -65,10 +65,10 @@ func (t *Transport) awaitConn(deadline counters.Instant) error {
 }
 
 // attach gives the request a stream, or has it wait for a connection that is being opened. It fails once
-// every server has failed it.
+// every server has failed it, or if the head is too large.
 func (t *Transport) attach() error {
 	if c := t.conn; c != nil {
-		if !c.greeted && !c.retired {
+		if !c.Greeted && !c.retired {
 			return nil
 		}
 		t.conn = nil
@@ -83,9 +83,12 @@ func (t *Transport) attach() error {
 	}
 	c := poolOf(t.r.Loop).find(t.r.Conn, t.r.Upstream.Upstream, t.server)
 	t.conn = c
-	if !c.greeted {
+	if !c.Greeted {
 		c.waiting = append(c.waiting, t)
 		return nil
+	}
+	if err := t.checkSize(t.out.headSize); err != nil {
+		return err
 	}
 	c.Open(&t.flow, c.nextID, t.r.Conn, t)
 	c.nextID += 2

@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/valyala/fasthttp"
-
 	"seawall/counters"
 	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/screen"
@@ -109,7 +107,7 @@ func (r *Request) SetRoute(route *screen.Route) {
 
 // IsCall reports whether the request is a gRPC call to an upstream that can take one. Its body may never end.
 func (r *Request) IsCall() bool {
-	return r.Upstream != nil && r.Upstream.HTTP2() && string(r.Method) == fasthttp.MethodPost && r.IsGRPC()
+	return r.Upstream != nil && r.Upstream.HTTP2() && r.Request.IsCall()
 }
 
 // Proxied reports whether the peer is a trusted proxy that speaks for the client.

@@ -95,5 +95,5 @@ func wantsPage(r *pipeline.Request) bool {
 			return browser.PrefersHTML(value)
 		}
 	}
-	return false
+	return browser.PrefersHTML(r.First(wire.Accept)) // HTTP/2 has no lines, but keeps the fields that fit
 }

@@ -32,6 +32,9 @@ func (r *Request) Settle() error {
 	return r.findHost()
 }
 
+// IsCall reports whether the request is a gRPC call.
+func (r *Request) IsCall() bool { return string(r.Method) == "POST" && r.IsGRPC() }
+
 // IsGRPC reports whether the content is gRPC's, and not gRPC-Web's.
 func (f *Fields) IsGRPC() bool {
 	name, _, _ := bytes.Cut(MediaType(f.First(ContentType)), []byte{'+'})

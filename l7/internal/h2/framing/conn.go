@@ -23,6 +23,7 @@ const (
 	settingMaxStreams    = 3
 	settingInitialWindow = 4
 	settingMaxFrameSize  = 5
+	settingMaxListSize   = 6
 )
 
 // Limits are what one end allows its peer.
@@ -43,8 +44,10 @@ type Conn struct {
 	Streams []*Stream
 	// Block is the header block that is being received.
 	Block Block
-	// PeerStreams is how many streams the peer allows at once.
-	PeerStreams int
+	// Greeted is set once the peer's SETTINGS have come.
+	Greeted bool
+	// PeerStreams is how many streams the peer allows at once, and PeerListSize how large a head or trailers.
+	PeerStreams, PeerListSize int
 
 	limits  Limits
 	decoder *hpack.Decoder
@@ -69,7 +72,8 @@ type Conn struct {
 func (c *Conn) Start(task *netedge.Conn, limits Limits, emit func(hpack.HeaderField)) {
 	const decoderTable = 4096
 	*c = Conn{
-		Task: task, PeerStreams: math.MaxInt32, limits: limits, decoder: hpack.NewDecoder(decoderTable, emit), preface: Preface,
+		Task: task, limits: limits, decoder: hpack.NewDecoder(decoderTable, emit), preface: Preface,
+		PeerStreams: math.MaxInt32, PeerListSize: math.MaxInt32,
 		sendWindow: defaultWindow, initialWindow: defaultWindow, receiveWindow: limits.ConnectionWindow,
 	}
 	c.decoder.SetMaxStringLength(limits.Block)
@@ -155,17 +159,28 @@ func (c *Conn) handleFrames(data []byte, handle func(Frame) error) (rest []byte,
 		if !whole {
 			return rest, err
 		}
-		if (c.Block.Stream != 0) != (f.Kind == Continuation) || f.Kind == Continuation && f.Stream != c.Block.Stream {
+		if !c.mayComeNext(f) {
 			return nil, ProtocolError
 		}
 		if err = f.check(); err != nil {
 			return nil, err
 		}
+		c.Greeted = true
 		if err = handle(f); err != nil {
 			return nil, err
 		}
 		data = rest
 	}
+}
+
+func (c *Conn) mayComeNext(f Frame) bool {
+	switch {
+	case !c.Greeted:
+		return f.Kind == Settings && !f.IsAck()
+	case c.Block.Stream != 0:
+		return f.Kind == Continuation && f.Stream == c.Block.Stream
+	}
+	return f.Kind != Continuation
 }
 
 // Flush sends what the socket takes.
@@ -254,7 +269,8 @@ func (c *Conn) applySettings(settings []byte) error {
 	window := c.initialWindow
 	for ; len(settings) > 0; settings = settings[settingSize:] {
 		switch id, value := binary.BigEndian.Uint16(settings), int(binary.BigEndian.Uint32(settings[2:])); {
-		case id == settingEnablePush && value > 1, id == settingMaxFrameSize && (value < MaxFrameSize || value > largestFrame):
+		case id == settingEnablePush && (value > 1 || value == 1 && c.limits.Streams == 0),
+			id == settingMaxFrameSize && (value < MaxFrameSize || value > largestFrame):
 			return ProtocolError
 		case id == settingInitialWindow && value > MaxWindow:
 			return FlowControlError
@@ -262,6 +278,8 @@ func (c *Conn) applySettings(settings []byte) error {
 			window = value
 		case id == settingMaxStreams:
 			c.PeerStreams = value
+		case id == settingMaxListSize:
+			c.PeerListSize = value
 		}
 	}
 	for _, s := range c.Streams {

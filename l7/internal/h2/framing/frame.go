@@ -121,7 +121,10 @@ func (f *Frame) content() ([]byte, error) {
 		rest, padding = rest[1:], int(rest[0])
 	}
 	if f.Kind == Headers && f.flags&prioritised != 0 {
-		if len(rest) < prioritySize || binary.BigEndian.Uint32(rest)&MaxWindow == f.Stream {
+		if len(rest) < prioritySize {
+			return nil, FrameSizeError
+		}
+		if binary.BigEndian.Uint32(rest)&MaxWindow == f.Stream {
 			return nil, ProtocolError
 		}
 		rest = rest[prioritySize:]

@@ -14,8 +14,8 @@ type Stream struct {
 	Owner any
 	// Expected is the rest of the length that the peer has declared, or negative.
 	Expected int64
-	// InputEnded is set once the peer has ended its side.
-	InputEnded bool
+	// InputEnded is set once the peer has ended its side, and Aborted once nothing more may be sent.
+	InputEnded, Aborted bool
 
 	conn *Conn
 	// input holds what has come, of which offset bytes have been read.
@@ -101,7 +101,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 	}
 	c.Grant(s.unread)
 	s.input, s.offset, s.unread = s.input[:0], 0, 0
-	if full := c.limits.StreamWindow; !s.InputEnded && s.receiveWindow <= full/2 {
+	if full := c.limits.StreamWindow; !s.InputEnded && !s.Aborted && s.receiveWindow <= full/2 {
 		c.Send(WindowUpdate, s.ID, uint32(full-s.receiveWindow))
 		s.receiveWindow = full
 	}
