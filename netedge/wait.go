@@ -33,16 +33,16 @@ var (
 type Awaited uint8
 
 const (
-	// Sending runs the client's grace as a sender down.
+	// Sending waits for a body, which must come at [Rules.MinRate].
 	Sending Awaited = 1 << iota
-	// Reading runs its grace as a reader down.
+	// Reading waits for the client to take a reply, at that rate too.
 	Reading
-	// Queued runs no grace down, but gives the connection up before idle ones when slots run short.
+	// Queued demands no rate. When slots run short, the connection goes before idle ones.
 	Queued
-	// Idle runs no grace down, and gives the connection up as if it were between requests.
-	// It stands for Reading until the client has taken a large reply.
+	// Idle demands no rate, and is evicted like a connection between requests.
+	// It acts as Reading until the client has taken a large reply.
 	Idle
-	// expendable runs no grace down, but counts as stalled.
+	// expendable demands no rate, but counts as stalled.
 	expendable
 )
 

@@ -1,5 +1,5 @@
-// Package account keeps what a connection holds and owes: its slots, its deadline, its grace as sender and reader,
-// and its priority when slots run short. It touches no socket and reads no clock.
+// Package account keeps a connection's slots, its deadline, its grace as a sender and a reader, and its
+// priority when slots run short. It touches no socket and reads no clock.
 package account
 
 import (

@@ -14,9 +14,9 @@ func earned(n, minRate int64, limit time.Duration) time.Duration {
 	return time.Duration(min(float64(n)/float64(minRate)*float64(time.Second), float64(limit)))
 }
 
-// SenderGrace is the time for which a client may still keep us waiting for a body. It starts
-// full, and regains a second for every minRate bytes up to that: a steady upload lasts
-// for ever, and a burst buys no long silence. The zero value is full.
+// SenderGrace is the time for which a client may still keep us waiting for a body. It regains a second
+// for every minRate bytes, but never more than it began with: a steady upload lasts for ever, and a
+// burst buys no long silence. The zero value is full.
 type SenderGrace struct {
 	Spent   time.Duration
 	Counted int64 // received bytes that have earned their time
