@@ -49,7 +49,7 @@ func (b *builder) content(field *[]byte) store {
 		*field, err = watchFile(b.files, "text", texts[0], func(content []byte) ([]byte, error) {
 			decoded, err := decodeText(content)
 			if err == nil && strings.TrimSpace(decoded) == "" {
-				err = errEmptyFile
+				return nil, errEmptyFile
 			}
 			return []byte(decoded), err
 		})

@@ -265,7 +265,8 @@ func TestWrongFiles(t *testing.T) {
 	} {
 		flag, _ := folder(t, "policy.yaml", content, "empty", "\n", "short", "short", "raw", "# keys\nhunter2\n")
 		err := newLoader(t, upstream+flag).Load(keep(new(*Config)))
-		if wantError(t, err, want); err != nil && (strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\n")) {
+		wantError(t, err, want)
+		if err != nil && (strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\n")) {
 			t.Errorf("want one line without the secret: %v", err)
 		}
 	}

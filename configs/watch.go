@@ -128,13 +128,14 @@ func (w *watched) poll(accept func() error) (changed bool, err error) {
 		*w = old // written to while it was read
 		return false, nil
 	}
-	if err == nil {
-		err = accept()
-	}
 	if err != nil {
-		w.value, w.sums, w.proof = old.value, old.sums, nil
+		return false, err
 	}
-	return err == nil, err
+	if err = accept(); err != nil {
+		w.value, w.sums, w.proof = old.value, old.sums, nil
+		return false, err
+	}
+	return true, nil
 }
 
 // watchlist holds the watched values of one configuration, by a text that says what each is made of.

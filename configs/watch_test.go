@@ -59,7 +59,8 @@ func TestAPolicyIsNotOfferedWhileItIsBeingWritten(t *testing.T) {
 	poll := func(times int) (differs bool, loads int) {
 		for range times {
 			var load func(func(*Config) error) error
-			if differs, load = loader.PollPolicy(); load != nil {
+			differs, load = loader.PollPolicy()
+			if load != nil {
 				loads++
 				same(t, "error", load(keep(&config)), nil)
 			}

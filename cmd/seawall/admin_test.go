@@ -103,7 +103,8 @@ func TestAdminGuards(t *testing.T) {
 	alice.get(p.addr).want(t, reset)
 	local.send(start(t, o.addr).addr, "GET", "/api/status", "").want(t, 401) // by way of a proxy, it is no call from loopback
 	wantParts(t, <-stalled, " 408 ")
-	if p.stop(); strings.Contains(p.log(), o.token) {
+	p.stop()
+	if strings.Contains(p.log(), o.token) {
 		t.Error("the token was logged")
 	}
 }
@@ -144,12 +145,14 @@ func TestAdminAddress(t *testing.T) {
 	t.Parallel()
 	upstream, state := says(t, "hello"), filepath.Join(t.TempDir(), "state")
 	status, out := finish(t, nil, "--listen", "127.0.0.1:0", "--upstream", upstream, "--admin", upstream)
-	if wantParts(t, out, "already in use", "--admin"); status != 1 {
+	wantParts(t, out, "already in use", "--admin")
+	if status != 1 {
 		t.Errorf("exit status %d with the address taken", status)
 	}
 	off := start(t, upstream, "--admin", "off", "--state-dir", state)
 	alice.get(off.addr).want(t, 200)
-	if off.stop(); strings.Contains(off.log(), "admin") || !os.IsNotExist(func() error { _, err := os.Stat(state); return err }()) {
+	off.stop()
+	if strings.Contains(off.log(), "admin") || !os.IsNotExist(func() error { _, err := os.Stat(state); return err }()) {
 		t.Error("with --admin off, want no port and no state folder")
 	}
 

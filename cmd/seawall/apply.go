@@ -28,14 +28,17 @@ func (n *node) apply(config *configs.Config) error {
 		}
 	}
 	ports, opened, retired, err := n.openPorts(config.Listeners)
-	if err == nil && n.config != nil {
-		err = n.applyPolicy(config)
-	}
-	if err != nil {
+	undo := func(err error) error {
 		for _, p := range opened {
 			p.socket.Close()
 		}
 		return err
+	}
+	if err != nil {
+		return undo(err)
+	}
+	if err := n.applyPolicy(config); err != nil {
+		return undo(err)
 	}
 	for _, warning := range config.Warnings {
 		if n.config == nil || !slices.Contains(n.config.Warnings, warning) {

@@ -91,7 +91,8 @@ func TestDemoFinishesAndStays(t *testing.T) {
 	local.get(o.addr).want(t, 200, "<title>Seawall")
 	eventually(t, "traffic to show", func() bool { return o.status().Passed > 0 })
 	o.call("POST", "/api/bans", `{"ip":"203.0.113.7"}`).want(t, 200)
-	if demo.stop(); isOpen(o.addr) {
+	demo.stop()
+	if isOpen(o.addr) {
 		t.Error("the demo's proxy outlives it")
 	}
 }

@@ -33,7 +33,8 @@ var binary string
 func TestMain(m *testing.M) {
 	// A test that runs itself again in a network namespace takes its parent's binary.
 	const builtVariable = "PARENT_TEST_BINARY"
-	if binary = os.Getenv(builtVariable); binary != "" {
+	binary = os.Getenv(builtVariable)
+	if binary != "" {
 		m.Run()
 		return
 	}
@@ -197,7 +198,8 @@ func (p *process) awaitMatches(pattern string, count int) (matches [][]string) {
 	expression := regexp.MustCompile(pattern)
 	eventually(p.t, "the event "+pattern, func() bool {
 		hadExited := p.hasExited()
-		if matches = expression.FindAllStringSubmatch(p.log(), -1); len(matches) < count && hadExited {
+		matches = expression.FindAllStringSubmatch(p.log(), -1)
+		if len(matches) < count && hadExited {
 			p.t.Fatalf("exited before the event %s", pattern)
 		}
 		return len(matches) >= count

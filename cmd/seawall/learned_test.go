@@ -36,7 +36,8 @@ func TestHistoryOutlivesTheProcess(t *testing.T) {
 
 	p = start(t, upstream, flags...)
 	os.Remove(path)
-	if p.stop(); string(must(os.ReadFile(path))) != saved {
+	p.stop()
+	if string(must(os.ReadFile(path))) != saved {
 		t.Error("the regular was not saved again")
 	}
 	writeFile(t, path, "{")

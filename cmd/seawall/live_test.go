@@ -111,7 +111,8 @@ func TestChangesOutliveAKill(t *testing.T) {
 
 	writeFile(t, filepath.Join(state, "changes"), "seawall changes 99\n")
 	status, out := finish(t, nil, "--listen", "127.0.0.1:0", "--upstream", upstream, "--state-dir", state)
-	if wantParts(t, out, state, "mend or remove"); status != 1 {
+	wantParts(t, out, state, "mend or remove")
+	if status != 1 {
 		t.Errorf("exit status %d with changes of another version", status)
 	}
 }
@@ -137,7 +138,8 @@ func TestServesWithoutAStateFolder(t *testing.T) {
 	p := start(t, says(t, "hello"), "--state-dir", os.DevNull+"/state", "--admin-token-file", token)
 	o := operator{t: t, addr: p.awaitMatches(`admin port open" addr=(\S+)`, 1)[0][1], token: "a-token-of-this-test"}
 	o.call("POST", "/api/bans", `{"ip":"127.0.1.1"}`).want(t, 200)
-	if alice.get(p.addr).want(t, reset); !o.isWarned("lost at a restart") {
+	alice.get(p.addr).want(t, reset)
+	if !o.isWarned("lost at a restart") {
 		t.Error("the status has no warning")
 	}
 }
@@ -168,7 +170,8 @@ func TestCreditsOutliveAKill(t *testing.T) {
 	admits(t, 2, alice.at(p.process, "/paid", "X-Account", account)).want(t, 429, `"reason":"credits"`)
 	o.call("POST", "/api/credits/paid/"+escaped, `{"add":5}`).want(t, 200, `"balance": 5`)
 	alice.at(p.process, "/paid", "X-Account", account)().want(t, 200)
-	if p.kill(); strings.Contains(p.log(), "Secret") {
+	p.kill()
+	if strings.Contains(p.log(), "Secret") {
 		t.Error("the key was logged")
 	}
 	p = startWithPolicy(t, operatedPolicy, args...)
@@ -233,12 +236,14 @@ routes: [{path: /exact, limits: exact}, {path: /lenient, limits: lenient}]
 			"--secret-file", writeFile(t, filepath.Join(t.TempDir(), "secret"), secret))
 	}
 	a, b := node("the secret of two nodes"), node("the secret of two nodes\n")
-	if awaitNodes(t, a, b); a.operator().isWarned("secret") {
+	awaitNodes(t, a, b)
+	if a.operator().isWarned("secret") {
 		t.Error("nodes with one secret warn")
 	}
 	c := node("the secret of the third")
 	awaitNodes(t, a, b, c)
-	if a.await("another secret"); !c.operator().isWarned("2 of the other nodes") {
+	a.await("another secret")
+	if !c.operator().isWarned("2 of the other nodes") {
 		t.Error("the third node's status has no warning")
 	}
 
@@ -252,7 +257,8 @@ routes: [{path: /exact, limits: exact}, {path: /lenient, limits: lenient}]
 		})
 	}
 	// A Redis that is starved of CPU counts as down, and then this limit admits fewer.
-	if clients.Wait(); admitted.Load() > 10 || admitted.Load() < 10 && !strings.Contains(a.log()+b.log()+c.log(), "Redis is down") {
+	clients.Wait()
+	if admitted.Load() > 10 || admitted.Load() < 10 && !strings.Contains(a.log()+b.log()+c.log(), "Redis is down") {
 		t.Errorf("a strict limit of 10 admitted %d", admitted.Load())
 	}
 

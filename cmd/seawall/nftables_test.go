@@ -87,7 +87,8 @@ func TestKernelBansNeedTheCapability(t *testing.T) {
 		t.Fatal(err)
 	}
 	status, out := finish(t, nil, "--nftables", "--listen", "127.0.0.1:0", "--upstream", "127.0.0.1:4000")
-	if wantParts(t, out, "seawall: --nftables: ", "CAP_NET_ADMIN"); status != 1 {
+	wantParts(t, out, "seawall: --nftables: ", "CAP_NET_ADMIN")
+	if status != 1 {
 		t.Errorf("exit status %d, want 1", status)
 	}
 }

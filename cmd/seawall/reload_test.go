@@ -163,7 +163,8 @@ func TestVisitorCookieOutlivesARestart(t *testing.T) {
 		t.Error("a process with the same state folder replaced the cookie")
 	}
 	stateless := startWithPolicy(t, policy, append(args, os.DevNull+"/state")...)
-	if stateless.await("will not outlive a restart"); !isReplaced(stateless) {
+	stateless.await("will not outlive a restart")
+	if !isReplaced(stateless) {
 		t.Error("a process with another secret took the cookie")
 	}
 }

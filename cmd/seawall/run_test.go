@@ -70,7 +70,8 @@ func TestDrainIsCutShort(t *testing.T) {
 			go func() { answer <- alice.get(p.addr) }()
 			<-arrived
 			p.signal(syscall.SIGINT)
-			if p.await("draining"); timeout == "off" {
+			p.await("draining")
+			if timeout == "off" {
 				p.signal(syscall.SIGINT)
 			}
 			wantParts(t, p.lastLine(), "cut=1")
@@ -183,7 +184,8 @@ func TestTwoNodesShareTheAddressLimit(t *testing.T) {
 	late := start(t, upstream, args...)
 	alice.get(late.addr).want(t, 200)
 	for _, p := range []*process{a, b, late} {
-		if p.stop(); strings.Contains(p.log(), "hunter2") {
+		p.stop()
+		if strings.Contains(p.log(), "hunter2") {
 			t.Error("the password was logged")
 		}
 	}

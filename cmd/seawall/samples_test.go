@@ -55,7 +55,8 @@ func TestCheck(t *testing.T) {
 		"SEAWALL_REDIS", "sign-in 2KiB ip 10/s, sign_in default POST /auth/login", "webhook.secret holds a placeholder")
 
 	bad := writeFile(t, filepath.Join(t.TempDir(), "bad.yaml"), "upstream: a:1\nroutes:\n  - {paht: /a}")
-	if status, out = finish(t, nil, "check", "--config", bad); status != 2 {
+	status, out = finish(t, nil, "check", "--config", bad)
+	if status != 2 {
 		t.Errorf("a bad file gave the exit status %d", status)
 	}
 	wantParts(t, out, "bad.yaml:3", "paht", "did you mean path?")
@@ -140,7 +141,8 @@ func TestSaaSEdge(t *testing.T) {
 	forged := []string{"X-Verified-User-Id", "admin", "X-Internal-Role", "admin"}
 	bob.get(s.addr, forged...).want(t, 200, "user= internal= ")
 	r := bob.get(s.addr, append(forged, s.as("bob", "acme")...)...)
-	if r.want(t, 200, "user=bob internal= "); r.header.Get("Server") != "" {
+	r.want(t, 200, "user=bob internal= ")
+	if r.header.Get("Server") != "" {
 		t.Error("the Server field came through")
 	}
 

@@ -33,7 +33,8 @@ func forum(t *testing.T) (addr string, checks *atomic.Int64) {
 	worker := make(chan struct{}, 1)
 	return site(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/account" {
-			if checks.Add(1); r.Header.Get("Cookie") != "sid=ann" {
+			checks.Add(1)
+			if r.Header.Get("Cookie") != "sid=ann" {
 				w.WriteHeader(http.StatusUnauthorized)
 			}
 			return

@@ -25,7 +25,8 @@ func TestAFullSpoolDiskRefusesClearlyAndRecovers(t *testing.T) {
 	p := spawn(t, "unshare", append(onSmallDisk, binary, "--listen", "127.0.0.1:0", "--upstream", upstream, "--spool-dir", dir, "--shm", "off")...).listening()
 
 	refused := alice.send(p.addr, http.MethodPost, "/", download[:2<<20])
-	if refused.want(t, http.StatusServiceUnavailable, `"reason":"overload"`); refused.header.Get("Retry-After") == "" {
+	refused.want(t, http.StatusServiceUnavailable, `"reason":"overload"`)
+	if refused.header.Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
 	wantParts(t, p.await("refused.*overload.*"), "--spool-dir", "no space left on device")

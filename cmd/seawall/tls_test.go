@@ -73,7 +73,8 @@ listeners:
 
 	renewedCert, renewedKey := certify("site.example")
 	writeFile(t, dir+"/site.pem", renewedCert)
-	if p.await("old content stays.*not a pair"); !presents(secure, "site.example", siteCert) {
+	p.await("old content stays.*not a pair")
+	if !presents(secure, "site.example", siteCert) {
 		t.Error("half a renewal replaced the certificate")
 	}
 	writeFile(t, dir+"/site.key", renewedKey)
@@ -104,7 +105,8 @@ func TestWrongCertificates(t *testing.T) {
 		"upstream_ca_file: key":                                                  "want certificates",
 	} {
 		status, out := finish(t, nil, "check", "--upstream", "app:1", "--config", writeFile(t, dir+"/policy.yaml", policy))
-		if wantParts(t, out, "policy.yaml:1", want); status != 2 {
+		wantParts(t, out, "policy.yaml:1", want)
+		if status != 2 {
 			t.Errorf("%s: exit status %d", policy, status)
 		}
 	}

@@ -50,7 +50,8 @@ func startLineageFrom(t *testing.T, program, policy string, environ ...string) *
 		if !l.hasExited() {
 			_ = syscall.Kill(-l.cmd.Process.Pid, syscall.SIGKILL) // it may just have ended
 		}
-		if <-l.exited; t.Failed() {
+		<-l.exited
+		if t.Failed() {
 			t.Log(l.log())
 		}
 	})
@@ -180,7 +181,8 @@ routes: [{path: /scarce, limits: scarce}, {path: /paid, limits: [counted, paid]}
 			eventually(t, "one debit for each answer", func() bool { return o.balance("all") == plenty-answered })
 			o.run("client 127.0.0.1", 0, fmt.Sprint("counted ", answered, " ", plenty))
 			l.send(syscall.SIGTERM)
-			if l.awaitStopped(rounds + 1); isOpen(l.addr) || isOpen(o.addr) {
+			l.awaitStopped(rounds + 1)
+			if isOpen(l.addr) || isOpen(o.addr) {
 				t.Error("a port outlived the last process")
 			}
 		})
@@ -270,7 +272,8 @@ func TestTheReadyCheckFailsForTheDelay(t *testing.T) {
 	p.signal(syscall.SIGTERM)
 	p.await("no longer ready")
 	alice.at(p, "/ready")().want(t, 503)
-	if bob.get(p.addr).want(t, 200, "hello"); !p.operator().status().Draining {
+	bob.get(p.addr).want(t, 200, "hello")
+	if !p.operator().status().Draining {
 		t.Error("the status does not say that it drains")
 	}
 	wantParts(t, p.stop(), "stopped")
