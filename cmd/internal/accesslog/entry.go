@@ -74,8 +74,11 @@ func (p *parser) parse(e *Entry, line []byte) error {
 		return p.parseJSON(e, line)
 	}
 	err := p.parseCombined(e, line)
+	if !errors.Is(err, errFormat) {
+		return err
+	}
 	// syslog, journalctl and docker compose put words of their own before a line.
-	if start := bytes.Index(line[:min(len(line), 128)], []byte(` {"`)); err == errFormat && start >= 0 { //nolint:errorlint // never wrapped
+	if start := bytes.Index(line[:min(len(line), 128)], []byte(` {"`)); start >= 0 {
 		return p.parseJSON(e, line[start+1:])
 	}
 	return err

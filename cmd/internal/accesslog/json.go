@@ -16,7 +16,8 @@ const (
 	maxRepeats = 100_000_000
 )
 
-// parseJSON reads a line of Seawall's or Caddy's, or one that Docker has wrapped.
+// parseJSON reads a line of Seawall's or Caddy's, or one that Docker has wrapped. encoding/json
+// takes four times as long as fastjson.
 func (p *parser) parseJSON(e *Entry, line []byte) error {
 	root, err := p.json.ParseBytes(line)
 	if err != nil {

@@ -72,7 +72,8 @@ func showsPathExists(status int) bool {
 	return status < 300 || status == 302 || status == 303 || status == 304 || status == 307 || status == 401 || status == 422
 }
 
-// normalize spells a path as the router does, without slashes at its ends.
+// normalize spells a path as the router does, without slashes at its ends. It keeps a broken escape, at which
+// url.PathUnescape would give up.
 func (p *paths) normalize(target []byte) []byte {
 	if len(target) > 0 && target[0] != '/' {
 		_, target, _ = bytes.Cut(target, []byte("://"))
