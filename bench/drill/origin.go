@@ -2,6 +2,7 @@ package drill
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,14 +46,13 @@ const (
 // a few workers from its first byte until its reply is written, and the others
 // wait in order of arrival. An idle connection holds none.
 type origin struct {
-	port    *loopback.Port
-	cancel  context.CancelFunc
-	token   string
-	filler  []byte
-	idle    chan []byte // a read buffer for each free worker
-	running sync.WaitGroup
-	work    workClock
-	broken  atomic.Bool
+	port   *loopback.Port
+	stop   func()
+	token  string
+	filler []byte
+	idle   chan []byte // a read buffer for each free worker
+	work   workClock
+	broken atomic.Bool
 }
 
 // workClock sums the time for which workers are held, unfinished requests included.
@@ -75,51 +74,19 @@ func (c *workClock) add(workers int) time.Duration {
 }
 
 // startOrigin serves until ctx ends. Past maxConns, new connections wait in the kernel's backlog.
-func startOrigin(ctx context.Context, maxConns int) (*origin, error) {
-	port, listener, err := loopback.Listen()
-	if err != nil {
-		return nil, fmt.Errorf("start the sample origin: %w", err)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	o := &origin{
-		port: port, cancel: cancel, token: rand.Text(),
-		filler: []byte(strings.Repeat(".", downloadSize)),
-		idle:   make(chan []byte, Workers),
-	}
+func startOrigin(ctx context.Context, maxConns int) (o *origin, err error) {
+	o = &origin{token: rand.Text(), filler: bytes.Repeat([]byte("."), downloadSize), idle: make(chan []byte, Workers)}
 	for range Workers {
 		o.idle <- make([]byte, 128<<10)
 	}
-	o.running.Go(func() { o.accept(ctx, listener, maxConns) })
+	o.port, o.stop, err = loopback.Accept(ctx, maxConns, o.serveConn)
+	if err != nil {
+		return nil, fmt.Errorf("start the sample origin: %w", err)
+	}
 	return o, nil
 }
 
-// stop returns once the origin's goroutines have ended, and gives its port up.
-func (o *origin) stop() {
-	o.cancel()
-	o.running.Wait()
-	_ = o.port.Close()
-}
-
-func (o *origin) accept(ctx context.Context, listener *net.TCPListener, maxConns int) {
-	held := make(chan struct{}, maxConns)
-	for ctx.Err() == nil {
-		held <- struct{}{}
-		conn, err := listener.AcceptTCP()
-		if err != nil {
-			<-held
-			sleep(ctx, 10*time.Millisecond)
-			continue
-		}
-		o.running.Go(func() {
-			o.serveConn(ctx, conn)
-			<-held
-		})
-	}
-}
-
 func (o *origin) serveConn(ctx context.Context, conn *net.TCPConn) {
-	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { loopback.Reset(conn) })()
 	_ = conn.SetWriteBuffer(sendBuffer)
 	limited := &io.LimitedReader{R: conn}

@@ -8,7 +8,9 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,8 +42,8 @@ func Reserve() (*Port, error) {
 	return &Port{fd, netip.AddrPortFrom(netip.AddrFrom4(host), port)}, nil
 }
 
-// Listen reserves a port and listens on it. The caller closes both.
-func Listen() (*Port, *net.TCPListener, error) {
+// listen reserves a port and listens on it. The caller closes both.
+func listen() (*Port, *net.TCPListener, error) {
 	port, err := Reserve()
 	if err != nil {
 		return nil, nil, err
@@ -55,13 +57,46 @@ func Listen() (*Port, *net.TCPListener, error) {
 
 // Serve runs an HTTP server in this process.
 func Serve(handler http.Handler) (port *Port, stop func(), err error) {
-	port, listener, err := Listen()
+	port, listener, err := listen()
 	if err != nil {
 		return nil, nil, err
 	}
 	server := &http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }() // ends at Close
 	return port, func() { _, _ = server.Close(), port.Close() }, nil
+}
+
+// Accept runs a TCP server in this process until ctx ends. Past maxConns, new connections wait in the kernel's backlog.
+// stop ends the context that serve is given, waits for every call of it, and gives the port up.
+func Accept(ctx context.Context, maxConns int, serve func(context.Context, *net.TCPConn)) (port *Port, stop func(), err error) {
+	port, listener, err := listen()
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	var running sync.WaitGroup
+	running.Go(func() {
+		for held := make(chan struct{}, maxConns); ctx.Err() == nil; {
+			held <- struct{}{}
+			conn, err := listener.AcceptTCP()
+			if err != nil {
+				<-held
+				time.Sleep(10 * time.Millisecond)
+				continue
+			}
+			running.Go(func() {
+				serve(ctx, conn)
+				_ = conn.Close()
+				<-held
+			})
+		}
+	})
+	return port, func() {
+		cancel()
+		running.Wait()
+		_ = port.Close()
+	}, nil
 }
 
 // Addr is where a server should listen.

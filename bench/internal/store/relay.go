@@ -4,54 +4,41 @@ import (
 	"context"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	"seawall/bench/internal/loopback"
 )
 
+// relayConns is far more than the nodes of a cluster open.
+const relayConns = 10_000
+
 // Relay stands before a server, and can lose replies to commands that the server has run.
 type Relay struct {
-	port    *loopback.Port
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	// Close ends the relay and its connections.
+	Close        func()
+	port, server *loopback.Port
 
 	oneIn, replies, lost atomic.Int64
 }
 
 // StartRelay loses nothing until it is told to.
-func (r *Redis) StartRelay(ctx context.Context) (*Relay, error) {
-	port, listener, err := loopback.Listen()
-	if err != nil {
-		return nil, err
-	}
-	relay := &Relay{port: port}
-	ctx, relay.stop = context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	relay.running.Go(func() {
-		for {
-			near, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			relay.running.Go(func() { relay.carry(ctx, near, r.port) })
-		}
-	})
-	return relay, nil
+func (r *Redis) StartRelay(ctx context.Context) (relay *Relay, err error) {
+	relay = &Relay{server: r.port}
+	relay.port, relay.Close, err = loopback.Accept(ctx, relayConns, relay.carry)
+	return relay, err
 }
 
-func (r *Relay) carry(ctx context.Context, near net.Conn, to *loopback.Port) {
-	defer near.Close()
-	far, err := loopback.Client{}.Dial(ctx, to)
+func (r *Relay) carry(ctx context.Context, near *net.TCPConn) {
+	far, err := loopback.Client{}.Dial(ctx, r.server)
 	if err != nil {
 		return
 	}
 	defer far.Close()
 	defer context.AfterFunc(ctx, func() { _ = far.Close() })()
-	r.running.Go(func() {
+	go func() { // ends when near is closed
 		_, _ = io.Copy(far, near)
 		_ = far.Close()
-	})
+	}()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := far.Read(buffer)
 		if err != nil {
@@ -75,10 +62,3 @@ func (r *Relay) Lost() int { return int(r.lost.Load()) }
 
 // URL is for --redis.
 func (r *Relay) URL() string { return "redis://" + r.port.Addr().String() }
-
-// Close ends the relay and its connections.
-func (r *Relay) Close() {
-	r.stop()
-	r.running.Wait()
-	_ = r.port.Close()
-}
