@@ -11,9 +11,9 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
+	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/puzzle"
 )
@@ -240,14 +240,6 @@ func (r *run) newcomers(ctx context.Context) {
 // pace starts count evenly spaced visits in each period, between two times that are
 // measured from the attack's start. It waits for no reply until the last has begun.
 func (r *run) pace(ctx context.Context, count int, period, from, until time.Duration, visit func(n int, due time.Time)) {
-	var visits sync.WaitGroup
-	defer visits.Wait()
-	for n := 0; count > 0; n++ {
-		offset := from + time.Duration(n)*period/time.Duration(count)
-		due := r.start.Add(offset)
-		if offset >= until || !sleep(ctx, time.Until(due)) {
-			return
-		}
-		visits.Go(func() { visit(n, due) })
-	}
+	visits := ((until-from)*time.Duration(count) + period - 1) / period
+	load.OnTime(ctx, int(visits), func(n int) time.Time { return r.start.Add(from + time.Duration(n)*period/time.Duration(count)) }, visit)
 }

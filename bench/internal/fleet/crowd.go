@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 )
 
 const (
@@ -51,10 +52,10 @@ type crowdView struct {
 }
 
 // Crowd sends the same new visitors, at the same moments, to twin origins behind two fronts. They take
-// the share load of the time in which an origin is not paused. Each front gets an Experience for each of Routes.
-func Crowd(ctx context.Context, fronts [2]child.Front, load float64, length time.Duration) (got [2][]Experience, err error) {
-	if load <= 0 || load > 1 || length <= 0 || length > longestDrill {
-		return got, fmt.Errorf("a crowd takes up to all of the capacity for up to %v, not %v of it for %v", longestDrill, load, length)
+// that share of the time in which an origin is not paused. Each front gets an Experience for each of Routes.
+func Crowd(ctx context.Context, fronts [2]child.Front, share float64, length time.Duration) (got [2][]Experience, err error) {
+	if share <= 0 || share > 1 || length <= 0 || length > longestDrill {
+		return got, fmt.Errorf("a crowd takes up to all of the capacity for up to %v, not %v of it for %v", longestDrill, share, length)
 	}
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
@@ -67,33 +68,25 @@ func Crowd(ctx context.Context, fronts [2]child.Front, load float64, length time
 		got[i] = make([]Experience, len(Routes()))
 	}
 	short, long := min(200*time.Millisecond, length/50), min(800*time.Millisecond, length/12)
-	views := twins[0].crowd(time.Duration(load*crowdWorkers*float64(length-short-long)), length)
+	views := twins[0].crowd(time.Duration(share*crowdWorkers*float64(length-short-long)), length)
 	start := time.Now()
 	for _, twin := range twins {
 		twin.origin.pause(span{start.Add(length * 3 / 10), start.Add(length*3/10 + short)})
 		twin.origin.pause(span{start.Add(length * 6 / 10), start.Add(length*6/10 + long)})
 	}
 	var mu sync.Mutex
-	var visitors sync.WaitGroup
-	for n, v := range views {
-		if !sleepUntil(ctx, start.Add(v.due)) {
-			break
-		}
-		for _, i := range []int{n % 2, 1 - n%2} { // they take turns to be first
-			visitors.Go(func() {
-				c, begun := v.client, time.Now()
-				c.jar = newJar()
-				result := twins[i].site.view(ctx, c, v.target, begun.Add(crowdPatience))
-				took := time.Since(begun)
-				mu.Lock()
-				defer mu.Unlock()
-				e := &got[i][v.route]
-				e.add(result)
-				e.Times = append(e.Times, took)
-			})
-		}
-	}
-	visitors.Wait()
+	// Each view comes twice in a row, and the twins take turns to be first.
+	load.OnTime(ctx, 2*len(views), func(n int) time.Time { return start.Add(views[n/2].due) }, func(n int, _ time.Time) {
+		v, twin, begun := views[n/2], (n/2+n)%2, time.Now()
+		v.client.jar = newJar()
+		result := twins[twin].site.view(ctx, v.client, v.target, begun.Add(crowdPatience))
+		took := time.Since(begun)
+		mu.Lock()
+		defer mu.Unlock()
+		e := &got[twin][v.route]
+		e.add(result)
+		e.Times = append(e.Times, took)
+	})
 	return got, context.Cause(ctx)
 }
 

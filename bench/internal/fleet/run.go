@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"seawall/bench/internal/child"
+	"seawall/bench/internal/load"
 )
 
 // run is a plan being played.
@@ -64,22 +65,14 @@ func (r *run) play(ctx context.Context, clients *sync.WaitGroup) {
 	visiting, done := context.WithCancel(ctx)
 	clients.Go(func() {
 		defer done()
-		var visitors sync.WaitGroup
-		defer visitors.Wait()
-		for _, v := range visits {
-			if !sleepUntil(ctx, r.start.Add(v.due)) {
-				return
-			}
-			visitors.Go(func() { r.visit(ctx, v) })
-		}
+		load.OnTime(ctx, len(visits), func(i int) time.Time { return r.start.Add(visits[i].due) }, func(i int, due time.Time) { r.visit(ctx, visits[i], due) })
 	})
 	<-visiting.Done()
 	// Work that was booked within the measured time may still be on its way to a bot.
 	sleepUntil(ctx, measured.to.Add(2*r.plan.PageTime))
 }
 
-func (r *run) visit(ctx context.Context, v visit) {
-	due := r.start.Add(v.due)
+func (r *run) visit(ctx context.Context, v visit, due time.Time) {
 	lag := time.Since(due)
 	result := r.site.view(ctx, v.client, v.target, due.Add(r.plan.Patience()))
 	if v.counts {

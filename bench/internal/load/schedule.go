@@ -108,30 +108,30 @@ type Call struct {
 // Play makes calls, which are in the order of their times, however the earlier ones fare.
 // It returns when the last has ended.
 func Play(ctx context.Context, start time.Time, calls []Call) error {
+	OnTime(ctx, len(calls), func(i int) time.Time { return start.Add(calls[i].Due) }, func(i int, _ time.Time) {
+		call, begun := &calls[i], time.Now()
+		call.Status = call.Caller.status(call.Path)
+		call.Latency = time.Since(begun)
+	})
+	return context.Cause(ctx)
+}
+
+// OnTime starts n tasks in order, each when it is due, however the earlier ones fare. It starts none
+// after ctx has ended, and returns when the last has.
+func OnTime(ctx context.Context, n int, due func(i int) time.Time, task func(i int, due time.Time)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for i := range calls {
-		call := &calls[i]
-		if err := Sleep(ctx, time.Until(start.Add(call.Due))); err != nil {
-			return err
-		}
-		running.Go(func() {
-			begun := time.Now()
-			call.Status = call.Caller.status(call.Path)
-			call.Latency = time.Since(begun)
-		})
+	for i := 0; i < n && Sleep(ctx, time.Until(due(i))) == nil; i++ {
+		running.Go(func() { task(i, due(i)) })
 	}
-	return nil
 }
 
 // Sleep returns the cause if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	if d > 0 {
-		timer := time.NewTimer(d)
-		defer timer.Stop()
 		select {
 		case <-ctx.Done():
-		case <-timer.C:
+		case <-time.After(d):
 		}
 	}
 	return context.Cause(ctx)
