@@ -3,7 +3,6 @@ package drill
 import (
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"time"
 )
@@ -57,10 +56,10 @@ func (f flood) connsPerBot() int { return int(botPatience/f.every) + 1 }
 
 // flood plays f until ctx ends. Its bots ask as visitors do, but solve no challenge.
 func (r *run) flood(ctx context.Context, f *flood) {
-	bots := make([]visitor, r.plan.Attack.addresses)
+	bots := make([]*visitor, r.plan.Attack.addresses)
 	for i := range bots {
-		bots[i] = r.newVisitor(attackerCrowd, r.firstAttacker+i)
-		bots[i].idle, bots[i].counter = make(chan net.Conn, f.connsPerBot()), r.score
+		bots[i] = r.newVisitor(attackerCrowd, r.firstAttacker+i, f.connsPerBot())
+		bots[i].counter = r.score
 		defer bots[i].leave()
 	}
 	if f.warmUpEvery > 0 {

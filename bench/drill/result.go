@@ -2,8 +2,6 @@ package drill
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 )
@@ -112,16 +110,10 @@ func (s *scoreboard) sample() {
 	})
 }
 
-// snapshot shares no memory with the scoreboard.
+// snapshot shares its maps and latencies with the scoreboard. While clients run, read only its counts.
 func (s *scoreboard) snapshot(elapsed time.Duration) Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.result
-	r.elapsed = elapsed
-	r.Load.Replies = maps.Clone(r.Load.Replies)
-	for _, t := range []*Tally{&r.Regulars, &r.Newcomers, &r.Searches} {
-		t.Latencies = slices.Clone(t.Latencies)
-		t.MissesBySecond, t.MissesByCause = maps.Clone(t.MissesBySecond), maps.Clone(t.MissesByCause)
-	}
-	return r
+	s.result.elapsed = elapsed
+	return s.result
 }

@@ -37,7 +37,7 @@ type Plan struct {
 	newcomers int           // each second
 	WarmUp    time.Duration // of visits before the attack, which do not count
 	Duration  time.Duration // of the attack
-	progress  func(Result)  // if set, is called ten times a second by Run's goroutine
+	progress  func(Result)  // if set, is called ten times a second until Run returns
 }
 
 // NewPlan sets attack against the usual visitors.
@@ -142,43 +142,37 @@ type run struct {
 
 func play(ctx context.Context, s site, plan Plan) (Result, error) {
 	r := &run{plan: plan, site: s, start: time.Now().Add(plan.WarmUp), score: newScoreboard()}
-	done := make(chan struct{})
-	var worked time.Duration
+	var visitors, others sync.WaitGroup
 	var attackErr error
-	go func() {
-		defer close(done)
-		var visitors, attackers sync.WaitGroup
-		// The attack lasts until the last visit has ended, which would otherwise
-		// be let off. Every visit has a deadline.
-		attacking, stop := context.WithCancel(ctx)
-		attackers.Go(func() { attackErr = r.attack(attacking) })
-		visitors.Go(func() { r.regulars(ctx) })
-		visitors.Go(func() { r.newcomers(ctx) })
-		sleep(ctx, time.Until(r.start))
-		before := s.origin.work.add(0)
-		sleep(ctx, plan.Duration)
-		worked = s.origin.work.add(0) - before
-		visitors.Wait()
-		r.awaitRamp(ctx)
-		stop()
-		attackers.Wait()
-	}()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-done:
-			result := r.score.snapshot(plan.Duration)
-			result.Busy = min(1, float64(worked)/float64(Workers*plan.Duration))
-			return result, cmp.Or(context.Cause(ctx), attackErr)
-		case <-ticker.C:
-		}
+	// The attack lasts until the last visit has ended, which would otherwise
+	// be let off. Every visit has a deadline.
+	attacking, stop := context.WithCancel(ctx)
+	others.Go(func() { attackErr = r.attack(attacking) })
+	others.Go(func() { r.watch(attacking) })
+	visitors.Go(func() { r.regulars(ctx) })
+	visitors.Go(func() { r.newcomers(ctx) })
+	sleep(ctx, time.Until(r.start))
+	before := s.origin.work.add(0)
+	sleep(ctx, plan.Duration)
+	worked := s.origin.work.add(0) - before
+	visitors.Wait()
+	r.awaitRamp(ctx)
+	stop()
+	others.Wait()
+	result := r.score.snapshot(plan.Duration)
+	result.Busy = min(1, float64(worked)/float64(Workers*plan.Duration))
+	return result, cmp.Or(context.Cause(ctx), attackErr)
+}
+
+// watch samples the open connections and reports the progress, from the attack's start until ctx ends.
+func (r *run) watch(ctx context.Context) {
+	for wait := time.Until(r.start) + tick; sleep(ctx, wait); wait = tick {
 		elapsed := time.Since(r.start)
-		if elapsed > 0 && elapsed < plan.Duration {
+		if elapsed < r.plan.Duration {
 			r.score.sample()
 		}
-		if elapsed > 0 && plan.progress != nil {
-			plan.progress(r.score.snapshot(min(elapsed, plan.Duration)))
+		if r.plan.progress != nil {
+			r.plan.progress(r.score.snapshot(min(elapsed, r.plan.Duration)))
 		}
 	}
 }

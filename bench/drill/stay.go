@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -73,10 +72,9 @@ func (r *run) playStay(ctx context.Context) {
 		actors.Go(func() { r.pace(ctx, perSecond, time.Second, 0, longestDrill, visit) })
 	}
 	keptVisitor := func(crowd, index int) *visitor {
-		v := r.newVisitor(crowd, index)
-		v.idle = make(chan net.Conn, connsPerRegular)
+		v := r.newVisitor(crowd, index, connsPerRegular)
 		context.AfterFunc(ctx, v.leave)
-		return &v
+		return v
 	}
 	var regulars []*visitor
 	for i := range stayRegulars {

@@ -26,24 +26,14 @@ func tlsAttacks() []Attack {
 	}
 }
 
-// recorder is a connection that keeps what is written to it, and never answers.
-type recorder struct {
-	net.Conn
-	written []byte
-}
-
-func (r *recorder) Read([]byte) (int, error) { return 0, io.EOF }
-
-func (r *recorder) Write(b []byte) (int, error) {
-	r.written = append(r.written, b...)
-	return len(b), nil
-}
-
 // clientHello can be sent again and again, at no cost to the sender.
 var clientHello = sync.OnceValue(func() []byte {
-	var r recorder
-	_ = tls.Client(&r, loopback.TLS()).Handshake() // it ends after the hello
-	return r.written
+	client, server := net.Pipe()
+	defer server.Close()
+	go func() { _ = tls.Client(client, loopback.TLS()).Handshake() }() // it ends with the pipe
+	hello := make([]byte, 16<<10)
+	n, _ := server.Read(hello) // the hello is one write
+	return hello[:n]
 })
 
 // stallHandshakes sends a hello, or half of one, and waits to be closed.

@@ -172,8 +172,9 @@ func openHead(method, target string) string {
 		"Accept: text/html,*/*;q=0.8\r\nSec-Fetch-Mode: navigate\r\nSec-Fetch-Dest: document\r\n"
 }
 
-func (r *run) newVisitor(crowd, index int) visitor {
-	v := visitor{site: r.site, client: loopback.Scattered(crowd, index)}
+// newVisitor keeps up to so many idle connections, until it leaves.
+func (r *run) newVisitor(crowd, index, kept int) *visitor {
+	v := &visitor{site: r.site, client: loopback.Scattered(crowd, index), idle: make(chan net.Conn, kept)}
 	if r.plan.Attack.Tenants {
 		tenant := index % honestTenants
 		if crowd == attackerCrowd {
@@ -199,10 +200,9 @@ func numbered(path string, crowd, n int) string {
 
 // regulars come back again and again on kept connections. A challenge is a miss for them.
 func (r *run) regulars(ctx context.Context) {
-	crowd := make([]visitor, r.plan.regulars)
+	crowd := make([]*visitor, r.plan.regulars)
 	for i := range crowd {
-		crowd[i] = r.newVisitor(regularCrowd, i)
-		crowd[i].idle = make(chan net.Conn, connsPerRegular)
+		crowd[i] = r.newVisitor(regularCrowd, i, connsPerRegular)
 		defer crowd[i].leave()
 	}
 	r.pace(ctx, len(crowd)*regularRate, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
@@ -224,9 +224,9 @@ func (r *run) regulars(ctx context.Context) {
 func (r *run) newcomers(ctx context.Context) {
 	r.pace(ctx, r.plan.newcomers, time.Second, -r.plan.WarmUp, r.plan.Duration, func(n int, due time.Time) {
 		o := outcome{due: due.Sub(r.start), lag: time.Since(due)}
-		v, target := r.newVisitor(newcomerCrowd, n), numbered(PagePath, newcomerCrowd, n)
+		v, target := r.newVisitor(newcomerCrowd, n, 0), numbered(PagePath, newcomerCrowd, n)
 		o.err = v.visit(ctx, target, due.Add(Patience))
-		if refused := (refusal{}); errors.As(o.err, &refused) && refused.puzzle != "" {
+		if refused, _ := errors.AsType[refusal](o.err); refused.puzzle != "" {
 			o.challenged = true
 			due, o.err = v.passChallenge(ctx, target, refused.puzzle)
 		}
