@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,10 +81,10 @@ func (s *site) view(ctx context.Context, c client, target string, deadline time.
 		loading.Go(func() {
 			other := tab{site: s, client: c, deadline: deadline}
 			defer other.hangUp()
-			misses[i] = other.fetch(assets[i])
+			_, misses[i] = other.ask(http.MethodGet, assets[i], c.shape.asset)
 		})
 	}
-	misses[0] = first.fetch(assets[0])
+	_, misses[0] = first.ask(http.MethodGet, assets[0], c.shape.asset)
 	loading.Wait()
 	for _, miss := range misses {
 		if miss != "" {
@@ -104,7 +105,7 @@ type tab struct {
 // navigate gets a page, and climbs the ladder as far as the client can.
 func (t *tab) navigate(ctx context.Context, target string) (result outcome) {
 	for range mostRungs {
-		reply, miss := t.ask(http.MethodGet, target, t.shape.page, "")
+		reply, miss := t.ask(http.MethodGet, target, t.shape.page)
 		result.miss = miss
 		if reply == nil || reply.StatusCode == http.StatusOK {
 			return result
@@ -146,20 +147,14 @@ func (t *tab) handIn(ctx context.Context, target, task string) bool {
 	if err != nil {
 		return false
 	}
-	reply, _ := t.ask(http.MethodHead, target, t.shape.asset, puzzle.SolutionField+": "+solution)
+	reply, _ := t.ask(http.MethodHead, target, append(slices.Clip(t.shape.asset), puzzle.SolutionField+": "+solution))
 	return reply != nil && reply.StatusCode == http.StatusNoContent
 }
 
-// fetch gets what is not a page, and returns why it could not.
-func (t *tab) fetch(target string) (miss string) {
-	_, miss = t.ask(http.MethodGet, target, t.shape.asset, "")
-	return miss
-}
-
 // ask returns the reply if a whole one came, and a miss unless that is the right 200.
-func (t *tab) ask(method, target string, fields []string, extra string) (reply *http.Response, miss string) {
+func (t *tab) ask(method, target string, fields []string) (reply *http.Response, miss string) {
 	kept := t.conn != nil
-	reply, right, err := t.exchange(method, target, fields, extra)
+	reply, right, err := t.exchange(method, target, fields)
 	if err != nil || reply.Close || t.roams {
 		t.hangUp()
 	}
@@ -168,7 +163,7 @@ func (t *tab) ask(method, target string, fields []string, extra string) (reply *
 		return nil, missLate
 	case err != nil && kept:
 		// As browsers do when a server has closed an idle connection.
-		return t.ask(method, target, fields, extra)
+		return t.ask(method, target, fields)
 	case err != nil:
 		return nil, missBroken
 	}
@@ -187,11 +182,11 @@ func (t *tab) ask(method, target string, fields []string, extra string) (reply *
 var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
 // exchange reports whether the reply's body is that of the site's origin for target.
-func (t *tab) exchange(method, target string, fields []string, extra string) (reply *http.Response, right bool, err error) {
+func (t *tab) exchange(method, target string, fields []string) (reply *http.Response, right bool, err error) {
 	if err = t.connect(); err != nil {
 		return nil, false, err
 	}
-	if _, err = t.conn.Write(t.head(method, target, fields, extra)); err != nil {
+	if _, err = t.conn.WriteString(t.head(method, target, fields)); err != nil {
 		return nil, false, err
 	}
 	in := readers.Get().(*bufio.Reader)
@@ -211,28 +206,16 @@ func startsWith(body io.Reader, want string) bool {
 	return err == nil && string(got) == want
 }
 
-func (t *tab) head(method, target string, fields []string, extra string) []byte {
-	head := make([]byte, 0, 1024)
-	line := func(parts ...string) {
-		for _, part := range parts {
-			head = append(head, part...)
-		}
-		head = append(head, "\r\n"...)
-	}
-	line(method, " ", target, " HTTP/1.1")
-	line("Host: ", host)
+func (t *tab) head(method, target string, fields []string) string {
+	lines := append(make([]string, 0, 20), method+" "+target+" HTTP/1.1", "Host: "+host)
 	for _, field := range fields {
 		if field != cookieSlot {
-			line(field)
+			lines = append(lines, field)
 		} else if pairs := t.jar.all(); len(pairs) > 0 {
-			line("Cookie: ", strings.Join(pairs, "; "))
+			lines = append(lines, "Cookie: "+strings.Join(pairs, "; "))
 		}
 	}
-	if extra != "" {
-		line(extra)
-	}
-	line()
-	return head
+	return strings.Join(append(lines, "", ""), "\r\n")
 }
 
 func (t *tab) connect() (err error) {

@@ -70,12 +70,6 @@ type origin struct {
 	pauses []span      // in order; nothing is done during one
 }
 
-func startOrigin(workers int, pageTime time.Duration) (o *origin, err error) {
-	o = &origin{token: rand.Text(), pageTime: pageTime, free: make([]time.Time, workers)}
-	o.port, o.stop, err = loopback.Serve(o)
-	return o, err
-}
-
 // signIn returns the cookie of a new session.
 func (o *origin) signIn() string {
 	id := rand.Text()

@@ -43,7 +43,7 @@ func Parade(ctx context.Context, to *loopback.Port, first, last int) (got Tally,
 					returned.Add(1)
 				}
 				t.jar, t.deadline = newJar(), time.Now().Add(paradePatience)
-				_, miss := t.ask(http.MethodGet, deepPage(), paradeFields(n), "Cookie: "+cookie)
+				_, miss := t.ask(http.MethodGet, deepPage(), paradeFields(n, cookie))
 				score.bot(outcome{miss: miss}, 0)
 			}
 		})
@@ -70,7 +70,7 @@ func NthAddress(n int) netip.Addr {
 	return netip.AddrFrom4(addr)
 }
 
-func paradeFields(n int) []string {
+func paradeFields(n int, cookie string) []string {
 	return []string{fmt.Sprintf("User-Agent: Mozilla/5.0 (build %d)", n), acceptPage, fmt.Sprintf("X-%x: 1", n),
-		"X-Forwarded-For: " + NthAddress(n).String()}
+		"X-Forwarded-For: " + NthAddress(n).String(), "Cookie: " + cookie}
 }

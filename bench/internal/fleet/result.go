@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -46,7 +47,7 @@ type Result struct {
 type scoreboard struct {
 	mu     sync.Mutex
 	result Result
-	useful time.Duration
+	useful atomic.Int64 // nanoseconds of the workers' time
 }
 
 func (s *scoreboard) visitor(v visit, result outcome, lag time.Duration) {
@@ -64,10 +65,4 @@ func (s *scoreboard) bot(result outcome, lag time.Duration) {
 	defer s.mu.Unlock()
 	s.result.Fleet.add(result)
 	s.result.Lag = max(s.result.Lag, lag)
-}
-
-func (s *scoreboard) work(d time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.useful += d
 }

@@ -42,7 +42,7 @@ func Run(ctx context.Context, front child.Front, plan Plan) (Result, error) {
 
 	result := r.score.result
 	result.PeakMemory = peak
-	result.Busy = float64(r.score.useful) / float64(plan.Workers) / float64(plan.length()-plan.growth())
+	result.Busy = float64(r.score.useful.Load()) / float64(plan.Workers) / float64(plan.length()-plan.growth())
 	return result, err
 }
 
@@ -58,7 +58,7 @@ func (r *run) play(ctx context.Context, clients *sync.WaitGroup) {
 		r.start = r.start.Add(r.plan.WarmUp)
 	}
 	measured := span{r.start.Add(r.plan.growth()), r.start.Add(r.plan.length())}
-	r.site.received = func(work span) { r.score.work(work.overlap(measured)) }
+	r.site.received = func(work span) { r.score.useful.Add(int64(work.overlap(measured))) }
 	clients.Go(func() {
 		r.bots.flood(ctx, flood{r.start, r.plan.Rate(), r.plan.growth(), r.plan.Patience(), deepPage, r.score.bot})
 	})

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -18,8 +19,9 @@ type stage struct {
 
 // setStage returns once every node has relayed the origin's token. It calls abort if one ends.
 // A nil front leaves the origin bare.
-func setStage(ctx context.Context, front child.Front, nodes, workers int, pageTime time.Duration, abort func(error)) (*stage, error) {
-	o, err := startOrigin(workers, pageTime)
+func setStage(ctx context.Context, front child.Front, nodes, workers int, pageTime time.Duration, abort func(error)) (_ *stage, err error) {
+	o := &origin{token: rand.Text(), pageTime: pageTime, free: make([]time.Time, workers)}
+	o.port, o.stop, err = loopback.Serve(o)
 	if err != nil {
 		return nil, err
 	}
