@@ -54,22 +54,14 @@ func (p *Process) Memory() (Memory, error) {
 func MemoryOf(pids ...int) (Memory, error) {
 	var m Memory
 	for _, pid := range pids {
-		for file, fields := range map[string]map[string]*int64{
-			"smaps_rollup": {"Pss": &m.Total, "Pss_Anon": &m.Private},
-			"status":       {"VmRSS": &m.Resident, "VmHWM": &m.Peak},
-		} {
-			path := fmt.Sprintf("/proc/%d/%s", pid, file)
-			text, err := os.ReadFile(path)
-			if err != nil {
-				return Memory{}, err
+		rollup, rollupErr := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+		status, statusErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		for name, sum := range map[string]*int64{"Pss": &m.Total, "Pss_Anon": &m.Private, "VmRSS": &m.Resident, "VmHWM": &m.Peak} {
+			size, ok := sizeField(string(rollup)+string(status), name)
+			if !ok {
+				return Memory{}, cmp.Or(rollupErr, statusErr, fmt.Errorf("/proc/%d has no %s line", pid, name))
 			}
-			for name, sum := range fields {
-				size, ok := sizeField(string(text), name)
-				if !ok {
-					return Memory{}, fmt.Errorf("%s has no %s line", path, name)
-				}
-				*sum += size
-			}
+			*sum += size
 		}
 	}
 	return m, nil

@@ -16,7 +16,15 @@ import (
 )
 
 //go:embed *.conf
-var configs embed.FS
+var configFiles embed.FS
+
+var configs = template.Must(template.New("").Funcs(template.FuncMap{
+	"seconds": seconds,
+	"add":     func(a, b int) int { return a + b },
+	"half":    func(n int) int { return max(1, n/2) },
+	// As nginx spells a field in the name of a variable.
+	"variable": func(field string) string { return strings.ToLower(strings.ReplaceAll(field, "-", "_")) },
+}).ParseFS(configFiles, "*.conf"))
 
 // Debian builds nginx's TCP relay as a module of its own.
 const nginxStreamModule = "/usr/lib/nginx/modules/ngx_stream_module.so"
@@ -157,6 +165,12 @@ func (c Contender) Version() string {
 }
 
 func seawallArgs(at Place, s Settings) ([]string, error) {
+	var err error
+	write := func(name string, content []byte) (path string) {
+		path = filepath.Join(at.Dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
+		return path
+	}
 	args := []string{
 		"--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
 		"--state-dir", filepath.Join(at.Dir, "state"),
@@ -164,10 +178,7 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 		"--admin", cmp.Or(at.Admin, netip.MustParseAddrPort("127.0.0.1:0")).String(),
 	}
 	if at.AdminToken != "" {
-		args = append(args, "--admin-token-file", filepath.Join(at.Dir, "token"))
-		if err := os.WriteFile(args[len(args)-1], []byte(at.AdminToken), 0o600); err != nil {
-			return nil, err
-		}
+		args = append(args, "--admin-token-file", write("token", []byte(at.AdminToken)))
 	}
 	if at.Listen.IsValid() { // or else the policy has listeners
 		args = append(args, "--listen", at.Listen.String())
@@ -183,37 +194,28 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 		args = append(args, "--cache-size", "64MiB")
 	}
 	if s.Policy != "" {
-		if err := writePolicy(at.Dir, s); err != nil {
-			return nil, err
-		}
-		args = append(args, "--config", filepath.Join(at.Dir, policyFile))
+		args = append(args, "--config", write("policy.yaml", []byte(s.Policy)))
 	}
-	if s.Site != nil {
-		return append(args, s.Flags...), nil
+	for name, content := range s.Files {
+		write(name, content)
 	}
-	args = append(args, "--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP), "--conn-rate", fmt.Sprintf("%d/s", s.ConnRate))
+	if s.Site == nil {
+		args = append(args, s.limitArgs()...)
+	}
+	return append(args, s.Flags...), err
+}
+
+func (s Settings) limitArgs() []string {
+	args := []string{"--max-conns", strconv.Itoa(s.MaxConns), "--conns-per-ip", strconv.Itoa(s.ConnsPerIP), "--conn-rate", fmt.Sprintf("%d/s", s.ConnRate)}
 	if s.TCP {
-		return append(append(args, "--mode", "tcp"), s.Flags...), nil
+		return append(args, "--mode", "tcp")
 	}
 	maxBody := "off"
 	if s.MaxBody > 0 {
 		maxBody = strconv.Itoa(s.MaxBody)
 	}
-	args = append(args, "--rate", fmt.Sprintf("%d/%s", s.Rate, s.Per), "--burst", strconv.Itoa(s.Burst), "--max-body", maxBody,
+	return append(args, "--rate", fmt.Sprintf("%d/%s", s.Rate, s.Per), "--burst", strconv.Itoa(s.Burst), "--max-body", maxBody,
 		"--header-timeout", seconds(s.HeaderTimeout), "--min-rate-grace", seconds(s.StallTimeout), "--idle-timeout", seconds(s.IdleTimeout))
-	return append(args, s.Flags...), nil
-}
-
-const policyFile = "policy.yaml"
-
-func writePolicy(dir string, s Settings) error {
-	for name, content := range s.Files {
-		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600)); err != nil {
-			return err
-		}
-	}
-	return os.WriteFile(filepath.Join(dir, policyFile), []byte(s.Policy), 0o600)
 }
 
 func nginxArgs(config string) func(Place, Settings) ([]string, error) {
@@ -229,16 +231,6 @@ func haproxyArgs(at Place, s Settings) ([]string, error) {
 }
 
 func writeConfig(name string, at Place, s Settings) (string, error) {
-	all, err := template.New("").Funcs(template.FuncMap{
-		"seconds": seconds,
-		"add":     func(a, b int) int { return a + b },
-		"half":    func(n int) int { return max(1, n/2) },
-		// As nginx spells a field in the name of a variable.
-		"variable": func(field string) string { return strings.ToLower(strings.ReplaceAll(field, "-", "_")) },
-	}).ParseFS(configs, "*.conf")
-	if err != nil {
-		return "", err
-	}
 	if s.Site != nil {
 		name = "fleet-" + name
 	}
@@ -254,7 +246,7 @@ func writeConfig(name string, at Place, s Settings) (string, error) {
 		values.StreamModule = nginxStreamModule
 	}
 	var text strings.Builder
-	if err := all.ExecuteTemplate(&text, name, values); err != nil {
+	if err := configs.ExecuteTemplate(&text, name, values); err != nil {
 		return "", err
 	}
 	path := filepath.Join(at.Dir, name)
