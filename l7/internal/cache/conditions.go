@@ -98,8 +98,8 @@ func selectRange(value []byte, size int) (status, from, to int) {
 	const beyondAnyBody = 1 << 40
 	unit, value, _ := bytes.Cut(value, []byte{'='})
 	firstText, lastText, dashed := bytes.Cut(wire.TrimSpace(value), []byte{'-'})
-	first, hasFirst := parseNumber(firstText, beyondAnyBody)
-	last, hasLast := parseNumber(lastText, beyondAnyBody)
+	first, hasFirst := wire.ParseNumber(firstText, beyondAnyBody)
+	last, hasLast := wire.ParseNumber(lastText, beyondAnyBody)
 	switch {
 	case !wire.EqualFold(unit, "bytes") || !dashed || size == 0:
 		return fasthttp.StatusOK, 0, size

@@ -71,45 +71,17 @@ func nextDirective(line []byte) (name, argument, rest []byte) {
 	for ; end < len(line) && line[end] != ',' && line[end] != ';'; end++ {
 		// Only a quote that follows "=" opens, and each such quote closes an earlier one: linear time.
 		if line[end] == '"' && end > 0 && line[end-1] == '=' {
-			end += quotedSize(line[end:])
+			end += wire.ClosingQuote(line[end:])
 		}
 	}
 	name, argument, _ = bytes.Cut(line[:end], []byte{'='})
-	argument = wire.TrimSpace(argument)
-	if len(argument) > 1 && argument[0] == '"' && argument[len(argument)-1] == '"' {
-		argument = argument[1 : len(argument)-1]
-	}
-	return wire.TrimSpace(name), argument, line[min(end+1, len(line)):]
-}
-
-// quotedSize returns the index of the quote that closes the one at the start of text, or 0.
-func quotedSize(text []byte) int {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			return i
-		case '\\':
-			i++
-		}
-	}
-	return 0
+	return wire.TrimSpace(name), wire.Unquote(wire.TrimSpace(argument)), line[min(end+1, len(line)):]
 }
 
 // parseSeconds returns zero for anything but a number.
 func parseSeconds(digits []byte) time.Duration {
-	n, _ := parseNumber(digits, maxSeconds)
+	n, _ := wire.ParseNumber(digits, maxSeconds)
 	return time.Duration(n) * time.Second
-}
-
-// parseNumber reads digits only, and stops counting at limit.
-func parseNumber(digits []byte, limit int64) (n int64, ok bool) {
-	for _, c := range digits {
-		if c-'0' > 9 {
-			return 0, false
-		}
-		n = min(n*10+int64(c-'0'), limit)
-	}
-	return n, len(digits) > 0
 }
 
 // parseDate returns Unix seconds. The usual form takes no allocation.

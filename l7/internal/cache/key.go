@@ -78,10 +78,7 @@ func (r *Rules) bypasses(cookies []byte) bool {
 
 func appendHost(key, host []byte) []byte {
 	for _, c := range host {
-		if c-'A' <= 'Z'-'A' {
-			c += 'a' - 'A'
-		}
-		key = append(key, c)
+		key = append(key, wire.Lower(c))
 	}
 	return key
 }

@@ -2,7 +2,6 @@
 package caching
 
 import (
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -56,9 +55,7 @@ func (s *Store) Apply(rules *policy.Policy, routes []*screen.Route) *Settings {
 		names = append(names, strings.ToLower(name))
 	}
 	if names != nil {
-		p.replaced = func(name []byte) bool {
-			return slices.ContainsFunc(names, func(replaced string) bool { return wire.EqualFold(name, replaced) })
-		}
+		p.replaced = func(name []byte) bool { return wire.IsOneOf(name, names...) }
 	}
 	return p
 }

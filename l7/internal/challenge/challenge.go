@@ -123,29 +123,18 @@ func (g *Gate) solves(puzzle, nonces []byte) bool {
 	message := append(make([]byte, 8, sha256.BlockSize), puzzle...)
 	for part := range uint32(parts) {
 		digits, rest, more := bytes.Cut(nonces, []byte{','})
-		nonce, ok := parseNonce(digits)
+		nonce, ok := wire.ParseNumber(digits, 1<<32)
 		nonces = rest
-		if !ok || more != (part < parts-1) {
+		if !ok || nonce == 1<<32 || more != (part < parts-1) {
 			return false
 		}
 		binary.BigEndian.PutUint32(message, part)
-		binary.BigEndian.PutUint32(message[4:], nonce)
+		binary.BigEndian.PutUint32(message[4:], uint32(nonce))
 		if sum := sha256.Sum256(message); binary.BigEndian.Uint32(sum[:])>>(32-g.bits) != 0 {
 			return false
 		}
 	}
 	return true
-}
-
-func parseNonce(digits []byte) (nonce uint32, ok bool) {
-	var n uint64
-	for _, c := range digits {
-		n = n*10 + uint64(c-'0')
-		if c-'0' > 9 || n>>32 != 0 {
-			return 0, false
-		}
-	}
-	return uint32(n), len(digits) > 0
 }
 
 // Admits reports whether a Cookie line holds a pass that is good for the client now.

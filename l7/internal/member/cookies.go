@@ -74,19 +74,12 @@ func siteKey(host []byte) counters.Key {
 
 // valueKey is the same for the spellings that applications read as one value: quoted, or with percent escapes.
 func valueKey(value []byte) counters.Key {
-	value = unquote(value)
+	value = wire.Unquote(value)
 	if len(value) > maxValue || !bytes.ContainsAny(value, "%+") {
 		return counters.TextKey(value)
 	}
 	var buffer [maxValue]byte
 	return counters.TextKey(fasthttp.AppendUnquotedArg(buffer[:0], value))
-}
-
-func unquote(value []byte) []byte {
-	if len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"' {
-		return value[1 : len(value)-1]
-	}
-	return value
 }
 
 // cutPair returns the first name=value of a list, and whether it is a session cookie.
@@ -105,7 +98,7 @@ func (r *Rules) sentCookies(request *wire.Request) (sent cookies) {
 		}
 		for list := request.Value(i); len(list) > 0 && sent.count < maxCookies; {
 			c, rest, isSession := r.cutPair(list)
-			if isSession && len(unquote(c.value)) > 0 {
+			if isSession && len(wire.Unquote(c.value)) > 0 {
 				sent.add(c)
 			}
 			list = rest
@@ -124,7 +117,7 @@ func (r *Rules) setCookies(reply *wire.Response, now counters.Instant) (set cook
 		if !isSession {
 			continue
 		}
-		c.isDeleted = len(unquote(c.value)) == 0 || hasExpired(attributes, now)
+		c.isDeleted = len(wire.Unquote(c.value)) == 0 || hasExpired(attributes, now)
 		if earlier := set.named(c.name); earlier != nil {
 			*earlier = c
 		} else {

@@ -40,9 +40,9 @@ type claim struct {
 
 func parseClaim(value []byte) claim {
 	switch {
-	case isOneOf(value, "", "0", "false", "no", "off"):
+	case wire.IsOneOf(value, "", "0", "false", "no", "off"):
 		return claim{isSignedOut: true}
-	case isOneOf(value, "1", "true", "yes", "on"):
+	case wire.IsOneOf(value, "1", "true", "yes", "on"):
 		return claim{isSignedIn: true}
 	}
 	return claim{isSignedIn: true, account: namedAccounts.Join(counters.TextKey(value))}
@@ -50,15 +50,6 @@ func parseClaim(value []byte) claim {
 
 // namedAccounts keeps their keys apart from those of other text, such as a token's subject.
 var namedAccounts = counters.TextKey([]byte("member account"))
-
-func isOneOf(value []byte, words ...string) bool {
-	for _, word := range words {
-		if wire.EqualFold(value, word) {
-			return true
-		}
-	}
-	return false
-}
 
 // takeClaim removes the header from a reply. Of several lines, the last counts.
 func (r *Rules) takeClaim(reply *wire.Response) (c claim) {

@@ -141,7 +141,7 @@ func parameter(value []byte, name string) []byte {
 		switch {
 		case i == len(value) || value[i] == ';' && !quoted:
 			if key, text, _ := bytes.Cut(value[start:i], []byte{'='}); wire.EqualFold(wire.TrimSpace(key), name) {
-				return unquote(wire.TrimSpace(text))
+				return wire.Unquote(wire.TrimSpace(text))
 			}
 			start = i + 1
 		case value[i] == '"':

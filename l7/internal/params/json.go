@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"seawall/l7/internal/wire"
 )
 
 // maxDepth bounds the objects and arrays on the way to a field; a deeper way makes the search partial.
@@ -66,12 +68,12 @@ func (s *Search) jsonMember(text []byte, name string, depth int) (rest []byte, o
 	if len(text) == 0 || text[0] != '"' {
 		return nil, false
 	}
-	rest, ok = skipString(text)
-	if !ok {
+	end := wire.ClosingQuote(text)
+	if end == 0 {
 		return nil, false
 	}
-	key := s.name(appendUnquoted(s.buffer, text[:len(text)-len(rest)]))
-	rest = skipSpace(rest)
+	key := s.name(appendUnquoted(s.buffer, text[:end+1]))
+	rest = skipSpace(text[end+1:])
 	if len(rest) == 0 || rest[0] != ':' {
 		return nil, false
 	}
@@ -84,18 +86,6 @@ func (s *Search) jsonMember(text []byte, name string, depth int) (rest []byte, o
 	return skipValue(rest)
 }
 
-func skipString(text []byte) (rest []byte, ok bool) {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return text[i+1:], true
-		}
-	}
-	return nil, false
-}
-
 func skipValue(text []byte) (rest []byte, ok bool) {
 	if len(text) == 0 {
 		return nil, false
@@ -105,11 +95,11 @@ func skipValue(text []byte) (rest []byte, ok bool) {
 		return text[max(end, 0):], end > 0
 	}
 	for depth := 0; len(text) > 0; {
-		rest = text[1:]
+		end := 0
 		switch text[0] {
 		case '"':
-			rest, ok = skipString(text)
-			if !ok {
+			end = wire.ClosingQuote(text)
+			if end == 0 {
 				return nil, false
 			}
 		case '{', '[':
@@ -117,7 +107,7 @@ func skipValue(text []byte) (rest []byte, ok bool) {
 		case '}', ']':
 			depth--
 		}
-		text = rest
+		text = text[end+1:]
 		if depth == 0 {
 			return text, true
 		}
@@ -125,7 +115,7 @@ func skipValue(text []byte) (rest []byte, ok bool) {
 	return nil, false
 }
 
-// appendUnquoted decodes a string that skipString has found, quotes included.
+// appendUnquoted decodes a whole string, quotes included.
 func appendUnquoted(dst, quoted []byte) []byte {
 	const letters, controls = "bfnrt", "\b\f\n\r\t"
 	for text := quoted[1 : len(quoted)-1]; ; {

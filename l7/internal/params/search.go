@@ -24,10 +24,8 @@ func foldName(name []byte) []byte {
 		switch {
 		case c == '[':
 			folded = append(folded, '.')
-		case c-'A' <= 'Z'-'A':
-			folded = append(folded, c|0x20)
 		case c != ']':
-			folded = append(folded, c)
+			folded = append(folded, wire.Lower(c))
 		}
 	}
 	return bytes.TrimRight(folded, ".")
@@ -91,8 +89,8 @@ func Cookie(fields *wire.Fields, name string) []byte {
 			continue
 		}
 		for pair := range bytes.SplitSeq(fields.Value(i), []byte{';'}) {
-			if key, value := wire.SplitCookie(pair); string(key) == name && len(unquote(value)) > 0 {
-				return unquote(value)
+			if key, value := wire.SplitCookie(pair); string(key) == name && len(wire.Unquote(value)) > 0 {
+				return wire.Unquote(value)
 			}
 		}
 	}
@@ -111,11 +109,4 @@ func (s *Search) Cookie(fields *wire.Fields, name string) {
 		}
 	}
 	s.offer(decoded)
-}
-
-func unquote(text []byte) []byte {
-	if len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
-		return text[1 : len(text)-1]
-	}
-	return text
 }

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"seawall/l7/internal/params"
+	"seawall/l7/internal/wire"
 )
 
 // reading is a set of ways in which an upstream departs from the usual reading of a path, which
@@ -187,13 +188,10 @@ func mergeSlashes(path []byte) []byte {
 func appendLower(dst, text []byte) []byte {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
-		switch {
-		case size > 1:
+		if size > 1 {
 			dst = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r)))
-		case text[0]-'A' <= 'Z'-'A':
-			dst = append(dst, text[0]|0x20)
-		default:
-			dst = append(dst, text[0])
+		} else {
+			dst = append(dst, wire.Lower(text[0]))
 		}
 		text = text[size:]
 	}

@@ -78,12 +78,7 @@ func (r *rule) fit(m *Match, request *wire.Request, path []byte) fit {
 }
 
 func (r *rule) allows(method []byte) bool {
-	for _, allowed := range r.methods {
-		if wire.EqualFold(method, allowed) {
-			return true
-		}
-	}
-	return r.methods == nil
+	return r.methods == nil || wire.IsOneOf(method, r.methods...)
 }
 
 // votes sums up the values that a request has for one name.

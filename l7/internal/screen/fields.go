@@ -122,10 +122,8 @@ func startsFolded(name, prefix []byte) bool {
 // EditReply removes the upstream's fields that response_headers replaces.
 func (s *Screen) EditReply(reply *wire.Response) {
 	for i := 0; s.fields.replaced != nil && i < reply.Len(); i++ {
-		for _, name := range s.fields.replaced {
-			if wire.EqualFold(reply.Name(i), name) {
-				reply.Remove(i)
-			}
+		if wire.IsOneOf(reply.Name(i), s.fields.replaced...) {
+			reply.Remove(i)
 		}
 	}
 }

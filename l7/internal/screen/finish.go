@@ -8,7 +8,6 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/advice"
-	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
 
@@ -61,19 +60,10 @@ func (s *Screen) sample(p *State) {
 	}
 	sample := advice.Sample{Peer: p.Peer, Trusted: p.PeerTrusted, Limited: p.Refusal.Reason == Rate}
 	// With no field to read, the PROXY protocol names the client, and the fields are the client's own.
-	if p.Client == p.Peer && s.fields.clientHeader != "" && (!p.PeerTrusted || !hasField(&p.Request.Fields, s.fields.clientHeader)) {
+	if p.Client == p.Peer && s.fields.clientHeader != "" && (!p.PeerTrusted || p.Request.Named(s.fields.clientHeader) == nil) {
 		sample.Field = advice.ForwardingField(&p.Request.Fields)
 	}
 	s.advice.Add(sample)
-}
-
-func hasField(fields *wire.Fields, lowerName string) bool {
-	for i := range fields.Len() {
-		if wire.EqualFold(fields.Name(i), lowerName) {
-			return true
-		}
-	}
-	return false
 }
 
 // record adds evidence against the client.

@@ -10,6 +10,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/params"
+	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
 
@@ -133,9 +134,7 @@ func (k *key) digest(room *[]byte, value []byte) (counters.Key, bool) {
 		}
 	} else if k.Normalize == policy.Lowercase {
 		for i, c := range value {
-			if c-'A' <= 'Z'-'A' {
-				value[i] |= 0x20
-			}
+			value[i] = wire.Lower(c)
 		}
 	}
 	switch {

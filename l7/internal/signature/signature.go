@@ -89,14 +89,8 @@ func (c *Check) readStripe(list []byte, now int64) {
 			c.claim(value)
 		}
 	}
-	var seconds int64
-	for _, digit := range stamp {
-		seconds = seconds*10 + int64(digit-'0')
-		if digit-'0' > 9 {
-			c.count = 0
-		}
-	}
-	if len(stamp) > maxDigits || max(now-seconds, seconds-now) > stripeTolerance {
+	seconds, ok := wire.ParseNumber(stamp, 1<<40)
+	if !ok || len(stamp) > maxDigits || max(now-seconds, seconds-now) > stripeTolerance {
 		c.count = 0
 		return
 	}

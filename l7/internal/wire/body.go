@@ -182,7 +182,7 @@ func (b *Body) readSizeLine(input []byte) ([]byte, error) {
 func parseChunkSize(line []byte) (size int64, ok bool) {
 	digits := 0
 	for ; digits < len(line); digits++ {
-		value := bytes.IndexByte([]byte("0123456789abcdef"), toLower(line[digits]))
+		value := bytes.IndexByte([]byte("0123456789abcdef"), Lower(line[digits]))
 		if value < 0 {
 			break
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -79,7 +80,8 @@ func TrimSpace(text []byte) []byte {
 	return text
 }
 
-func toLower(c byte) byte {
+// Lower folds an ASCII letter.
+func Lower(c byte) byte {
 	if c-'A' <= 'Z'-'A' {
 		return c + 'a' - 'A'
 	}
@@ -92,11 +94,16 @@ func EqualFold(text []byte, word string) bool {
 		return false
 	}
 	for i, c := range text {
-		if toLower(c) != word[i] {
+		if Lower(c) != word[i] {
 			return false
 		}
 	}
 	return true
+}
+
+// IsOneOf is EqualFold for any of several words.
+func IsOneOf(text []byte, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return EqualFold(text, word) })
 }
 
 // SameName compares a field name with a lower-case one as CGI-style servers do, to which an
@@ -106,7 +113,7 @@ func SameName(name []byte, word string) bool {
 		return false
 	}
 	for i, c := range name {
-		c = toLower(c)
+		c = Lower(c)
 		if c != word[i] && (c != '_' || word[i] != '-') {
 			return false
 		}
@@ -135,4 +142,36 @@ func WithoutPort(host []byte) []byte {
 		return host[:colon]
 	}
 	return host
+}
+
+// Unquote takes off a pair of quotes, and decodes nothing.
+func Unquote(text []byte) []byte {
+	if len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
+// ClosingQuote returns the index of the quote that closes the one at the start of text, or 0.
+func ClosingQuote(text []byte) int {
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return 0
+}
+
+// ParseNumber reads digits only, and stops counting at limit.
+func ParseNumber(digits []byte, limit int64) (n int64, ok bool) {
+	for _, c := range digits {
+		if c-'0' > 9 {
+			return 0, false
+		}
+		n = min(n*10+int64(c-'0'), limit)
+	}
+	return n, len(digits) > 0
 }
