@@ -8,7 +8,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"seawall/l7/internal/glob"
-	"seawall/l7/internal/params"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
@@ -44,7 +43,7 @@ func (r *Rules) appendTarget(dst, target []byte) []byte {
 	if !r.filters {
 		return append(dst, target...)
 	}
-	path, query := params.SplitTarget(target)
+	path, query, _ := bytes.Cut(target, []byte{'?'})
 	dst = append(dst, path...)
 	for separator, pair := byte('?'), []byte(nil); len(query) > 0; {
 		pair, query, _ = bytes.Cut(query, []byte{'&'})

@@ -2,15 +2,10 @@ package params
 
 import (
 	"bytes"
+	"encoding/hex"
 
 	"github.com/valyala/fasthttp"
 )
-
-// SplitTarget cuts a request target into its path and its query.
-func SplitTarget(target []byte) (path, query []byte) {
-	path, query, _ = bytes.Cut(target, []byte{'?'})
-	return path, query
-}
 
 // NextPair cuts the first name and value, still escaped, off a query or a form. fasthttp.Args
 // would copy every pair, and keep the room for as many as a client has ever sent.
@@ -38,17 +33,7 @@ func Escape(text []byte) (byte, bool) {
 	if len(text) < 3 || text[0] != '%' {
 		return 0, false
 	}
-	high, low := hexDigit(text[1]), hexDigit(text[2])
-	return high<<4 | low, high|low < 16
-}
-
-// hexDigit returns 16 for any other character.
-func hexDigit(c byte) byte {
-	switch {
-	case c-'0' <= 9:
-		return c - '0'
-	case (c|0x20)-'a' <= 5:
-		return (c | 0x20) - 'a' + 10
-	}
-	return 16
+	var decoded [1]byte
+	_, err := hex.Decode(decoded[:], text[1:3])
+	return decoded[0], err == nil
 }

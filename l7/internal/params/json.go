@@ -2,6 +2,8 @@ package params
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -142,11 +144,10 @@ func unicodeEscape(text []byte) (r rune, ok bool) {
 	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
 		return 0, false
 	}
-	for _, c := range text[2:6] {
-		if hexDigit(c) == 16 {
-			return 0, false
-		}
-		r = r<<4 | rune(hexDigit(c))
+	var unit [2]byte
+	_, err := hex.Decode(unit[:], text[2:6])
+	if err != nil {
+		return 0, false
 	}
-	return r, true
+	return rune(binary.BigEndian.Uint16(unit[:])), true
 }

@@ -1,8 +1,8 @@
 package pipeline
 
 import (
+	"bytes"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -63,11 +63,7 @@ func (b *Body) ReadAt(p []byte, offset int64) (int, error) {
 	if b.Inline == nil {
 		return b.spool.ReadAt(p, offset)
 	}
-	n := copy(p, b.Inline[min(offset, b.Size()):])
-	if n < len(p) {
-		return n, io.EOF
-	}
-	return n, nil
+	return bytes.NewReader(b.Inline).ReadAt(p, offset)
 }
 
 // Rewind reports whether NextPiece can start again from the beginning, and has it do so.

@@ -2,6 +2,7 @@ package routing
 
 import (
 	"bytes"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -160,7 +161,7 @@ func joinSegments(dst, text []byte, r reading) (_ []byte, forks reading) {
 		}
 	}
 	if r&climbsEmptySegments != 0 {
-		dst = mergeSlashes(dst)
+		dst = slices.CompactFunc(dst, func(a, b byte) bool { return a == '/' && b == '/' })
 	}
 	return dst, forks
 }
@@ -172,16 +173,6 @@ func trimName(segment []byte) []byte {
 		return spaceless
 	}
 	return bytes.TrimRight(segment, ". ")
-}
-
-func mergeSlashes(path []byte) []byte {
-	merged := path[:1]
-	for _, c := range path[1:] {
-		if c != '/' || merged[len(merged)-1] != '/' {
-			merged = append(merged, c)
-		}
-	}
-	return merged
 }
 
 // appendLower goes by way of upper case, so that letters such as ſ meet the ones they are compared equal to.

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"seawall/l7/internal/params"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
@@ -76,7 +75,7 @@ func (m *Match) Path(request *wire.Request) []byte {
 }
 
 func (m *Match) readPath(request *wire.Request) (forks reading) {
-	path, _ := params.SplitTarget(request.Target)
+	path := request.Path()
 	var plain bool
 	m.path, plain = normalizePlain(m.path, path)
 	if !plain {
@@ -116,7 +115,7 @@ func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
 
 // tryOtherReadings follows each fork, and the forks that come of it.
 func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading, budget int) bool {
-	path, _ := params.SplitTarget(request.Target)
+	path := request.Path()
 	var room [maxReadings]reading
 	readings := room[:1]
 	for i := 0; i < len(readings); i++ {

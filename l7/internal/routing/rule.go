@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -110,7 +111,7 @@ func (c *condition) fitHeader(fields *wire.Fields) fit {
 
 func (c *condition) fitQuery(m *Match, target []byte) fit {
 	var v votes
-	_, query := params.SplitTarget(target)
+	_, query, _ := bytes.Cut(target, []byte{'?'})
 	for name, value := []byte(nil), []byte(nil); len(query) > 0; {
 		name, value, query = params.NextPair(query)
 		m.decoded = fasthttp.AppendUnquotedArg(m.decoded[:0], name)

@@ -1,6 +1,8 @@
 package screen
 
 import (
+	"bytes"
+
 	"seawall/counters"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/routing"
@@ -123,7 +125,7 @@ func (r *reader) text(k *key) []byte {
 	case fromCookie:
 		p.search.Cookie(&request.Fields, k.Cookie)
 	case fromQuery:
-		_, query := params.SplitTarget(request.Target)
+		_, query, _ := bytes.Cut(request.Target, []byte{'?'})
 		p.search.Form(query, k.param)
 	case fromField:
 		p.search.Body(r.body, k.param)

@@ -18,21 +18,11 @@ func (t *tally) pass(loop int)   { t[uint(loop)%stripes].passed.Add(1) }
 func (t *tally) refuse(loop int) { t[uint(loop)%stripes].refused.Add(1) }
 
 // tallies are found by the limit's name when a policy is bound. Only an operator adds to them.
-type tallies struct {
-	mu     sync.Mutex
-	byName map[string]*tally
-}
+type tallies struct{ byName sync.Map }
 
 func (t *tallies) of(name string) *tally {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byName == nil {
-		t.byName = map[string]*tally{}
-	}
-	if t.byName[name] == nil {
-		t.byName[name] = new(tally)
-	}
-	return t.byName[name]
+	found, _ := t.byName.LoadOrStore(name, new(tally))
+	return found.(*tally)
 }
 
 // Count is what a limit has decided since the process began. Refused includes what dry-run let pass.

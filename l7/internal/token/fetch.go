@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"sync/atomic"
 	"time"
 )
@@ -81,11 +80,8 @@ func fetch(ctx context.Context, address string) (*keySet, error) {
 		return nil
 	}}
 	reply, err := client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err // without the URL, which may hold a secret
-	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Unwrap(err) // without the URL, which may hold a secret
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {

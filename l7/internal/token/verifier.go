@@ -22,7 +22,7 @@ const (
 	maxCandidates = 4
 	// earlySeconds forgives an issuer whose clock is ahead, since its tokens are used at once.
 	earlySeconds = 60
-	// The cache isValid groups × ways tokens. In a full group a newcomer replaces one at random,
+	// The cache holds groups × ways tokens. In a full group a newcomer replaces one at random,
 	// which costs that one another signature check.
 	groups, ways = 1 << 13, 4
 )

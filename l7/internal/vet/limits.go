@@ -1,6 +1,7 @@
 package vet
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -81,16 +82,14 @@ func (c *checker) clientField(at place, name string) {
 	if c.JWT == nil {
 		return
 	}
-	isIt := func(field string) bool { return sameField(field, name) }
-	verified := isIt(c.JWT.VerifiedHeader)
-	for _, field := range c.JWT.Forward {
-		verified = verified || isIt(field)
-	}
-	c.require(!verified, at, "%s is set from the token later, so here it would be the client's own claim; use a key with claim", name)
+	verified := append(slices.Collect(maps.Values(c.JWT.Forward)), c.JWT.VerifiedHeader)
+	c.require(!hasField(verified, name), at, "%s is set from the token later, so here it would be the client's own claim; use a key with claim", name)
 }
 
-func sameField(a, b string) bool {
-	return strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+// hasField compares names as CGI-style servers do, to which an underscore is a hyphen.
+func hasField(names []string, name string) bool {
+	name = strings.ReplaceAll(name, "_", "-")
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(strings.ReplaceAll(other, "_", "-"), name) })
 }
 
 func (c *checker) jwt(at place) {
@@ -115,7 +114,7 @@ func (c *checker) jwt(at place) {
 	var written []string
 	write := func(at place, field string) {
 		c.ownField(at, field, "host", "expect", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
-		c.require(!slices.ContainsFunc(written, func(other string) bool { return sameField(other, field) }), at, "%s is used twice", field)
+		c.require(!hasField(written, field), at, "%s is used twice", field)
 		written = append(written, field)
 	}
 	for _, claim := range names(j.Forward) {

@@ -32,20 +32,13 @@ func (c *checker) members(at place) {
 		"%q is not a path; write it like /account, with no host, and spaces and other letters escaped", m.Check)
 	if m.Header != "" {
 		c.fieldName(at.in("header"), m.Header)
-		c.require(!isUsualReplyField(m.Header), at.in("header"), "%s would be removed from every reply; use a field of its own, such as X-Signed-In", m.Header)
+		c.require(!hasField(usualReplyFields, m.Header), at.in("header"), "%s would be removed from every reply; use a field of its own, such as X-Signed-In", m.Header)
 	}
 }
 
-func isUsualReplyField(name string) bool {
-	for _, usual := range []string{
-		"cache-control", "connection", "content-encoding", "content-length", "content-type", "date", "keep-alive",
-		"location", "set-cookie", "trailer", "transfer-encoding", "upgrade", "vary",
-	} {
-		if wire.SameName([]byte(name), usual) {
-			return true
-		}
-	}
-	return false
+var usualReplyFields = []string{
+	"cache-control", "connection", "content-encoding", "content-length", "content-type", "date", "keep-alive",
+	"location", "set-cookie", "trailer", "transfer-encoding", "upgrade", "vary",
 }
 
 func (c *checker) crawlers(at place) {

@@ -70,8 +70,7 @@ func (c *checker) fieldName(at place, name string) {
 func (c *checker) ownField(at place, name string, others ...string) {
 	c.fieldName(at, name)
 	reserved := append(others, "connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade")
-	c.require(!slices.ContainsFunc(reserved, func(word string) bool { return wire.SameName([]byte(name), word) }),
-		at, "Seawall manages %s itself", name)
+	c.require(!hasField(reserved, name), at, "Seawall manages %s itself", name)
 }
 
 func (c *checker) fields() {
