@@ -2,7 +2,6 @@ package challenge
 
 import (
 	"bytes"
-	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
@@ -41,20 +40,18 @@ const (
 
 // Gate sets puzzles and checks passes. Nodes with the same secret accept each other's.
 type Gate struct {
-	key  [24]byte
+	key  seal.Key
 	bits int
 	// prefix begins every puzzle.
-	prefix []byte
+	prefix string
 
 	workPuzzleKey, workPassKey seal.Key
 }
 
 // New returns a gate whose puzzles take 32 × 2^bits hashes on average; bits is from 1 to 24.
 func New(secret []byte, bits int) *Gate {
-	mac := hmac.New(sha256.New, secret)
-	mac.Write([]byte(cookieName + version))
 	return &Gate{
-		key: [24]byte(mac.Sum(nil)), bits: bits, prefix: []byte(version + strconv.Itoa(bits) + "."),
+		key: seal.NewKey(secret, cookieName+version), bits: bits, prefix: version + strconv.Itoa(bits) + ".",
 		workPuzzleKey: seal.NewKey(secret, WorkCookieName+version+"puzzle"), workPassKey: seal.NewKey(secret, WorkCookieName+version),
 	}
 }
@@ -99,7 +96,7 @@ func (g *Gate) AppendPuzzle(dst []byte, client netip.Addr, now counters.Instant)
 // Redeem checks a solution, and if it is right appends the Set-Cookie line of the pass that it earns.
 func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now counters.Instant) (_ []byte, ok bool) {
 	puzzle, nonces, _ := bytes.Cut(solution, []byte{':'})
-	stamp, ok := bytes.CutPrefix(puzzle, g.prefix)
+	stamp, ok := bytes.CutPrefix(puzzle, []byte(g.prefix))
 	if !ok {
 		return dst, false
 	}

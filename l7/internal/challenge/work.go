@@ -26,9 +26,9 @@ func appendSigned(dst []byte, key *seal.Key, id uint64, second int64) []byte {
 	return key.Append(dst, binary.BigEndian.AppendUint64(payload, id))
 }
 
-func readSigned(text []byte, key *seal.Key) (id uint64, second int64, ok bool) {
+func readSigned(text []byte, prefix string, key *seal.Key) (id uint64, second int64, ok bool) {
 	var room [workSize + seal.SignatureSize]byte
-	payload, ok := key.Open(room[:], text)
+	payload, ok := key.Open(room[:], text, prefix)
 	if !ok || len(payload) != workSize {
 		return 0, 0, false
 	}
@@ -44,11 +44,7 @@ func (g *Gate) AppendWorkPuzzle(dst []byte, id uint64, now counters.Instant) []b
 // if another tab has replaced the browser's cookie meanwhile.
 func (g *Gate) CheckWork(solution []byte, now counters.Instant) (Work, bool) {
 	puzzle, nonces, _ := bytes.Cut(solution, []byte{':'})
-	stamp, ok := bytes.CutPrefix(puzzle, g.prefix)
-	if !ok {
-		return Work{}, false
-	}
-	id, set, ok := readSigned(stamp, &g.workPuzzleKey)
+	id, set, ok := readSigned(puzzle, g.prefix, &g.workPuzzleKey)
 	if !ok || !isCurrent(set, now) || !g.solves(puzzle, nonces) {
 		return Work{}, false
 	}
@@ -63,11 +59,7 @@ func (g *Gate) AppendWorkPass(dst []byte, work Work, domain string, secure bool,
 
 // ReadWorkPass returns the id that a good pass was earned under, or 0.
 func (g *Gate) ReadWorkPass(value []byte, now counters.Instant) uint64 {
-	text, ok := bytes.CutPrefix(value, []byte(version))
-	if !ok {
-		return 0
-	}
-	id, expires, ok := readSigned(text, &g.workPassKey)
+	id, expires, ok := readSigned(value, version, &g.workPassKey)
 	if !ok || seconds(now) >= expires {
 		return 0
 	}

@@ -5,7 +5,6 @@
 package history
 
 import (
-	"bytes"
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
@@ -95,12 +94,8 @@ func (s *Signer) Network(client netip.Addr) uint16 {
 
 // Read returns the record in a cookie's value, if this signer made it within the last year.
 func (s *Signer) Read(value []byte, now uint32) (Visit, bool) {
-	text, ok := bytes.CutPrefix(value, []byte(version))
-	if !ok {
-		return Visit{}, false
-	}
 	var room [payloadSize + seal.SignatureSize]byte
-	payload, ok := s.cookie.Open(room[:], text)
+	payload, ok := s.cookie.Open(room[:], value, version)
 	if !ok || len(payload) != payloadSize {
 		return Visit{}, false
 	}

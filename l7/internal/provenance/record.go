@@ -94,11 +94,7 @@ func NewSigner(secret []byte) *Signer {
 
 // read leaves the record pointing into room.
 func (s *Signer) read(room, value []byte, now uint32) (r Record, ok bool) {
-	text, ok := bytes.CutPrefix(value, []byte(version))
-	if !ok {
-		return r, false
-	}
-	payload, ok := s.cookie.Open(room, text)
+	payload, ok := s.cookie.Open(room, value, version)
 	if !ok || len(payload) < headerSize {
 		return r, false
 	}

@@ -2,6 +2,7 @@
 package seal
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -49,10 +50,11 @@ func (k *Key) Append(dst, payload []byte) []byte {
 	return base64.RawURLEncoding.AppendEncode(dst, append(signed, signature[:]...))
 }
 
-// Open decodes text into room, and returns the payload if this key signed it. room must hold
-// the payload and the signature.
-func (k *Key) Open(room, text []byte) (payload []byte, ok bool) {
-	if base64.RawURLEncoding.DecodedLen(len(text)) > len(room) {
+// Open decodes the text after the prefix into room, and returns the payload if this key signed it. room
+// must hold the payload and the signature.
+func (k *Key) Open(room, text []byte, prefix string) (payload []byte, ok bool) {
+	text, ok = bytes.CutPrefix(text, []byte(prefix))
+	if !ok || base64.RawURLEncoding.DecodedLen(len(text)) > len(room) {
 		return nil, false
 	}
 	n, err := base64.RawURLEncoding.Decode(room, text)
