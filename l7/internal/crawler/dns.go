@@ -28,14 +28,11 @@ const (
 // judgeByName needs the mutex.
 func (v *Verifier) judgeByName(e *entry, addr netip.Addr, now counters.Instant) Verdict {
 	known, isKnown := v.verified.hosts[addr]
-	if isKnown && now.Sub(known.confirmed) >= renewAfter {
+	if !isKnown || now.Sub(known.confirmed) >= renewAfter {
 		v.startLookup(addr, now)
 	}
 	if isKnown && isUnder(known.name, e.Domains) {
 		return Verified
-	}
-	if !isKnown {
-		v.startLookup(addr, now)
 	}
 	if began, isUnderWay := v.lookups[addr]; isUnderWay && now.Sub(began) < MaxPending {
 		return Pending

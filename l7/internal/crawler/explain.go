@@ -12,20 +12,16 @@ import (
 // Explain is Check without a network or a memory, and says why in words. Its verdict is Pending if that
 // depends on DNS or on a download.
 func Explain(crawlers map[string]policy.Crawler, agent []byte, addr netip.Addr) (name string, verdict Verdict, why string) {
-	agent = lower(new([longestAgent]byte), agent)
-	why = "its agent names no known crawler"
-	for _, e := range newRoster(crawlers).entries {
-		if !e.agents.Match(agent) {
-			continue
-		}
-		switch found, reason := e.explain(addr.Unmap().WithZone("")); {
-		case found == Verified:
-			return e.name, found, reason
-		case found == Pending, verdict == NoClaim:
-			name, verdict, why = e.name, found, reason
-		}
+	addr = addr.Unmap().WithZone("")
+	e, verdict := newRoster(crawlers).match(agent, func(e *entry) Verdict {
+		found, _ := e.explain(addr)
+		return found
+	})
+	if verdict == NoClaim {
+		return "", NoClaim, "its agent names no known crawler"
 	}
-	return name, verdict, why
+	_, why = e.explain(addr)
+	return e.name, verdict, why
 }
 
 func (e *entry) explain(addr netip.Addr) (Verdict, string) {

@@ -17,18 +17,13 @@ type host struct {
 
 type verifiedHosts struct {
 	hosts map[netip.Addr]host
-	// networks counts the hosts in each.
-	networks map[netip.Prefix]int
+	// networks counts the hosts in each /24 or /48.
+	networks map[counters.Key]int
 }
 
-func networkOf(addr netip.Addr) netip.Prefix {
-	if addr.Is4() {
-		return netip.PrefixFrom(addr, 24).Masked()
-	}
-	return netip.PrefixFrom(addr, 48).Masked()
+func (h *verifiedHosts) hasNeighbour(addr netip.Addr) bool {
+	return h.networks[counters.SubnetKey(addr)] > 0
 }
-
-func (h *verifiedHosts) hasNeighbour(addr netip.Addr) bool { return h.networks[networkOf(addr)] > 0 }
 
 func (h *verifiedHosts) add(addr netip.Addr, found host) {
 	h.remove(addr)
@@ -36,7 +31,7 @@ func (h *verifiedHosts) add(addr netip.Addr, found host) {
 		h.remove(h.stale())
 	}
 	h.hosts[addr] = found
-	h.networks[networkOf(addr)]++
+	h.networks[counters.SubnetKey(addr)]++
 }
 
 // stale returns the longest unconfirmed of a few hosts.
@@ -59,7 +54,7 @@ func (h *verifiedHosts) remove(addr netip.Addr) {
 		return
 	}
 	delete(h.hosts, addr)
-	network := networkOf(addr)
+	network := counters.SubnetKey(addr)
 	h.networks[network]--
 	if h.networks[network] == 0 {
 		delete(h.networks, network)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"time"
 
 	"seawall/counters"
@@ -106,10 +105,8 @@ func (v *Verifier) download(address string) ([]byte, error) {
 	request.Header.Set("User-Agent", "Seawall")
 	client := http.Client{Transport: v.transport, Timeout: fetchTimeout, CheckRedirect: followOverTLS}
 	reply, err := client.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err // without the URL
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the URL
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {

@@ -69,6 +69,22 @@ func (r *roster) add(name string, c policy.Crawler, isBuiltIn bool) {
 	})
 }
 
+// match judges the entries that the agent names, and returns the one with the best verdict.
+func (r *roster) match(agent []byte, judge func(*entry) Verdict) (best *entry, verdict Verdict) {
+	var buffer [longestAgent]byte
+	agent = lower(&buffer, agent)
+	for i := 0; i < len(r.entries) && verdict != Verified; i++ {
+		e := &r.entries[i]
+		if !e.agents.Match(agent) {
+			continue
+		}
+		if found := judge(e); found != Unverified || verdict == NoClaim {
+			best, verdict = e, found
+		}
+	}
+	return best, verdict
+}
+
 // unrouted are the ranges kept for examples, benchmarks and later use (RFC 6890).
 var unrouted = netedge.NewAddrSet([]netip.Prefix{
 	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("192.0.2.0/24"), netip.MustParsePrefix("198.18.0.0/15"),

@@ -4,6 +4,7 @@
 package crawler
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -70,7 +71,7 @@ func New(log *slog.Logger) *Verifier { return NewOn(log, net.DefaultResolver, ht
 func NewOn(log *slog.Logger, resolver Resolver, transport http.RoundTripper) *Verifier {
 	v := &Verifier{
 		log: log, resolver: resolver, transport: transport,
-		verified: verifiedHosts{hosts: map[netip.Addr]host{}, networks: map[netip.Prefix]int{}},
+		verified: verifiedHosts{hosts: map[netip.Addr]host{}, networks: map[counters.Key]int{}},
 		refused:  map[netip.Addr]counters.Instant{}, lookups: map[netip.Addr]counters.Instant{},
 	}
 	v.ctx, v.cancel = context.WithCancel(context.Background())
@@ -90,12 +91,8 @@ func (v *Verifier) Configure(crawlers map[string]policy.Crawler) {
 		if e.AddressesURL == "" {
 			continue
 		}
-		if list := v.published[e.listID]; list != nil {
-			lists[e.listID] = list
-		} else if lists[e.listID] == nil {
-			lists[e.listID] = new(publishedList)
-		}
-		e.list = lists[e.listID]
+		e.list = cmp.Or(v.published[e.listID], lists[e.listID], new(publishedList))
+		lists[e.listID] = e.list
 		if !e.builtIn {
 			v.refresh(e, counters.Instant(time.Now().UnixNano()))
 		}
@@ -116,22 +113,11 @@ func (v *Verifier) Close() {
 
 // Check judges a request by its User-Agent and its client's address, and names the crawler that it claims to be.
 func (v *Verifier) Check(agent []byte, addr netip.Addr, now counters.Instant) (name string, verdict Verdict) {
-	var buffer [longestAgent]byte
-	agent = lower(&buffer, agent)
-	entries := v.roster.Load().entries
-	for i := range entries {
-		e := &entries[i]
-		if !e.agents.Match(agent) {
-			continue
-		}
-		switch found := v.judge(e, addr.Unmap().WithZone(""), now); {
-		case found == Verified:
-			return e.name, Verified
-		case found == Pending, verdict == NoClaim:
-			name, verdict = e.name, found
-		}
+	e, verdict := v.roster.Load().match(agent, func(e *entry) Verdict { return v.judge(e, addr.Unmap().WithZone(""), now) })
+	if verdict == NoClaim {
+		return "", NoClaim
 	}
-	return name, verdict
+	return e.name, verdict
 }
 
 func (v *Verifier) judge(e *entry, addr netip.Addr, now counters.Instant) Verdict {
