@@ -120,7 +120,7 @@ func (g *Gate) solves(puzzle, nonces []byte) bool {
 	message := append(make([]byte, 8, sha256.BlockSize), puzzle...)
 	for part := range uint32(parts) {
 		digits, rest, more := bytes.Cut(nonces, []byte{','})
-		nonce, ok := wire.ParseNumber(digits, 1<<32)
+		nonce, ok := wire.ParseNumber(digits, 1<<32) // any that is too large stops at the limit
 		nonces = rest
 		if !ok || nonce == 1<<32 || more != (part < parts-1) {
 			return false

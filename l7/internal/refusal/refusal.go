@@ -92,23 +92,10 @@ func (r *reply) appendJSON(body []byte) []byte {
 	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.Reason.Status())...)
 	body = append(append(append(body, `","reason":"`...), r.Reason.String()...), '"')
 	if r.Limit != "" {
-		body = appendJSONString(append(body, `,"limit":`...), r.Limit)
+		body = append(append(append(body, `,"limit":"`...), r.Limit...), '"') // package vet allows no name that needs escaping
 	}
 	if seconds := r.retrySeconds(); seconds > 0 {
 		body = strconv.AppendInt(append(body, `,"retry_after":`...), seconds, 10)
 	}
 	return append(body, "}\n"...)
-}
-
-func appendJSONString(dst []byte, text string) []byte {
-	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c == '"' || c == '\\' {
-			dst = append(dst, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
-		} else {
-			dst = append(dst, c)
-		}
-	}
-	return append(dst, '"')
 }
