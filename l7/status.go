@@ -31,7 +31,7 @@ func (p *Proxy) Status() Status {
 	current, now := p.current.Load(), p.options.Edge.Now()
 	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: slices.Concat(current.screen.Warnings(), p.shield.Warnings())}
 	for name, count := range current.screen.Counts() {
-		status.Limits[name] = Count{Passed: count.Passed, Refused: count.Refused}
+		status.Limits[name] = Count(count)
 	}
 	for name, u := range current.upstreams {
 		if g := p.shield.Gate(name); g != nil {

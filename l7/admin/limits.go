@@ -115,48 +115,43 @@ func (s *Server) reload(call) (any, error) {
 
 const ledgerTimeout = 5 * time.Second
 
-// account is one key's balance under one limit.
-type account struct {
-	spec cluster.CreditSpec
-	key  counters.Key
-}
-
-func (s *Server) findAccount(c call) (a account, err error) {
+// findAccount returns the limit and the key of one balance.
+func (s *Server) findAccount(c call) (spec cluster.CreditSpec, key counters.Key, err error) {
 	name := c.parts[0]
 	if _, err = findLimit(c.InForce, name); err != nil {
-		return a, err
+		return spec, key, err
 	}
 	limit := c.InForce.Limits[name]
 	if limit.Credits == 0 || c.Credits == nil {
-		return a, problemf(http.StatusBadRequest, "the limit %s has no credits", name)
+		return spec, key, problemf(http.StatusBadRequest, "the limit %s has no credits", name)
 	}
-	a.spec = cluster.CreditSpec{Name: name, Cost: limit.Credits, Initial: limit.Initial, OnRedisError: limit.OnRedisError}
-	if a.key, err = s.options.Proxy.KeyOf(name, c.parts[1:]); err != nil {
-		return a, badRequest(err)
+	if key, err = s.options.Proxy.KeyOf(name, c.parts[1:]); err != nil {
+		return spec, key, badRequest(err)
 	}
-	return a, nil
+	return cluster.CreditSpec{Name: name, Cost: limit.Credits, Initial: limit.Initial, OnRedisError: limit.OnRedisError}, key, nil
 }
 
-func (a account) reply(balance int64, err error) (any, error) {
+func balanceReply(limit string, balance int64, err error) (any, error) {
 	if err != nil {
 		return nil, problemf(http.StatusServiceUnavailable, "the ledger did not answer; read the balance before you repeat a change: %v", err)
 	}
-	return map[string]any{"limit": a.spec.Name, "balance": balance}, nil
+	return map[string]any{"limit": limit, "balance": balance}, nil
 }
 
 func (s *Server) balance(c call) (any, error) {
-	a, err := s.findAccount(c)
+	spec, key, err := s.findAccount(c)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)
 	defer cancel()
-	return a.reply(c.Credits.Balance(ctx, a.spec, a.key))
+	balance, err := c.Credits.Balance(ctx, spec, key)
+	return balanceReply(spec.Name, balance, err)
 }
 
 func (s *Server) addCredits(c call) (any, error) {
 	const example, most = `{"add":100}`, 1_000_000_000_000
-	a, err := s.findAccount(c)
+	spec, key, err := s.findAccount(c)
 	if err != nil {
 		return nil, err
 	}
@@ -171,9 +166,9 @@ func (s *Server) addCredits(c call) (any, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), ledgerTimeout)
 	defer cancel()
-	balance, err := c.Credits.Add(ctx, a.spec, a.key, *change.Add)
+	balance, err := c.Credits.Add(ctx, spec, key, *change.Add)
 	if err == nil {
-		s.options.Log.Info("credits added", "limit", a.spec.Name, "key", a.key.String(), "add", *change.Add, "balance", balance)
+		s.options.Log.Info("credits added", "limit", spec.Name, "key", key.String(), "add", *change.Add, "balance", balance)
 	}
-	return a.reply(balance, err)
+	return balanceReply(spec.Name, balance, err)
 }

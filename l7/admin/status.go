@@ -74,8 +74,7 @@ func (s *Server) addCluster(status *Status) {
 func byRank(counts [4]l7.Outcomes) map[string]Outcomes {
 	ranks := map[string]Outcomes{}
 	for i, name := range l7.RankNames() {
-		o := counts[i]
-		ranks[name] = Outcomes{Served: o.Served, Waited: o.Waited, Challenged: o.Challenged, Refused: o.Refused}
+		ranks[name] = Outcomes(counts[i])
 	}
 	return ranks
 }

@@ -15,17 +15,10 @@ import (
 const maxHops = 32
 
 // Header is the field that names the client. The zero value reads none.
-type Header struct {
-	name string
-	// structured is set for Forwarded, whose items are parameter lists (RFC 7239).
-	structured bool
-}
+type Header struct{ name string }
 
 // NewHeader takes a field name in any letter case, or "" for none.
-func NewHeader(name string) Header {
-	name = strings.ToLower(name)
-	return Header{name: name, structured: name == "forwarded"}
-}
+func NewHeader(name string) Header { return Header{strings.ToLower(name)} }
 
 // Name returns the lower-case field name.
 func (h Header) Name() string { return h.name }
@@ -49,7 +42,7 @@ func (h Header) Client(fields *wire.Fields, peer netip.Addr, trusted Trusted) ne
 			if len(item) == 0 {
 				continue
 			}
-			if h.structured {
+			if h.name == "forwarded" { // its items are parameter lists (RFC 7239)
 				item = forParameter(item)
 			}
 			addr, ok := parse(item)

@@ -10,7 +10,6 @@ type routeSet []uint64
 type index struct {
 	root    node
 	fromEnd bool
-	words   int
 }
 
 type node struct {
@@ -23,8 +22,7 @@ type node struct {
 }
 
 func newIndex(routes int, fromEnd bool) *index {
-	words := (routes + 63) / 64
-	return &index{root: node{routes: make(routeSet, words)}, fromEnd: fromEnd, words: words}
+	return &index{root: node{routes: make(routeSet, (routes+63)/64)}, fromEnd: fromEnd}
 }
 
 // split cuts n bytes off the side from which the index reads.
@@ -64,7 +62,7 @@ func (x *index) add(text []byte, route int) {
 		_, text = x.split(text, common)
 	}
 	if n.routes == nil {
-		n.routes = make(routeSet, x.words)
+		n.routes = make(routeSet, len(x.root.routes))
 	}
 	n.routes[route/64] |= 1 << (route % 64)
 }

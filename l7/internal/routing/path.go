@@ -71,14 +71,11 @@ func normalizePlain(dst, path []byte) (_ []byte, ok bool) {
 	return dst, true
 }
 
-// normalizer holds the buffer for decoding.
-type normalizer struct{ decoded []byte }
-
 // normalize overwrites dst with the path in lower case, with one slash before and after each segment.
 // forks are the departures that came into question on the way.
-func (n *normalizer) normalize(dst, path []byte, r reading) (_ []byte, forks reading) {
-	n.decoded = append(n.decoded[:0], path...)
-	text, forks := decode(n.decoded, r)
+func (m *Match) normalize(dst, path []byte, r reading) (_ []byte, forks reading) {
+	m.decoded = append(m.decoded[:0], path...)
+	text, forks := decode(m.decoded, r)
 	if forks&decodesTwice&r != 0 {
 		var more reading
 		text, more = decode(text, r)
@@ -191,7 +188,7 @@ func appendLower(dst, text []byte) []byte {
 
 // cleanPathPattern spells a pattern as normalize spells the paths that it stands for.
 func cleanPathPattern(pattern string) string {
-	clean, _ := new(normalizer).normalize(nil, []byte(pattern), 0)
+	clean, _ := new(Match).normalize(nil, []byte(pattern), 0)
 	if bytes.HasSuffix(clean, []byte("*/")) {
 		clean = clean[:len(clean)-1]
 	}

@@ -63,9 +63,8 @@ type Match struct {
 	// request can be read in several ways, and then the first is not exempt.
 	Routes []int
 
-	ambiguous         bool
-	host, path, other []byte
-	normalizer
+	ambiguous                  bool
+	host, path, other, decoded []byte
 }
 
 // Path returns the usual reading of the request's path, which lasts until the Match is used again.

@@ -8,7 +8,6 @@ import (
 // RouteOf returns the route of a request that Seawall makes itself, and that meets no limit.
 func (s *Screen) RouteOf(request *wire.Request) *Route {
 	var match routing.Match
-	defer match.Release()
 	if s.router == nil || !s.router.Route(&match, request, routing.Thorough) {
 		return s.defaultRoute()
 	}

@@ -131,19 +131,15 @@ func (p *State) refuse(refusal Refusal) Step {
 	return Refuse
 }
 
-func (p *State) answer(refusal Refusal, reply *policy.Reply) Step {
-	p.Refusal, p.Reply = refusal, reply
-	if reply == nil {
-		return Refuse
-	}
-	return Answer
-}
-
 // turnAway refuses, with a canned reply if there is one, unless the policy is a dry run.
 func (s *Screen) turnAway(p *State, refusal Refusal, reply *policy.Reply) Step {
 	if s.policy.DryRun {
 		p.Spared = append(p.Spared, refusal)
 		return Pass
 	}
-	return p.answer(refusal, reply)
+	p.Refusal, p.Reply = refusal, reply
+	if reply == nil {
+		return Refuse
+	}
+	return Answer
 }

@@ -101,9 +101,7 @@ func (q *rankInquiry) readCrawler() {
 
 func (q *rankInquiry) readSession() (confirmed bool) {
 	var sessions member.Table
-	if saved := q.memory.Learned[learnedMembers]; len(saved) > 0 {
-		_ = sessions.Load(saved, q.now) // then no session is known, which is what the proxy would find too
-	}
+	_ = sessions.Load(q.memory.Learned[learnedMembers], q.now) // then no session is known, which is what the proxy would find too
 	request := q.state.Request
 	switch sessions.Lookup(member.NewRules(q.policy.Members), request.Host, request, false, q.now).State {
 	case member.NoCookie:
