@@ -142,3 +142,12 @@ func (s *Screen) affords(p *State, now counters.Instant) bool {
 
 // Routes returns all whose terms apply. There are several only if upstreams may read the request in several ways.
 func (p *State) Routes() []*Route { return p.routes }
+
+// RouteOf returns the route of a request that Seawall makes itself, and that meets no limit.
+func (s *Screen) RouteOf(request *wire.Request) *Route {
+	var match routing.Match
+	if s.router == nil || !s.router.Route(&match, request, routing.Thorough) {
+		return s.defaultRoute()
+	}
+	return s.Routes[match.Routes[0]]
+}
