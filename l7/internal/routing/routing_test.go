@@ -169,7 +169,7 @@ func FuzzPath(f *testing.F) {
 		if err != nil || !strings.HasPrefix(target, "/") || strings.ContainsAny(target, "?\n ") || !router.Route(&m, request, Thorough) {
 			return
 		}
-		slow, forks := new(normalizer).normalize(nil, []byte(target), 0)
+		slow, forks := new(Match).normalize(nil, []byte(target), 0)
 		if fast, plain := normalizePlain(nil, []byte(target)); plain && (forks != 0 || string(fast) != string(slow)) {
 			t.Fatalf("the quick way gives %q, the full one %q with forks %b", fast, slow, forks)
 		}
