@@ -31,37 +31,22 @@ type cookie struct {
 	isDeleted bool
 }
 
-type cookies struct {
-	array [maxCookies]cookie
-	count int
+// cookies holds up to maxCookies. The functions that fill a list take it empty, so that it can be on the stack.
+type cookies []cookie
+
+// indexOf returns -1 if no cookie has the name.
+func (c cookies) indexOf(name []byte) int {
+	return slices.IndexFunc(c, func(other cookie) bool { return bytes.Equal(other.name, name) })
 }
 
-func (c *cookies) all() []cookie { return c.array[:c.count] }
-
-func (c *cookies) add(next cookie) {
-	if c.count < maxCookies {
-		c.array[c.count] = next
-		c.count++
-	}
-}
-
-func (c *cookies) named(name []byte) *cookie {
-	for i := range c.count {
-		if bytes.Equal(c.array[i].name, name) {
-			return &c.array[i]
-		}
-	}
-	return nil
-}
-
-func (c *cookies) holds(session counters.Key) bool {
-	return slices.ContainsFunc(c.all(), func(other cookie) bool { return other.session == session && !other.isDeleted })
+func (c cookies) holds(session counters.Key) bool {
+	return slices.ContainsFunc(c, func(other cookie) bool { return other.session == session && !other.isDeleted })
 }
 
 // digest fills in the keys.
-func (c *cookies) digest(site counters.Key) {
-	for i := range c.count {
-		one := &c.array[i]
+func (c cookies) digest(site counters.Key) {
+	for i := range c {
+		one := &c[i]
 		one.digest = counters.TextKey(one.name).Join(valueKey(one.value))
 		one.session = site.Join(one.digest)
 	}
@@ -91,15 +76,15 @@ func (r *Rules) cutPair(list []byte) (c cookie, rest []byte, isSession bool) {
 }
 
 // sentCookies skips a line that Connection names, since the upstream never sees it.
-func (r *Rules) sentCookies(request *wire.Request) (sent cookies) {
+func (r *Rules) sentCookies(sent cookies, request *wire.Request) cookies {
 	for i := 0; request.Has(wire.Cookie) && i < request.Len(); i++ {
 		if request.Kind(i) != wire.Cookie {
 			continue
 		}
-		for list := request.Value(i); len(list) > 0 && sent.count < maxCookies; {
+		for list := request.Value(i); len(list) > 0 && len(sent) < maxCookies; {
 			c, rest, isSession := r.cutPair(list)
 			if isSession && len(wire.Unquote(c.value)) > 0 {
-				sent.add(c)
+				sent = append(sent, c)
 			}
 			list = rest
 		}
@@ -108,7 +93,7 @@ func (r *Rules) sentCookies(request *wire.Request) (sent cookies) {
 }
 
 // setCookies keeps the last line for each name, as a browser would.
-func (r *Rules) setCookies(reply *wire.Response, now counters.Instant) (set cookies) {
+func (r *Rules) setCookies(set cookies, reply *wire.Response, now counters.Instant) cookies {
 	for i := range reply.Len() {
 		if !wire.EqualFold(reply.Name(i), "set-cookie") {
 			continue
@@ -118,10 +103,10 @@ func (r *Rules) setCookies(reply *wire.Response, now counters.Instant) (set cook
 			continue
 		}
 		c.isDeleted = len(wire.Unquote(c.value)) == 0 || hasExpired(attributes, now)
-		if earlier := set.named(c.name); earlier != nil {
-			*earlier = c
-		} else {
-			set.add(c)
+		if earlier := set.indexOf(c.name); earlier >= 0 {
+			set[earlier] = c
+		} else if len(set) < maxCookies {
+			set = append(set, c)
 		}
 	}
 	return set

@@ -18,15 +18,15 @@ func (t *Table) Observe(rules *Rules, host []byte, request *wire.Request, reply 
 	if reply.Interim() {
 		return
 	}
-	set := rules.setCookies(reply, now)
+	set := rules.setCookies(make(cookies, 0, maxCookies), reply, now)
 	isUnsafe := !isSafe(request.Method)
 	mayHaveChanged := isUnsafe || reply.Status == http.StatusUnauthorized
-	if said == (claim{}) && set.count == 0 && !mayHaveChanged {
+	if said == (claim{}) && len(set) == 0 && !mayHaveChanged {
 		return
 	}
-	sent := rules.sentCookies(request)
+	sent := rules.sentCookies(make(cookies, 0, maxCookies), request)
 	// A new visitor's anonymous session is not worth a digest.
-	if sent.count == 0 && (set.count == 0 || !said.isSignedIn && !isUnsafe) {
+	if len(sent) == 0 && (len(set) == 0 || !said.isSignedIn && !isUnsafe) {
 		return
 	}
 	site := siteKey(host)
@@ -36,39 +36,39 @@ func (t *Table) Observe(rules *Rules, host []byte, request *wire.Request, reply 
 	t.lock()
 	defer t.mu.Unlock()
 	var account counters.Key
-	if _, known := t.firstConfirmed(&sent, now); known != nil {
+	if _, known := t.firstConfirmed(sent, now); known != nil {
 		account = known.account
 	}
 	wasMember := account != counters.Key{}
-	kept := t.forgetReplaced(&sent, &set, now)
+	kept := t.forgetReplaced(make(cookies, 0, maxCookies), sent, set, now)
 	switch {
 	case said.isSignedIn:
 		// With a second credential on the request, nobody can tell which one the upstream meant.
-		isAlone := sent.count == 1 && !request.Has(wire.Authorization)
-		account = t.confirmSent(&kept, isAlone, said.account, account, now)
-		t.confirmSet(&sent, &set, said.account, account, now)
+		isAlone := len(sent) == 1 && !request.Has(wire.Authorization)
+		account = t.confirmSent(kept, isAlone, said.account, account, now)
+		t.confirmSet(sent, set, said.account, account, now)
 	case said.isSignedOut:
-		for _, c := range kept.all() {
+		for _, c := range kept {
 			t.signOut(c.session, now)
 			t.checks.void(c.session, now)
 		}
 	case isUnsafe:
-		t.expectSignIn(&kept)
+		t.expectSignIn(kept)
 	}
 	if !said.isSignedOut && (isUnsafe || wasMember) {
-		t.expectSignIn(&set)
+		t.expectSignIn(set)
 	}
 	if mayHaveChanged {
-		t.doubt(&kept, now)
+		t.doubt(kept, now)
 	}
 	if mayHaveChanged && wasMember {
-		t.doubt(&set, now)
+		t.doubt(set, now)
 	}
 }
 
 // doubt is for sessions that the upstream may have ended without a word.
-func (t *Table) doubt(list *cookies, now counters.Instant) {
-	for _, c := range list.all() {
+func (t *Table) doubt(list cookies, now counters.Instant) {
+	for _, c := range list {
 		t.checkSoon(c.session, now)
 		t.checks.overtake(c.session, now)
 	}
@@ -84,10 +84,10 @@ func isSafe(method []byte) bool {
 }
 
 // forgetReplaced returns the cookies that the client will still have.
-func (t *Table) forgetReplaced(sent, set *cookies, now counters.Instant) (kept cookies) {
-	for _, c := range sent.all() {
-		if set.named(c.name) == nil || set.holds(c.session) {
-			kept.add(c)
+func (t *Table) forgetReplaced(kept, sent, set cookies, now counters.Instant) cookies {
+	for _, c := range sent {
+		if set.indexOf(c.name) < 0 || set.holds(c.session) {
+			kept = append(kept, c)
 			continue
 		}
 		t.confirmed.remove(c.session)
@@ -98,8 +98,8 @@ func (t *Table) forgetReplaced(sent, set *cookies, now counters.Instant) (kept c
 
 // confirmSent confirms a value that came alone, and otherwise only renews those of the account.
 // It returns the request's account, or zero.
-func (t *Table) confirmSent(kept *cookies, isAlone bool, named, account counters.Key, now counters.Instant) counters.Key {
-	for _, c := range kept.all() {
+func (t *Table) confirmSent(kept cookies, isAlone bool, named, account counters.Key, now counters.Instant) counters.Key {
+	for _, c := range kept {
 		known := t.confirmed.find(c.session, now)
 		if isAlone || known != nil && known.value.account == cmp.Or(named, account) {
 			account = cmp.Or(account, c.digest)
@@ -112,8 +112,8 @@ func (t *Table) confirmSent(kept *cookies, isAlone bool, named, account counters
 
 // confirmSet gives all new values one account, so a cookie that changes with each reply stays one client.
 // A value that the request brought is not new: an upstream may echo junk.
-func (t *Table) confirmSet(sent, set *cookies, named, account counters.Key, now counters.Instant) {
-	for _, c := range set.all() {
+func (t *Table) confirmSet(sent, set cookies, named, account counters.Key, now counters.Instant) {
+	for _, c := range set {
 		if !c.isDeleted && !sent.holds(c.session) {
 			account = cmp.Or(account, c.digest)
 			t.confirm(c.session, named, account, now)
@@ -123,8 +123,8 @@ func (t *Table) confirmSet(sent, set *cookies, named, account counters.Key, now 
 }
 
 // expectSignIn has values checked at their next use, under pressure too. It forgets a no, since a sign-in may keep its cookie.
-func (t *Table) expectSignIn(list *cookies) {
-	for _, c := range list.all() {
+func (t *Table) expectSignIn(list cookies) {
+	for _, c := range list {
 		t.signedOut.remove(c.session)
 		t.seen.note(c.session)
 	}

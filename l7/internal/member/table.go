@@ -75,15 +75,15 @@ func (t *Table) Lookup(rules *Rules, host []byte, request *wire.Request, underPr
 	if rules == nil {
 		return Result{}
 	}
-	sent := rules.sentCookies(request)
-	if sent.count == 0 {
+	sent := rules.sentCookies(make(cookies, 0, maxCookies), request)
+	if len(sent) == 0 {
 		return Result{}
 	}
 	site := siteKey(host)
 	sent.digest(site)
 	t.lock()
 	defer t.mu.Unlock()
-	if c, known := t.firstConfirmed(&sent, now); known != nil {
+	if c, known := t.firstConfirmed(sent, now); known != nil {
 		result := Result{State: Confirmed, Account: known.account}
 		if now >= known.dueAt {
 			result.Check = t.startCheck(rules, host, site, c, recheck, now)
@@ -94,8 +94,8 @@ func (t *Table) Lookup(rules *Rules, host []byte, request *wire.Request, underPr
 		return result
 	}
 	result := Result{State: SignedOut}
-	for i := range sent.count {
-		c := &sent.array[i]
+	for i := range sent {
+		c := &sent[i]
 		if t.signedOut.find(c.session, now) != nil {
 			continue
 		}
@@ -112,10 +112,10 @@ func (t *Table) Lookup(rules *Rules, host []byte, request *wire.Request, underPr
 	return result
 }
 
-func (t *Table) firstConfirmed(sent *cookies, now counters.Instant) (*cookie, *session) {
-	for i := range sent.count {
-		if known := t.confirmed.find(sent.array[i].session, now); known != nil {
-			return &sent.array[i], &known.value
+func (t *Table) firstConfirmed(sent cookies, now counters.Instant) (*cookie, *session) {
+	for i := range sent {
+		if known := t.confirmed.find(sent[i].session, now); known != nil {
+			return &sent[i], &known.value
 		}
 	}
 	return nil, nil
