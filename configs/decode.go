@@ -213,11 +213,6 @@ func parseText(s string) (string, error) {
 	return s, nil
 }
 
-func parseInt(s string) (int, error) {
-	count, err := parseCount(s)
-	return int(count), err
-}
-
 // choice reads one of the names as its value.
 func choice[T any](values map[string]T) parser[T] {
 	return func(s string) (T, error) {

@@ -3,7 +3,6 @@ package configs
 import (
 	"errors"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"seawall/counters"
@@ -63,15 +62,6 @@ func (b *builder) limit(l *policy.Limit) decoder {
 		}
 		return nil
 	}
-}
-
-func parseBalance(s string) (int64, error) {
-	const most = 1_000_000_000_000
-	balance, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 64)
-	if err != nil || balance < 0 || balance > most {
-		return 0, errors.New("want a whole number from 0 to 10^12, such as 100")
-	}
-	return balance, nil
 }
 
 func parsePercent(s string) (int, error) {

@@ -151,14 +151,6 @@ func parseChallenge(s string) (policy.Challenge, error) {
 	return choice(map[string]policy.Challenge{"off": policy.ChallengeOff, "auto": policy.ChallengeAuto, "always": policy.ChallengeAlways})(s)
 }
 
-func parseChallengeBits(s string) (int, error) {
-	bits, err := parseInt(s)
-	if err != nil || bits > policy.MaxChallengeBits {
-		return 0, fmt.Errorf("want a number of bits from 1 to %d", policy.MaxChallengeBits)
-	}
-	return bits, nil
-}
-
 func honeypot(field **policy.Honeypot) decoder {
 	return func(e entry) error {
 		trap := &policy.Honeypot{Reply: policy.Reply{Status: http.StatusOK}}

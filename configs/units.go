@@ -100,20 +100,29 @@ func parseDelay(s string) (time.Duration, error) {
 	return parseWait(s)
 }
 
-func parseCount(s string) (int64, error) {
-	count, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 32)
-	if err != nil || count <= 0 {
-		return 0, fmt.Errorf("want a whole number from 1 to %d, such as 100", math.MaxInt32)
+// wholeNumber reads one from least to most, whose digits may be grouped by _. want is its error.
+func wholeNumber[T int | int64](least, most int64, want string) parser[T] {
+	return func(s string) (T, error) {
+		number, err := strconv.ParseInt(strings.ReplaceAll(s, "_", ""), 10, 64)
+		if err != nil || number < least || number > most {
+			return 0, errors.New(want)
+		}
+		return T(number), nil
 	}
-	return count, nil
 }
 
+const wantCount = "want a whole number from 1 to 2147483647, such as 100"
+
+var (
+	parseCount         = wholeNumber[int64](1, math.MaxInt32, wantCount)
+	parseInt           = wholeNumber[int](1, math.MaxInt32, wantCount)
+	parseBalance       = wholeNumber[int64](0, 1e12, "want a whole number from 0 to 10^12, such as 100")
+	parseChallengeBits = wholeNumber[int](1, policy.MaxChallengeBits, fmt.Sprint("want a number of bits from 1 to ", policy.MaxChallengeBits))
+	parseBodyMode      = oneOf("buffer", "stream")
+)
+
 func parsePrefixLength(s string) (int64, error) {
-	bits, err := parseCount(strings.TrimPrefix(s, "/"))
-	if err != nil || bits > 128 {
-		return 0, errors.New("want a prefix length from 1 to 128, such as 64")
-	}
-	return bits, nil
+	return wholeNumber[int64](1, 128, "want a prefix length from 1 to 128, such as 64")(strings.TrimPrefix(s, "/"))
 }
 
 func parseRate(s string) (counters.Rate, error) {
@@ -143,8 +152,6 @@ func oneOf(words ...string) parser[string] {
 		return "", fmt.Errorf("want %s", alternatives(words))
 	}
 }
-
-func parseBodyMode(s string) (string, error) { return oneOf("buffer", "stream")(s) }
 
 func parseHeaderName(s string) (string, error) {
 	if !httpguts.ValidHeaderFieldName(s) {

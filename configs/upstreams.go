@@ -139,11 +139,7 @@ func parseSeats(s string) (int, error) {
 	if strings.EqualFold(s, "auto") {
 		return policy.AutoSeats, nil
 	}
-	seats, err := parseInt(s)
-	if err != nil {
-		return 0, errors.New("want a whole number above zero such as 64, or auto")
-	}
-	return seats, nil
+	return wholeNumber[int](1, math.MaxInt32, "want a whole number above zero such as 64, or auto")(s)
 }
 
 func formatSeats(seats int, hasShield bool) string {
