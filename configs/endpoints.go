@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -18,10 +19,8 @@ var hostName = regexp.MustCompile(`^\w[\w.-]*$`)
 // splitEndpoint reads host:port, in which the host may be empty.
 func splitEndpoint(s string) (host string, port uint64, ok bool) {
 	host, service, err := net.SplitHostPort(s)
-	if err != nil {
-		return "", 0, false
-	}
-	if port, err = strconv.ParseUint(service, 10, 16); err != nil {
+	port, portErr := strconv.ParseUint(service, 10, 16)
+	if err != nil || portErr != nil {
 		return "", 0, false
 	}
 	_, err = netip.ParseAddr(host)
@@ -78,10 +77,7 @@ func parseUpstream(s string) (string, error) {
 	if !ok || port == 0 {
 		return "", errors.New("want an address such as 127.0.0.1:3000, https://app.internal or unix:/run/app.sock")
 	}
-	if host == "" {
-		host = "localhost"
-	}
-	return prefix + net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
+	return prefix + net.JoinHostPort(cmp.Or(host, "localhost"), strconv.FormatUint(port, 10)), nil
 }
 
 // servers reads upstream addresses. A socket's path is relative like any other.

@@ -29,14 +29,13 @@ func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 		if len(names) > 0 && !slices.Contains(names, s.name) {
 			continue
 		}
-		collect := func(value string) error {
+		set.Func(s.name, s.help, func(value string) error {
 			if !s.is(repeatable) {
 				delete(flags.given, s.name)
 			}
 			flags.given[s.name] = append(flags.given[s.name], split(s, value, s.flag())...)
 			return nil
-		}
-		set.Func(s.name, s.help, collect)
+		})
 		set.Lookup(s.name).Annotations = map[string][]string{argAnnotation: {s.arg}}
 		if s.arg == "" {
 			set.Lookup(s.name).NoOptDefVal = "on"
@@ -85,13 +84,7 @@ func fromEnvironment(environ []string) (given, error) {
 
 // FlagError rewords an error of the set's Parse, so that it says what to type and quotes no value.
 func FlagError(set *pflag.FlagSet, err error) error {
-	var (
-		unknown *pflag.NotExistError
-		bare    *pflag.ValueRequiredError
-		syntax  *pflag.InvalidSyntaxError
-	)
-	switch {
-	case errors.As(err, &unknown):
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		dashes, name := "--", unknown.GetSpecifiedName()
 		if short := unknown.GetSpecifiedShortnames(); short != "" {
 			dashes = "-"
@@ -100,11 +93,13 @@ func FlagError(set *pflag.FlagSet, err error) error {
 		var names []string
 		set.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 		return fmt.Errorf("unknown flag %s%s; did you mean --%s?", dashes, Redact(name), suggestion(name, names))
-	case errors.As(err, &bare):
+	}
+	if bare, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		if arg := bare.GetFlag().Annotations[argAnnotation]; arg != nil {
 			return fmt.Errorf("--%s needs a value: --%[1]s %s", bare.GetFlag().Name, arg[0])
 		}
-	case errors.As(err, &syntax):
+	}
+	if syntax, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
 		name, _, _ := strings.Cut(syntax.GetSpecifiedFlag(), "=")
 		return fmt.Errorf("%q is not a flag; write it as in --rate 100/s", name)
 	}

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -80,11 +81,7 @@ func (b *builder) addListeners() error {
 
 func (b *builder) checkListener(spec *listenerSpec) error {
 	wrong := func(setting, format string, args ...any) error {
-		where := spec.where
-		if where == "" {
-			where = b.whereSet(setting)
-		}
-		return fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...))
+		return fmt.Errorf("%s: %s", cmp.Or(spec.where, b.whereSet(setting)), fmt.Sprintf(format, args...))
 	}
 	const trustSome = "needs --trusted-proxy, as in --trusted-proxy 10.0.0.0/8"
 	_, port, _ := splitEndpoint(spec.addr)

@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/hbollon/go-edlib"
@@ -27,12 +28,7 @@ func suggestion(given string, words []string) string {
 	if isClose || len(given) < 3 {
 		return best
 	}
-	var related []string
-	for _, word := range words {
-		if strings.Contains(word, given) || strings.Contains(given, word) {
-			related = append(related, word)
-		}
-	}
+	related := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return !strings.Contains(word, given) && !strings.Contains(given, word) })
 	if len(related) > 0 {
 		best, _ = nearest(given, related)
 	}

@@ -56,18 +56,13 @@ type parser[T any] func(string) (T, error)
 // store parses the texts of one setting into its field. Only a list gets more or less than one.
 type store func([]text) error
 
-func parse[T any](t text, p parser[T]) (T, error) {
-	value, err := p(strings.TrimSpace(t.value))
-	if err != nil {
-		return value, t.wrong(err)
-	}
-	return value, nil
-}
-
 func one[T any](field *T, p parser[T]) store {
 	return func(texts []text) (err error) {
-		*field, err = parse(texts[0], p)
-		return err
+		*field, err = p(strings.TrimSpace(texts[0].value))
+		if err != nil {
+			return texts[0].wrong(err)
+		}
+		return nil
 	}
 }
 
@@ -82,8 +77,8 @@ func list[T any](field *[]T, p parser[T]) store {
 	return func(texts []text) error {
 		*field = nil
 		for _, t := range texts {
-			value, err := parse(t, p)
-			if err != nil {
+			var value T
+			if err := one(&value, p)([]text{t}); err != nil {
 				return err
 			}
 			*field = append(*field, value)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -81,15 +82,12 @@ func isBeingWritten(path string) bool {
 		return false
 	}
 	defer unix.Close(fd) // which ends the lease
+	// These file systems refuse a lease even when nobody writes.
+	remote := []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}
 	var system unix.Statfs_t
-	if unix.Fstatfs(fd, &system) != nil || isRemote(uint32(system.Type)) {
+	if unix.Fstatfs(fd, &system) != nil || slices.Contains(remote, uint32(system.Type)) {
 		return false
 	}
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
 	return errors.Is(err, unix.EAGAIN)
-}
-
-// isRemote names the file systems that refuse a lease even when nobody writes.
-func isRemote(magic uint32) bool {
-	return magic == unix.NFS_SUPER_MAGIC || magic == unix.CIFS_SUPER_MAGIC || magic == unix.SMB2_SUPER_MAGIC
 }

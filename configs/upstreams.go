@@ -50,18 +50,14 @@ func (b *builder) upstreamKeys(u *upstreamSpec) decoder {
 	}
 }
 
-func (b *builder) decodeUpstreams(e entry) error {
-	if _, inFile := b.file.settings["upstream"]; inFile && e.has(defaultUpstream) {
-		return e.follow([]string{defaultUpstream}).errorf("the key upstream also sets it; keep one of the two")
-	}
-	return byName(&b.upstreams, b.upstreamKeys)(e)
-}
-
 // addUpstreams reads the file's, and lays the flags over the one named default.
 func (b *builder) addUpstreams() error {
 	b.upstreams = map[string]upstreamSpec{}
 	if e, found := b.file.sections["upstreams"]; found {
-		if err := b.decodeUpstreams(e); err != nil {
+		if _, inFile := b.file.settings["upstream"]; inFile && e.has(defaultUpstream) {
+			return e.follow([]string{defaultUpstream}).errorf("the key upstream also sets it; keep one of the two")
+		}
+		if err := byName(&b.upstreams, b.upstreamKeys)(e); err != nil {
 			return err
 		}
 	}
