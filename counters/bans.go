@@ -33,13 +33,7 @@ func (b ban) pack() uint64 {
 	return word
 }
 
-func banIn(r ref) ban {
-	word, ok := r.load(&r.shared)
-	if !ok {
-		return ban{}
-	}
-	return unpackBan(word)
-}
+func banIn(r ref) ban { return unpackBan(r.loadOrZero(&r.shared)) }
 
 // alert records, for the key's group, the second until which some member is tightened or banned.
 // Nearly all groups have no such member, so checking a key usually costs one load.

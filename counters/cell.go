@@ -68,6 +68,14 @@ func (r ref) load(word *atomic.Uint64) (payload uint64, ok bool) {
 	return payload, payload <= payloadMask
 }
 
+// loadOrZero takes a cell that is gone for an empty one.
+func (r ref) loadOrZero(word *atomic.Uint64) uint64 {
+	if payload, ok := r.load(word); ok {
+		return payload
+	}
+	return 0
+}
+
 func (r ref) swap(word *atomic.Uint64, old, payload uint64) bool {
 	return word.CompareAndSwap(r.stamp|old, r.stamp|payload)
 }

@@ -93,10 +93,8 @@ func (s *Score) Suspects(now Instant) iter.Seq2[Key, State] {
 			case !ok || !r.isInUse(tag, now):
 			case tag == s.tag:
 				state = s.State(k, now)
-			case kind(tag) == kindRisk:
-				if word, ok := r.load(&r.extra); ok && word != 0 && s.table.isRisk(tag, s.spec.DryRun) {
-					state = riskState(word).at(now)
-				}
+			case kind(tag) == kindRisk && r.loadOrZero(&r.extra) != 0 && s.table.isRisk(tag, s.spec.DryRun):
+				state = riskState(r.loadOrZero(&r.extra)).at(now)
 			}
 			if state != Normal && !yield(k, state) {
 				return
@@ -114,9 +112,7 @@ func (t *Table) isRisk(tag uint64, dryRun bool) bool {
 
 func (t *Table) held(s series, k Key, now Instant) int64 {
 	if r, ok := t.lookup(s, k, now); ok {
-		if state, ok := r.load(&r.state); ok {
-			return totalHeld(state)
-		}
+		return totalHeld(r.loadOrZero(&r.state))
 	}
 	return 0
 }

@@ -87,10 +87,7 @@ func (l *Link) reportOn(c *cell, urgent bool, now Instant) (Report, bool) {
 }
 
 // wasShared reports whether a cell has ever been tallied or reported.
-func wasShared(r ref, tag uint64) bool {
-	word, ok := r.load(&r.shared)
-	return ok && word != 0 && kind(tag) <= kindSlots
-}
+func wasShared(r ref, tag uint64) bool { return kind(tag) <= kindSlots && r.loadOrZero(&r.shared) != 0 }
 
 // Resend marks every shared key that still matters as changed, for a Redis that may have lost them.
 // Until Resent is called, Changed also yields keys with nothing unconfirmed.

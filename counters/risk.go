@@ -159,7 +159,7 @@ func (r *Risk) judgeSmall(c ref, k Key, size int64, fast bool, now Instant) (a A
 		a.Changed = a.State != old.reported()
 		return uint64(newRiskState(a.State, old.until()))
 	})
-	if fast || a.State == Tightened || size < 0 && r.score.tightened(k, now) {
+	if fast || a.State == Tightened || size < 0 && r.score.tightenedFor(k, now) > 0 {
 		a.BodyCap = r.spec.Size
 	}
 	if a.State == Tightened {

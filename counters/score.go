@@ -206,15 +206,7 @@ func (s *Score) State(k Key, now Instant) State {
 	return stateIn(r, scoreIn(r, now), now)
 }
 
-func scoreIn(r ref, now Instant) float64 {
-	state, ok := r.load(&r.state)
-	if !ok {
-		return 0
-	}
-	return scoreOf(state, now)
-}
-
-func (s *Score) tightened(k Key, now Instant) bool { return s.tightenedFor(k, now) > 0 }
+func scoreIn(r ref, now Instant) float64 { return scoreOf(r.loadOrZero(&r.state), now) }
 
 // tightenedFor is how long the client's score will keep it tightened.
 func (s *Score) tightenedFor(k Key, now Instant) time.Duration {

@@ -223,10 +223,7 @@ func (c *Concurrency) refusal(r ref, now Instant) Decision {
 
 // elsewhere is the other nodes' count, and how old that is.
 func (r ref) elsewhere(now Instant) (int64, time.Duration) {
-	word, ok := r.load(&r.extra)
-	if !ok {
-		return 0, 0
-	}
+	word := r.loadOrZero(&r.extra)
 	age := signed(now.coarse()-word>>heldBits, payloadBits-heldBits) << coarseShift
 	return int64(word & maxHeld), time.Duration(age)
 }
