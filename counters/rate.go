@@ -38,7 +38,7 @@ func ParseRate(text string) (Rate, error) {
 	}
 	periodText = strings.TrimSpace(periodText)
 	unitText := strings.TrimLeft(periodText, "0123456789")
-	unit := periodUnit(strings.TrimSpace(unitText))
+	unit := periodUnits[strings.TrimSpace(unitText)]
 	if unit == 0 {
 		return wrong("the period must be in whole seconds, minutes, hours or days")
 	}
@@ -52,18 +52,11 @@ func ParseRate(text string) (Rate, error) {
 	return Rate{int64(count), time.Duration(units) * unit}, nil
 }
 
-func periodUnit(name string) time.Duration {
-	switch name {
-	case "s", "sec", "secs", "second", "seconds":
-		return time.Second
-	case "m", "min", "mins", "minute", "minutes":
-		return time.Minute
-	case "h", "hr", "hour", "hours":
-		return time.Hour
-	case "d", "day", "days":
-		return day
-	}
-	return 0
+var periodUnits = map[string]time.Duration{
+	"s": time.Second, "sec": time.Second, "secs": time.Second, "second": time.Second, "seconds": time.Second,
+	"m": time.Minute, "min": time.Minute, "mins": time.Minute, "minute": time.Minute, "minutes": time.Minute,
+	"h": time.Hour, "hr": time.Hour, "hour": time.Hour, "hours": time.Hour,
+	"d": day, "day": day, "days": day,
 }
 
 // Off reports whether the rate limits nothing.

@@ -111,7 +111,7 @@ func (l *Link) NeedsResend() bool { return l.resend.Swap(false) }
 // Renew marks the gauges that hold slots, or last said so, as changed, so that Redis does not forget them.
 func (l *Link) Renew() {
 	shared := l.sharedTags()
-	maps.DeleteFunc(shared, func(tag uint64, _ bool) bool { return kind(tag) != kindSlots })
+	maps.DeleteFunc(shared, func(tag uint64, isShared bool) bool { return !isShared || kind(tag) != kindSlots })
 	for i := 0; len(shared) > 0 && i < len(l.table.cells); i++ {
 		r, tag, _, ok := l.table.cells[i].read()
 		if ok && kind(tag) == kindSlots && shared[tag] && (r.state.Load()|r.shared.Load())&payloadMask != 0 {
@@ -125,14 +125,10 @@ func (l *Link) sharedTags() map[uint64]bool {
 	defer l.table.mu.RUnlock()
 	shared := make(map[uint64]bool)
 	for tag, limit := range l.table.limits {
-		if limit.mode != Local {
-			shared[tag] = true
-		}
+		shared[tag] = limit.mode != Local
 	}
 	for tag, gauge := range l.table.gauges {
-		if gauge.mode != Local && gauge.max > 0 {
-			shared[tag] = true
-		}
+		shared[tag] = gauge.mode != Local && gauge.max > 0
 	}
 	return shared
 }

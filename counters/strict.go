@@ -48,22 +48,15 @@ func (l *Link) submit(q Question) bool {
 }
 
 // Report is what to send for the question. If there is none, the question must be failed.
-func (q *Question) Report(now Instant) (Report, bool) {
-	if q.gauge != nil {
-		r, ok := q.gauge.table.obtain(q.gauge.series, q.key, 0, now)
-		if !ok {
-			return Report{}, false
+func (q *Question) Report(now Instant) (report Report, ok bool) {
+	if l := q.limit; l != nil {
+		if r, found := l.table.obtain(l.series, q.key, l.freshState(now), now); found {
+			report, ok = l.report(r, q.key, now)
 		}
+	} else if r, found := q.gauge.table.obtain(q.gauge.series, q.key, 0, now); found {
 		r.keep(ordinary, 1, now.Add(gaugeLinger), now)
-		report, ok := q.gauge.report(r, q.key, now)
-		report.Ask = q.amount
-		return report, ok
+		report, ok = q.gauge.report(r, q.key, now)
 	}
-	r, ok := q.limit.table.obtain(q.limit.series, q.key, q.limit.freshState(now), now)
-	if !ok {
-		return Report{}, false
-	}
-	report, ok := q.limit.report(r, q.key, now)
 	report.Ask = q.amount
 	return report, ok
 }

@@ -1,6 +1,7 @@
 package counters
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -62,9 +63,7 @@ type Table struct {
 
 // Open attaches to the table at o.Path, making it if need be.
 func Open(o Options) (*Table, error) {
-	if o.MaxKeys == 0 {
-		o.MaxKeys = defaultMaxKeys
-	}
+	o.MaxKeys = cmp.Or(o.MaxKeys, defaultMaxKeys)
 	if o.MaxKeys < 0 || o.MaxKeys > largestMaxKeys {
 		return nil, fmt.Errorf("a counter table holds from 1 to %d keys, not %d", largestMaxKeys, o.MaxKeys)
 	}
@@ -124,13 +123,12 @@ func (t *Table) index(c *cell) (int, bool) {
 }
 
 func (t *Table) reap() {
-	tick := time.NewTicker(reapInterval)
-	defer tick.Stop()
+	tick := time.Tick(reapInterval)
 	for {
 		select {
 		case <-t.stop:
 			return
-		case <-tick.C:
+		case <-tick:
 			t.region.Reap(t.wipe)
 		}
 	}

@@ -36,13 +36,13 @@ type banLog struct {
 	resend bool // Redis has lost the log
 
 	mu      sync.Mutex
-	pardons []netip.Prefix
+	pardons []banEntry
 }
 
 func (b *banLog) pardon(clients netip.Prefix) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pardons = append(b.pardons[max(0, len(b.pardons)+1-maxUnsentPardons):], clients)
+	b.pardons = append(b.pardons[max(0, len(b.pardons)+1-maxUnsentPardons):], banEntry{Pardon: clients})
 }
 
 func (b *banLog) exchange(c *client) error {
@@ -101,14 +101,10 @@ func (b *banLog) pushPardons(c *client) error {
 	if len(pardons) == 0 {
 		return nil
 	}
-	entries := make([]banEntry, len(pardons))
-	for i, clients := range pardons {
-		entries[i].Pardon = clients
-	}
-	_, err := b.call(c, 0, minBanLogLife, entries)
+	_, err := b.call(c, 0, minBanLogLife, pardons)
 	if err != nil {
-		for _, clients := range pardons {
-			b.pardon(clients)
+		for _, entry := range pardons {
+			b.pardon(entry.Pardon)
 		}
 	}
 	return err

@@ -32,19 +32,17 @@ type result struct {
 
 // syncChanged reports every changed key, once an interval.
 func (s *Sync) syncChanged() {
-	tick := time.NewTicker(s.options.Interval)
-	defer tick.Stop()
-	renew := time.NewTicker(renewInterval)
-	defer renew.Stop()
+	tick := time.Tick(s.options.Interval)
+	renew := time.Tick(renewInterval)
 	for {
 		select {
 		case <-s.stop:
 			return
-		case <-renew.C:
+		case <-renew:
 			s.link.Renew()
 		case <-s.resend:
 			s.resendAll()
-		case <-tick.C:
+		case <-tick:
 			if s.link.NeedsResend() {
 				s.resendAll()
 			} else {

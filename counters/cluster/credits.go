@@ -240,13 +240,12 @@ func (c *Credits) take(batch []operation, most int) []operation {
 
 func (c *Credits) serve() {
 	defer c.bank.close()
-	tick := time.NewTicker(2 * heartbeatInterval)
-	defer tick.Stop()
+	tick := time.Tick(2 * heartbeatInterval)
 	for {
 		select {
 		case op := <-c.operations:
 			c.apply(c.take([]operation{op}, operationsPerBatch))
-		case <-tick.C:
+		case <-tick:
 			c.apply(nil)
 			if lost := c.lost.Swap(0); lost > 0 {
 				c.log.Warn("refunds of credits were lost, as too many operations were waiting", "refunds", lost)

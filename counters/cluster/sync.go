@@ -102,13 +102,12 @@ func (s *Sync) SetFingerprint(fingerprint string) { s.fingerprint.Store(&fingerp
 
 // every calls work at each interval, until stop is closed.
 func every(interval time.Duration, stop <-chan struct{}, work func()) {
-	tick := time.NewTicker(interval)
-	defer tick.Stop()
+	tick := time.Tick(interval)
 	for {
 		select {
 		case <-stop:
 			return
-		case <-tick.C:
+		case <-tick:
 			work()
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	sharded
 )
 
+var topologies = map[string]topology{"redis": standalone, "redis+sentinel": sentinel, "redis+cluster": sharded}
+
 // target is a Redis URL, parsed.
 type target struct {
 	topology           topology
@@ -58,15 +60,11 @@ func parseURL(text string) (t target, err error) {
 	if after, ok := strings.CutPrefix(scheme, "rediss"); ok {
 		t.useTLS, scheme = true, "redis"+after
 	}
-	switch scheme {
-	case "redis":
-	case "redis+sentinel":
-		t.topology = sentinel
-	case "redis+cluster":
-		t.topology = sharded
-	default:
+	layout, known := topologies[scheme]
+	if !known {
 		return t, wrongURL("has no known scheme")
 	}
+	t.topology = layout
 	rest, query, _ := strings.Cut(rest, "?")
 	authority, db, _ := strings.Cut(rest, "/")
 	if at := strings.LastIndexByte(authority, '@'); at >= 0 {
