@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"cmp"
+	"iter"
 	"net/netip"
 
 	"github.com/gaissmai/bart"
@@ -44,4 +45,20 @@ func (s *AddrSet) With(ranges []netip.Prefix) *AddrSet {
 		return cmp.Or(s, more)
 	}
 	return &AddrSet{*s.table.UnionPersist(&more.table)} //nolint:govet // nothing else has the new table
+}
+
+// Overlaps reports whether any address of the range lies in the set.
+func (s *AddrSet) Overlaps(prefix netip.Prefix) bool {
+	return s != nil && s.table.OverlapsPrefix(prefix)
+}
+
+// Covers reports whether one of the set's ranges holds all of the given one.
+func (s *AddrSet) Covers(prefix netip.Prefix) bool { return s != nil && s.table.LookupPrefix(prefix) }
+
+// Ranges yields the set's ranges by their first address, the wider first.
+func (s *AddrSet) Ranges() iter.Seq[netip.Prefix] {
+	if s == nil {
+		return func(func(netip.Prefix) bool) {}
+	}
+	return s.table.AllSorted()
 }

@@ -104,3 +104,33 @@ func (ln *Listener) Close() {
 		socket.CloseAll(ln.fds)
 	}
 }
+
+// Port is a listener as a packet filter sees it.
+type Port struct {
+	// Addrs are where it is reached. An unspecified address stands for all of its own family.
+	Addrs []netip.AddrPort
+	Rules Rules
+}
+
+// Ports returns the open listeners, with the rules in force.
+func (e *Edge) Ports() []Port {
+	// A listener leaves the list before its sockets are closed, so the lock keeps their numbers valid.
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var ports []Port
+	for _, ln := range e.listeners {
+		port := Port{Rules: ln.rules.Load().Rules}
+		for _, fd := range ln.fds {
+			addr := sys.LocalAddr(fd)
+			port.Addrs = append(port.Addrs, addr)
+			if addr.Addr() != netip.IPv6Unspecified() {
+				continue
+			}
+			if only, err := unix.GetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); err == nil && only == 0 {
+				port.Addrs = append(port.Addrs, netip.AddrPortFrom(netip.IPv4Unspecified(), addr.Port()))
+			}
+		}
+		ports = append(ports, port)
+	}
+	return ports
+}
