@@ -127,13 +127,12 @@ func (m *Mirror) release() error {
 }
 
 func (m *Mirror) follow() {
-	tick := time.NewTicker(syncInterval)
-	defer tick.Stop()
+	tick := time.Tick(syncInterval)
 	for {
 		select {
 		case <-m.stop:
 			return
-		case <-tick.C:
+		case <-tick:
 			m.report(m.sync(m.options.Table.Now()))
 		}
 	}

@@ -55,13 +55,8 @@ func (s *Stream) Handshake(ctx context.Context, side func(net.Conn, *tls.Config)
 	return err
 }
 
-// Protocol returns the one that the handshake agreed on, if any.
-func (s *Stream) Protocol() string {
-	if s.tls == nil {
-		return ""
-	}
-	return s.tls.conn.ConnectionState().NegotiatedProtocol
-}
+// Protocol returns the one that the handshake agreed on, if any. It must follow Handshake.
+func (s *Stream) Protocol() string { return s.tls.conn.ConnectionState().NegotiatedProtocol }
 
 func (t *tlsLayer) readPlain(p []byte) (n int, err error) {
 	// Records may carry next to nothing, so the cipher text of one call is bounded too.

@@ -77,10 +77,7 @@ func Accept(listener int) (fd int, peer netip.AddrPort, errno unix.Errno) {
 // Unacknowledged returns the bytes written to a socket that its peer has not confirmed.
 func Unacknowledged(fd int) int64 {
 	var queued int32
-	_, _, errno := syscall.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&queued)))
-	if errno != 0 {
-		return 0
-	}
+	_, _, _ = syscall.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&queued))) // a failure leaves zero
 	return int64(queued)
 }
 
