@@ -2,7 +2,6 @@ package configs
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -204,13 +203,6 @@ func byName[T any](field *map[string]T, decode func(*T) decoder) decoder {
 			return nil
 		})
 	}
-}
-
-func parseText(s string) (string, error) {
-	if s == "" {
-		return "", errors.New("want some text")
-	}
-	return s, nil
 }
 
 // choice reads one of the names as its value.

@@ -147,10 +147,6 @@ func cache(c *policy.Cache) decoder {
 	}
 }
 
-func parseChallenge(s string) (policy.Challenge, error) {
-	return choice(map[string]policy.Challenge{"off": policy.ChallengeOff, "auto": policy.ChallengeAuto, "always": policy.ChallengeAlways})(s)
-}
-
 func honeypot(field **policy.Honeypot) decoder {
 	return func(e entry) error {
 		trap := &policy.Honeypot{Reply: policy.Reply{Status: http.StatusOK}}

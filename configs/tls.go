@@ -102,11 +102,6 @@ func pemWith(kind string) func([]byte) ([]byte, error) {
 	}
 }
 
-func parseRedirect(s string) (bool, error) {
-	_, err := oneOf("https")(s)
-	return err == nil, err
-}
-
 // finishOwnAnswers points the redirects at the first port that has TLS.
 func (b *builder) finishOwnAnswers() error {
 	securePort := uint64(443)

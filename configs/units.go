@@ -118,8 +118,33 @@ var (
 	parseInt           = wholeNumber[int](1, math.MaxInt32, wantCount)
 	parseBalance       = wholeNumber[int64](0, 1e12, "want a whole number from 0 to 10^12, such as 100")
 	parseChallengeBits = wholeNumber[int](1, policy.MaxChallengeBits, fmt.Sprint("want a number of bits from 1 to ", policy.MaxChallengeBits))
-	parseBodyMode      = oneOf("buffer", "stream")
+
+	parseBodyMode  = oneOf("buffer", "stream")
+	parseRedirect  = choice(map[string]bool{"https": true})
+	parseChallenge = choice(map[string]policy.Challenge{"off": policy.ChallengeOff, "auto": policy.ChallengeAuto, "always": policy.ChallengeAlways})
+
+	parseText       = textThat(func(s string) bool { return s != "" }, "want some text")
+	parseHeaderName = textThat(httpguts.ValidHeaderFieldName, "want the name of a header, such as X-Real-IP")
+	parseTarget     = textThat(isTarget, "want a path such as /health")
+	parseBarePath   = textThat(isBarePath, "want a path without a query or a pattern, such as /ready")
 )
+
+// textThat reads any text that fits. want is its error.
+func textThat(fits func(string) bool, want string) parser[string] {
+	return func(s string) (string, error) {
+		if !fits(s) {
+			return "", errors.New(want)
+		}
+		return s, nil
+	}
+}
+
+// isTarget finds a path, perhaps with a query, as it goes in a request line.
+func isTarget(s string) bool {
+	return strings.HasPrefix(s, "/") && !strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' })
+}
+
+func isBarePath(s string) bool { return isTarget(s) && !strings.ContainsAny(s, "?*") }
 
 func parsePrefixLength(s string) (int64, error) {
 	return wholeNumber[int64](1, 128, "want a prefix length from 1 to 128, such as 64")(strings.TrimPrefix(s, "/"))
@@ -151,13 +176,6 @@ func oneOf(words ...string) parser[string] {
 		}
 		return "", fmt.Errorf("want %s", alternatives(words))
 	}
-}
-
-func parseHeaderName(s string) (string, error) {
-	if !httpguts.ValidHeaderFieldName(s) {
-		return "", errors.New("want the name of a header, such as X-Real-IP")
-	}
-	return s, nil
 }
 
 func parseClientIPHeader(s string) (string, error) {

@@ -148,21 +148,6 @@ func formatSeats(seats int, hasShield bool) string {
 	return fmt.Sprint(seats)
 }
 
-// parseTarget reads a path, perhaps with a query, as it goes in a request line.
-func parseTarget(s string) (string, error) {
-	if !strings.HasPrefix(s, "/") || strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' }) {
-		return "", errors.New("want a path such as /health")
-	}
-	return s, nil
-}
-
-func parseBarePath(s string) (string, error) {
-	if _, err := parseTarget(s); err != nil || strings.ContainsAny(s, "?*") {
-		return "", errors.New("want a path without a query or a pattern, such as /ready")
-	}
-	return s, nil
-}
-
 func parseHostName(s string) (string, error) {
 	if _, err := netip.ParseAddr(s); err != nil && !hostName.MatchString(s) {
 		return "", errors.New("want a host name without a port, such as app.internal")
