@@ -26,7 +26,7 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Pro
 // Its error is an [*Error].
 func Parse(text string) ([]netip.Prefix, error) {
 	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it replaces what it cannot decode
-	if jsonStart.MatchString(text) {
+	if isJSON(text) {
 		return parseJSON(text)
 	}
 	return parseLines(text)

@@ -21,6 +21,8 @@ var (
 // maxDepth is far beyond any published document.
 const maxDepth = 32
 
+func isJSON(text string) bool { return jsonStart.MatchString(text) }
+
 // document finds the ranges in JSON of any layout: under a key that names one, or as the items of a list.
 type document struct {
 	text    string
