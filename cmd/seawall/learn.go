@@ -15,7 +15,7 @@ import (
 
 func learnCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use: "learn [flags] LOG...", Short: "Propose limits from access logs: Seawall's, nginx's, Apache's or Caddy's",
+		Use: "learn [flags] LOG...", Short: "Propose limits from access logs: Seawall's, nginx's, Apache's and other proxies'",
 		Example: `  # Logs may be plain or gzip, in any order; - is standard input. --upstream goes into the policy.
   seawall learn --upstream 127.0.0.1:3000 /var/log/nginx/access.log* > policy.yaml
 

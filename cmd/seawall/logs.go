@@ -18,7 +18,7 @@ import (
 )
 
 const logFlagsHelp = `
-  # --length-field N says that the Nth field after the user agent is the request's length; off, that none is.
+  # --length-field N says that the Nth field after the user agent is the request's length, if nothing labels it.
   # --forwarded-for takes the client from a logged X-Forwarded-For, for a log written behind a proxy.`
 
 // logFlags are those of the commands that read access logs.

@@ -91,5 +91,5 @@ func blindSpots(p *policy.Policy, tally *accesslog.Tally, fromProxies int64) (no
 		notes = append(notes, "The log's times are whole seconds, so each second's requests came at once, which makes bursts look sharper.")
 	}
 	return append(notes, "A log cannot show tokens, bodies, connections, slow senders, the queue or the challenge, nor how a client reacts to a refusal. "+
-		"Limits on concurrency need each request's duration, which the JSON logs have.")
+		"Limits on concurrency need each request's duration, which not every log has.")
 }

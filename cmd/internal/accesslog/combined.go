@@ -9,13 +9,9 @@ import (
 // maxExtras is how many fields after the user agent are looked at.
 const maxExtras = 32
 
-// parseCombined reads: [vhost] client ident user [time] "request" status bytes ["referer" "user agent" extras...]
+// readCombined reads: [vhost] client ident user [time] "request" status bytes ["referer" "user agent" extras...]
 // It is written by hand because a regular expression takes 5 µs only to split a line, and this under 1 µs to read it.
-func (p *parser) parseCombined(e *Entry, line []byte) error {
-	before, rest, err := p.cutTime(e, line)
-	if err != nil {
-		return err
-	}
+func (p *parser) readCombined(e *Entry, before, rest []byte) error {
 	if !readClient(e, before) {
 		return errClient
 	}
@@ -32,29 +28,56 @@ func (p *parser) parseCombined(e *Entry, line []byte) error {
 		return errRequest
 	}
 	status, rest, _ := cutField(rest)
-	e.Status = int(number(status))
-	if len(status) != 3 || e.Status < 0 {
-		return errStatus
-	}
 	_, rest, _ = cutField(rest)
-	var referer []byte
+	var referer, agent []byte
 	rest = bytes.TrimSpace(rest)
 	if len(rest) > 0 && rest[0] == '"' {
 		referer, rest, _ = cutField(rest)
-		e.UserAgent, rest, _ = cutField(rest)
+		agent, rest, _ = cutField(rest)
 	}
-	e.UserAgent = unescape(e.UserAgent)
-	if string(e.UserAgent) == "-" {
-		e.UserAgent = nil
-	}
+	readUserAgent(e, agent)
 	request = unescape(request)
 	readRequest(e, request)
 	p.loggedHead = int64(len(request) + len(e.UserAgent))
 	if bytes.IndexByte(referer, '\\') < 0 {
 		p.loggedHead += int64(len(referer))
 	}
-	p.readExtras(e, rest)
+	p.splitFields(rest)
+	e.Status = int(number(status))
+	if isTraefik(p.words) {
+		// It has 0 or a dash for the status of a tunnel, and of some replies of its own.
+		e.Status, e.Duration = max(0, e.Status), parseDuration(p.words[3], 0)
+	} else if len(status) != 3 {
+		return errStatus
+	}
+	if e.Status < 0 || e.Status > 999 {
+		return errStatus
+	}
+	p.readExtras(e)
 	return nil
+}
+
+// splitFields puts the first fields of a text in p.words.
+func (p *parser) splitFields(text []byte) {
+	p.words = p.words[:0]
+	for len(p.words) < maxExtras {
+		field, rest, ok := cutField(text)
+		if !ok {
+			return
+		}
+		p.words, text = append(p.words, field), rest
+	}
+}
+
+// isTraefik knows it by its extras: a count of requests, "router" "server" 12ms.
+func isTraefik(extras [][]byte) bool {
+	return len(extras) == 4 && bytes.HasSuffix(extras[3], []byte("ms")) && number(extras[0]) >= 0
+}
+
+// isIngressNginx knows it by its extras: the request's length, seconds, [upstream] [other upstream] and more.
+func isIngressNginx(extras [][]byte) bool {
+	isBracketed := func(field []byte) bool { return len(field) > 1 && field[0] == '[' && field[len(field)-1] == ']' }
+	return len(extras) > 4 && bytes.IndexByte(extras[1], '.') > 0 && isBracketed(extras[2]) && isBracketed(extras[3])
 }
 
 // cutTime finds the first pair of brackets that holds a time.
@@ -68,7 +91,8 @@ func (p *parser) cutTime(e *Entry, line []byte) (before, after []byte, err error
 		}
 		at += open + 1
 		size := bytes.IndexByte(line[at:min(len(line), at+longest)], ']')
-		if size < 0 || at == 1 {
+		// A line may begin with an IPv6 address in brackets.
+		if size < 0 || at == 1 && bytes.IndexAny(line[at:at+size], "/-") < 0 {
 			continue
 		}
 		if p.readTime(e, line[at:at+size]) == nil {
@@ -87,7 +111,7 @@ func readClient(e *Entry, words []byte) bool {
 		if string(word) == "-" && e.Client.IsValid() {
 			break
 		}
-		addr := parseAddr(bytes.TrimSuffix(word, []byte{','}))
+		addr := parseAddr(lastForwarded(bytes.TrimSuffix(word, []byte{','})))
 		// grep puts the name of the file before a line.
 		if _, tail, _ := bytes.Cut(word, []byte{':'}); !addr.IsValid() && parseAddr(tail).Is4() {
 			addr = parseAddr(tail)
@@ -103,27 +127,32 @@ func readClient(e *Entry, words []byte) bool {
 	return e.Client.IsValid()
 }
 
+func readUserAgent(e *Entry, field []byte) {
+	if string(field) != "-" {
+		e.UserAgent = unescape(field)
+	}
+}
+
 func readRequest(e *Entry, request []byte) {
 	method, target, found := bytes.Cut(request, []byte{' '})
 	if space := bytes.LastIndexByte(target, ' '); space >= 0 && bytes.HasPrefix(target[space:], []byte(" HTTP/")) {
 		target = target[:space]
 	}
 	isMethod := len(method) > 0 && !slices.ContainsFunc(method, func(c byte) bool { return c|0x20-'a' > 'z'-'a' && c != '-' && c != '_' })
-	if found && isMethod && len(target) > 0 {
+	if found && isMethod && string(method) != "-" && len(target) > 0 {
 		e.Method, e.Target = method, target
 	} else if string(request) != "-" {
 		e.Target = request
 	}
 }
 
-func (p *parser) readExtras(e *Entry, rest []byte) {
-	length, forwarded := int64(-1), false
-	for len(p.extras) < maxExtras {
-		field, after, ok := cutField(rest)
-		if !ok {
-			break
-		}
-		p.extras, rest = append(p.extras, field), after
+// readExtras never guesses that a number is a length: a duration in microseconds looks just like one.
+func (p *parser) readExtras(e *Entry) {
+	length, forwarded, lengthField := int64(-1), false, p.lengthField
+	if lengthField == 0 && isIngressNginx(p.words) {
+		lengthField = 1
+	}
+	for i, field := range p.words {
 		name, value, named := bytes.Cut(field, []byte{'='})
 		value = bytes.Trim(value, `",`)
 		if !named {
@@ -137,20 +166,15 @@ func (p *parser) readExtras(e *Entry, rest []byte) {
 		case "host":
 			e.Host = value
 		default:
-			if len(p.extras) == p.lengthField && length < 0 {
+			if i+1 == lengthField && length < 0 {
 				length = number(value)
 			} else if p.forwardedFor && !forwarded && (!named || string(name) == "xff" || bytes.Contains(name, []byte("forwarded"))) {
 				forwarded = readForwarded(e, value)
 			}
 		}
 	}
-	switch {
-	case length < 0 || e.BodySize >= 0:
-	case isBodiless(e.Method):
-		e.BodySize = 0
-	default:
-		e.BodySize = min(max(0, length-p.loggedHead), maxBodySize)
-		e.Excess = min(e.BodySize, p.unloggedHead)
+	if e.BodySize < 0 {
+		p.setLength(e, length)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package accesslog reads access logs: Seawall's own, the combined format of nginx and Apache, and Caddy's JSON.
+// Package accesslog reads access logs: Seawall's own, the combined format of nginx and Apache, and those of Caddy,
+// Traefik, HAProxy, Nginx Proxy Manager and AWS's Application Load Balancer.
 //
 //   - Requests come out in the order of their times, whatever the order of the files and, within a
 //     window, of the lines.

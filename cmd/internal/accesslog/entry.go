@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,7 +42,7 @@ var (
 	errRequest = errors.New("it has no request in quotes")
 	errStatus  = errors.New("its status is missing, or is not a whole number")
 	errJSON    = errors.New("its JSON is broken or cut off")
-	errKeys    = errors.New("its JSON has neither Seawall's keys nor Caddy's")
+	errKeys    = errors.New("its JSON has not the keys of Seawall, Caddy or Traefik")
 	errNumber  = errors.New("a number in it is out of range")
 	errLong    = errors.New("it is longer than 1 MiB")
 	errNotText = errors.New("it is not text; UTF-16 needs a byte order mark")
@@ -51,15 +52,20 @@ var (
 
 // parser reads the lines of one file. It unescapes in place.
 type parser struct {
-	// lengthField is the place of the request's length among the fields after the user agent, from 1; 0 if none.
-	lengthField int
-	// unloggedHead is the usual size of the head's fields that the log leaves out.
-	unloggedHead int64
+	// lengthField is Options.LengthField.
+	lengthField  int
 	forwardedFor bool
+	habits
 
-	// extras are the last combined line's fields after the user agent, and loggedHead what it shows of the head.
-	extras     [][]byte
+	// words are pieces of the last line.
+	words [][]byte
+	// loggedHead is what the last line shows of its request's head, and hasLength says that it gave the request's length.
 	loggedHead int64
+	hasLength  bool
+	// restOfHead is the rest of that length, if the request had no body.
+	restOfHead int64
+	// caddyDuration is the last line's duration as it is written, if Caddy wrote it.
+	caddyDuration []byte
 
 	json fastjson.Parser
 	// numbers holds the texts of the last JSON line's numbers.
@@ -69,19 +75,69 @@ type parser struct {
 
 func (p *parser) parse(e *Entry, line []byte) error {
 	*e = Entry{BodySize: -1}
-	p.extras = p.extras[:0]
-	if line[0] == '{' {
+	p.words, p.hasLength, p.caddyDuration = p.words[:0], false, nil
+	switch {
+	case line[0] == '{':
 		return p.parseJSON(e, line)
+	case isALB(line):
+		return p.parseALB(e, line)
 	}
-	err := p.parseCombined(e, line)
+	before, rest, err := p.cutTime(e, line)
+	if err == nil {
+		return p.parseAroundTime(e, before, rest)
+	}
 	if !errors.Is(err, errFormat) {
 		return err
 	}
 	// syslog, journalctl and docker compose put words of their own before a line.
-	if start := bytes.Index(line[:min(len(line), 128)], []byte(` {"`)); start >= 0 {
+	prefix := line[:min(len(line), 128)]
+	if start := bytes.Index(prefix, []byte(` {"`)); start >= 0 {
 		return p.parseJSON(e, line[start+1:])
 	}
+	if bytes.Contains(prefix, []byte("haproxy[")) {
+		return errNoRequest
+	}
 	return err
+}
+
+// parseAroundTime tells apart the formats that have their time in brackets.
+func (p *parser) parseAroundTime(e *Entry, before, rest []byte) error {
+	unquoted, _, _ := bytes.Cut(rest, []byte{'"'})
+	p.words = slices.AppendSeq(p.words, bytes.FieldsSeq(unquoted))
+	switch {
+	case isHAProxy(p.words):
+		return p.readHAProxy(e, before, rest[len(unquoted):])
+	case isProxyManager(p.words, rest):
+		return p.readProxyManager(e, rest[len(unquoted):])
+	}
+	return p.readCombined(e, before, rest)
+}
+
+// setLength estimates the body from the length of the whole request.
+func (p *parser) setLength(e *Entry, length int64) {
+	if length < 0 {
+		return
+	}
+	p.hasLength = true
+	if isBodiless(e.Method) {
+		e.BodySize, p.restOfHead = 0, max(0, length-p.loggedHead)
+		return
+	}
+	e.BodySize = min(max(0, length-p.loggedHead), maxBodySize)
+	e.Excess = min(e.BodySize, p.unloggedHead)
+}
+
+// splitURL moves the host out of a target that is a whole URL.
+func splitURL(e *Entry) {
+	scheme, rest, found := bytes.Cut(e.Target, []byte("://"))
+	if slash := bytes.IndexByte(rest, '/'); found && slash >= 0 && bytes.IndexByte(scheme, '/') < 0 {
+		e.Host, e.Target = rest[:slash], rest[slash:]
+	}
+}
+
+// parsePeer reads an address that always has a port, and so needs no brackets.
+func parsePeer(text []byte) netip.Addr {
+	return parseAddr(text[:max(0, bytes.LastIndexByte(text, ':'))])
 }
 
 // number is -1 for anything but digits, and for so many that sums could overflow.

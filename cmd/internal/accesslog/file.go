@@ -97,12 +97,10 @@ func openFile(source Source, order int, o *Options, tally *Tally) (*file, error)
 		return nil, fmt.Errorf("cannot read %s: %w", source.Name, err)
 	}
 	text := transform.NewReader(content, unicode.BOMOverride(transform.Nop))
-	f := &file{name: source.Name, order: order, tally: tally, parser: parser{forwardedFor: o.ForwardedFor}}
+	f := &file{name: source.Name, order: order, tally: tally, parser: parser{lengthField: o.LengthField, forwardedFor: o.ForwardedFor}}
 	f.lines = bufio.NewReaderSize(&lineEnds{Reader: text}, bufferSize)
-	if o.LengthField >= 0 {
-		sample, _ := f.lines.Peek(bufferSize)
-		f.parser.lengthField, f.parser.unloggedHead = studyLengths(bytes.Clone(sample), o.LengthField)
-	}
+	sample, _ := f.lines.Peek(bufferSize) // the next read meets the same error
+	f.parser.habits = studyHabits(bytes.Clone(sample), o.LengthField)
 	return f, nil
 }
 

@@ -16,7 +16,7 @@ const (
 	maxRepeats = 100_000_000
 )
 
-// parseJSON reads a line of Seawall's or Caddy's, or one that Docker has wrapped. encoding/json
+// parseJSON reads a line of Seawall's, Caddy's or Traefik's, or one that Docker has wrapped. encoding/json
 // takes four times as long as fastjson.
 func (p *parser) parseJSON(e *Entry, line []byte) error {
 	root, err := p.json.ParseBytes(line)
@@ -34,6 +34,8 @@ func (p *parser) parseJSON(e *Entry, line []byte) error {
 		return errNoRequest
 	case root.Exists("client"):
 		err = p.readOwn(e, root)
+	case root.Exists("ClientHost"):
+		err = p.readTraefik(e, root)
 	default:
 		err = p.readCaddy(e, root)
 	}
@@ -70,7 +72,9 @@ func (p *parser) readCaddy(e *Entry, line *fastjson.Value) error {
 	request, message := line.Get("request"), p.text(line, "msg")
 	hasRequest := request.GetObject() != nil
 	isHandled := hasRequest && (string(message) == "handled request" || string(message) == "NOP")
-	if !isHandled && message != nil && line.Exists("ts") {
+	// Traefik writes its events to the same stream as its requests.
+	isEvent := line.Exists("level") && line.Exists("time") && !line.Exists("status") && (len(message) > 0 || line.Exists("message"))
+	if !isHandled && (message != nil && line.Exists("ts") || isEvent) {
 		return errNoRequest
 	}
 	if !hasRequest {
@@ -86,7 +90,8 @@ func (p *parser) readCaddy(e *Entry, line *fastjson.Value) error {
 		}
 	}
 	e.Method, e.Host, e.Target = p.text(request, "method"), p.text(request, "host"), p.text(request, "uri")
-	e.UserAgent, e.Duration = headers.GetStringBytes("User-Agent", "0"), parseDuration(p.text(line, "duration"), time.Second)
+	e.UserAgent, p.caddyDuration = headers.GetStringBytes("User-Agent", "0"), p.text(line, "duration")
+	e.Duration = parseDuration(p.caddyDuration, p.caddyUnit())
 	// Caddy counts only the bytes that a handler read.
 	e.BodySize = max(0, number(p.text(line, "bytes_read")), number(headers.GetStringBytes("Content-Length", "0")))
 	if p.readTime(e, p.text(line, "time")) == nil {
@@ -96,6 +101,29 @@ func (p *parser) readCaddy(e *Entry, line *fastjson.Value) error {
 	err := p.readTime(e, p.text(line, "ts"))
 	e.Time -= int64(e.Duration)
 	return err
+}
+
+// caddyUnit is the unit of the last line's duration, which duration_format sets and the line does not name.
+func (p *parser) caddyUnit() time.Duration {
+	if p.wholeUnit != 0 && number(p.caddyDuration) > 0 {
+		return p.wholeUnit
+	}
+	return time.Second
+}
+
+func (p *parser) readTraefik(e *Entry, line *fastjson.Value) error {
+	e.Client, e.Status = parseAddr(lastForwarded(p.text(line, "ClientHost"))), int(number(p.text(line, "DownstreamStatus")))
+	if forwarded := parseAddr(lastForwarded(p.text(line, "request_X-Forwarded-For"))); p.forwardedFor && forwarded.IsValid() {
+		e.Client = forwarded
+	}
+	e.Method, e.Host, e.Target = p.text(line, "RequestMethod"), p.text(line, "RequestHost"), p.text(line, "RequestPath")
+	e.UserAgent, e.BodySize = p.text(line, "request_User-Agent"), number(p.text(line, "RequestContentSize"))
+	e.Duration = parseDuration(p.text(line, "Duration"), time.Nanosecond)
+	// Dropping StartUTC is how it is set to log in local time.
+	if start := p.text(line, "StartUTC"); start != nil {
+		return p.readTime(e, start)
+	}
+	return p.readTime(e, p.text(line, "StartLocal"))
 }
 
 // text returns a member that is a string, or a number as it is written. It lasts until the next line.

@@ -16,7 +16,7 @@ type Source struct {
 // Options say what a log does not say of itself.
 type Options struct {
 	// LengthField is the place of the request's length among a combined line's fields after the user agent,
-	// from 1. With 0 it is looked for; with -1 only a labelled one is read.
+	// from 1. With 0 a labelled one is read, or that of ingress-nginx; with -1 only a labelled one.
 	LengthField int
 	// ForwardedFor takes the client from the end of a logged X-Forwarded-For.
 	ForwardedFor bool

@@ -76,6 +76,12 @@ const (
 	caddyLine = `{"level":"info","ts":1791633601.75,"logger":"http.log.access.log0","msg":"handled request","request":{"remote_ip":"10.0.0.1","remote_port":"4100","client_ip":"203.0.113.7","proto":"HTTP/2.0","method":"PUT","host":"app.example","uri":"/a?b=}","headers":{"Accept":["a]","b"],"Content-Length":["90"],"User-Agent":["curl"]},"tls":{"resumed":false,"server_name":"x"}},"bytes_read":0,"user_id":"","duration":0.5,"size":5,"status":401,"resp_headers":{"status":["1"]}}`
 )
 
+const (
+	traefikLine = `{"ClientHost":"203.0.113.7","DownstreamStatus":201,"Duration":500000000,"RequestContentSize":70,"RequestHost":"app.example","RequestMethod":"PUT","RequestPath":"/a?b","StartLocal":"2026-10-10T14:00:01.25+02:00","StartUTC":"2026-10-10T12:00:01.25Z","level":"info","msg":"","request_User-Agent":"curl","time":"2026-10-10T12:00:02Z"}`
+	haproxyLine = `Oct 10 12:00:01 edge haproxy[12]: 203.0.113.7:4711 [10/Oct/2026:12:00:01.250] web app/one 0/0/1/2/500 200 73 - - ---- 1/1/0/0/0 0/0 {app.example|a #22b#22} "GET /a?b=#22c#22 HTTP/1.1"`
+	albLine     = `h2 2026-10-10T12:00:01.750000Z app/lb/1 203.0.113.7:4711 10.0.0.9:80 0.001 0.498 0.001 201 201 512 90 "POST https://app.example:443/a?b HTTP/2.0" "curl" A TLSv1.3 arn:a "Root=1" "app.example" "arn:b" 0 2026-10-10T12:00:01.250000Z "forward" "-" "-"`
+)
+
 var samples = []struct{ line, want string }{
 	{"203.0.113.7 - - " + tail, plain},
 	{"203.0.113.7 - Ann [x] Lee " + tail, plain},
@@ -105,6 +111,26 @@ var samples = []struct{ line, want string }{
 	{caddyLine, "1.25s 203.0.113.7 PUT app.example/a?b=} 401 size=90 ua=curl"},
 	{`{ "ts": "2026-10-10T12:00:02Z", "request": { "remote_addr": "[2001:db8::1]:4", "method": "GET", "uri": "/", "headers": null }, "duration": 1e-1, "status": 0 }`,
 		"1.9s 2001:db8::1 GET / 0 size=0 ua="},
+	{post + " 5210", "1s 203.0.113.7 POST /a 200 size=-1 ua=curl"},
+	{post + ` 5210 "web@docker" "http://10.0.0.9:80" 3ms`, "1s 203.0.113.7 POST /a 200 size=-1 ua=curl"},
+	{`192.0.2.1,203.0.113.7 - - [10/Oct/2026:12:00:01 +0000] "GET /a HTTP/2.0" - - "-" "-" 9 "-" "-" 0ms`, "1s 203.0.113.7 GET /a 0 size=-1 ua="},
+	{`203.0.113.7 - - [10/Oct/2026:12:00:01 +0000] "GET /ws HTTP/1.1" 0 0 "-" "-" 9 "a@file" "http://a" 9000ms`, "1s 203.0.113.7 GET /ws 0 size=-1 ua="},
+	{traefikLine, "1.25s 203.0.113.7 PUT app.example/a?b 201 size=70 ua=curl"},
+	{strings.Replace(traefikLine, `"StartUTC"`, `"Dropped"`, 1), "1.25s 203.0.113.7 PUT app.example/a?b 201 size=70 ua=curl"},
+	{haproxyLine, `1.25s 203.0.113.7 GET /a?b="c" 200 size=-1 ua=`},
+	{`2001:db8::1:4711 [10/Oct/2026:12:00:01.250] web~ app/one 0/0/1/2/+3 201 +73 - - ---- 1/1/0/0/0 0/0 "POST https://app.example/a HTTP/2.0" 0/0/0/0/0 a/TLSv1.3/b`,
+		"1.25s 2001:db8::1 POST app.example/a 201 size=-1 ua="},
+	{`203.0.113.7:4711 [10/Oct/2026:12:00:01.250] web web/<NOSRV> -1/-1/-1/-1/0 400 0 - - PR-- 1/1/0/0/0 0/0 "<BADREQ>"`, "1.25s 203.0.113.7  <BADREQ> 400 size=-1 ua="},
+	{`203.0.113.7:4711 [10/Oct/2026:12:00:01.250] web app/one 0/0/1/-1/9 -1 0 - - CH-- 1/1/0/0/0 0/0 "GET /cut-sho`, "1.25s 203.0.113.7 GET /cut-sho 0 size=-1 ua="},
+	{albLine, "1.25s 203.0.113.7 POST app.example:443/a?b 201 size=500 ua=curl"},
+	{strings.Replace(albLine, "203.0.113.7", "2001:db8::1", 1), "1.25s 2001:db8::1 POST app.example:443/a?b 201 size=500 ua=curl"},
+	{`http 2026-10-10T12:00:01.000000Z app/lb/1 203.0.113.7:4711 - -1 -1 -1 400 - 0 272 "- http://lb.example:80- -" "-" - -`,
+		"1s 203.0.113.7  - http://lb.example:80- - 400 size=0 ua="},
+	{`[10/Oct/2026:14:00:01 +0200] - 502, 200 200 - POST https app.example "/a?\x22" [Client 203.0.113.7] [Length 5] [Gzip -] [Sent-to 10.0.0.9] "curl" "-"`,
+		`1s 203.0.113.7 POST app.example/a?" 200 size=-1 ua=curl`},
+	{`[10/Oct/2026:12:00:01 +0000] 301 - GET http app.example "/a" [Client 2001:db8::1] [Length 5] [Gzip 1.20] "-" "https://b.example/"`,
+		"1s 2001:db8::1 GET app.example/a 301 size=-1 ua="},
+	{`[10/Oct/2026:12:00:01 +0000] 400 - - http localhost "-" [Client 203.0.113.7] [Length 5] [Gzip -] "-" "-"`, "1s 203.0.113.7  localhost 400 size=-1 ua="},
 }
 
 func TestFormats(t *testing.T) {
@@ -150,16 +176,20 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 	log := first + second
 	want, wantNotes := readAll(t, Options{}, log)
 	for name, logs := range map[string][]string{
-		"CRLF":           {strings.ReplaceAll(log, "\n", "\r\n")},
-		"CR":             {strings.ReplaceAll(log, "\n", "\r")},
-		"BOMs":           {"\ufeff" + first + "\ufeff" + second},
-		"UTF-16":         {encoded(log, unicode.LittleEndian, unicode.UseBOM)},
-		"UTF-16, BE":     {encoded(log, unicode.BigEndian, unicode.UseBOM)},
-		"blanks":         {"# a comment\n\n  " + first + " \n" + strings.TrimSpace(second) + "\x1a"},
-		"hole":           {strings.Repeat("\x00", 2*longestLine) + log},
-		"gzip members":   {gzipped(first) + gzipped(second)},
-		"newest first":   {second, "", gzipped(first)},
-		"swapped":        {second + first},
+		"CRLF":             {strings.ReplaceAll(log, "\n", "\r\n")},
+		"CR":               {strings.ReplaceAll(log, "\n", "\r")},
+		"BOMs":             {"\ufeff" + first + "\ufeff" + second},
+		"UTF-16":           {encoded(log, unicode.LittleEndian, unicode.UseBOM)},
+		"UTF-16, BE":       {encoded(log, unicode.BigEndian, unicode.UseBOM)},
+		"blanks":           {"# a comment\n\n  " + first + " \n" + strings.TrimSpace(second) + "\x1a"},
+		"hole":             {strings.Repeat("\x00", 2*longestLine) + log},
+		"gzip members":     {gzipped(first) + gzipped(second)},
+		"newest first":     {second, "", gzipped(first)},
+		"swapped":          {second + first},
+		"Traefik's others": {`{"level":"info","message":"starting","time":"2026-10-10T12:00:00Z"}` + "\n" + log},
+		"HAProxy's others": {"Oct 10 12:00:00 edge haproxy[12]: Proxy web started.\n" +
+			"192.0.2.1:4711 [10/Oct/2026:12:00:00.100] web/1: SSL handshake failure\n" +
+			"192.0.2.1:4711 [10/Oct/2026:12:00:00.100] ssh ssh/one 1/0/900 70 -- 1/1/0/0/0 0/0\n" + log},
 		"Caddy's others": {`{"level":"info","ts":1791633601.7,"msg":"serving"}` + "\n" + strings.Replace(caddyLine, "handled request", "dial failed", 1) + "\n" + log},
 	} {
 		if got, notes := readAll(t, Options{}, logs...); !slices.Equal(got, want) || notes != wantNotes {
@@ -211,30 +241,57 @@ func TestCutOffGzipIsReadAsFarAsItGoes(t *testing.T) {
 	}
 }
 
-func TestUnlabelledLength(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	var withLength, without string
-	for i := range 200 {
-		line, length := "203.0.113.7 - - "+tail, 20+300
-		if i == 0 {
-			line, length = post, 21+300+1000
-		}
-		microseconds := 200 + random.IntN(40_000)
-		withLength += fmt.Sprintln(line, microseconds, length, 9000)
-		without += fmt.Sprintln(line, microseconds, i+1)
-	}
+func TestANumberIsNeverGuessedToBeALength(t *testing.T) {
+	// Apache's %D, of a quick site, and then %I.
+	log := fmt.Sprintln(post, 900, 21+300+1000) + strings.Repeat(fmt.Sprintln("203.0.113.7 - - "+tail, 800, 20+300), 200)
+	got, notes := readAll(t, Options{}, log)
+	wantParts(t, got[0]+notes, "size=-1", "does not give the size", "--length-field")
+
 	var sizes []int64
-	tally, err := Read([]Source{{"a", strings.NewReader(withLength)}}, Options{}, func(e *Entry) { sizes = append(sizes, e.BodySize, e.Excess) })
+	_, err := Read([]Source{{"a", strings.NewReader(log)}}, Options{LengthField: 2}, func(e *Entry) { sizes = append(sizes, e.BodySize, e.Excess) })
 	if err != nil || !slices.Equal(sizes[:4], []int64{1300, 300, 0, 0}) {
 		t.Fatalf("got %v, %v", sizes[:4], err)
 	}
-	wantParts(t, strings.Join(tally.Notes(), "\n"), "Field 2 after the user agent")
-	_, notes := readAll(t, Options{}, without)
+	_, notes = readAll(t, Options{LengthField: -1}, post+` 521 0.004 [default-web-80] [] 10.0.0.9:80`)
 	wantParts(t, notes, "does not give the size")
-	_, notes = readAll(t, Options{LengthField: -1}, withLength)
-	wantParts(t, notes, "does not give the size")
-	got, _ := readAll(t, Options{LengthField: 3}, withLength)
-	wantParts(t, got[0], "size=8979")
+}
+
+func TestDurationsAreReadInTheirUnit(t *testing.T) {
+	caddy := func(durations ...string) (log string) {
+		for _, duration := range durations {
+			log += strings.Replace(caddyLine, `"duration":0.5`, `"duration":`+duration, 1) + "\n"
+		}
+		return log
+	}
+	for _, c := range []struct{ log, want, note string }{
+		{caddy("2", "0.5"), "[2s 500ms]", ""},
+		{caddy("2000", "500", "0"), "[2s 500ms 0s]", "steps of 1ms"},
+		{caddy("2000000000", "41000"), "[2s 41µs]", "steps of 1ns"},
+		{caddy(`"2s"`, `"41µs"`), "[2s 41µs]", ""},
+		{traefikLine + "\n" + haproxyLine + "\n" + albLine, "[500ms 500ms 500ms]", ""},
+		{post + ` 7 "web@docker" "http://10.0.0.9:80" 500ms`, "[500ms]", ""},
+	} {
+		var got []time.Duration
+		tally, err := Read([]Source{{"a", strings.NewReader(c.log)}}, Options{}, func(e *Entry) { got = append(got, e.Duration) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		notes := strings.Join(tally.Notes(), "\n")
+		if fmt.Sprint(got) != c.want || !strings.Contains(notes, c.note) || c.note == "" && strings.Contains(notes, "steps") {
+			t.Errorf("got %v, want %s; notes: %s", got, c.want, notes)
+		}
+	}
+}
+
+func TestTheAddressesOfACDNGetANote(t *testing.T) {
+	direct, relayed := combined(0, "/"), "172.70.1.2 - - "+tail+` "203.0.113.7"`+"\n"
+	_, notes := readAll(t, Options{}, direct+strings.Repeat(relayed, 3))
+	wantParts(t, notes, "75% of the requests", "Cloudflare", "trusted_proxy")
+	_, forwarded := readAll(t, Options{ForwardedFor: true}, relayed)
+	_, seldom := readAll(t, Options{}, strings.Repeat(direct, 20)+relayed)
+	if strings.Contains(forwarded+seldom, "CDN") {
+		t.Error(forwarded, seldom)
+	}
 }
 
 func TestOrderAgainstASort(t *testing.T) {

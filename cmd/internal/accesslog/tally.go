@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // Tally is what has been read so far.
@@ -16,10 +17,12 @@ type Tally struct {
 	Lines                               int64
 	WithSize, WithHost, InWholeSeconds  int64
 	unreadable, late, restarts, private int64
-	fromLength, others                  int64
+	fromLength, others, fromCDN         int64
 	firstUnreadable, firstCutOff        string
-	// lengthField is where a request's length was taken from, with nothing to label it.
-	lengthField int
+	// cdn is the last one that was a client.
+	cdn string
+	// guessedUnit is that of Caddy's durations, if it was not seconds.
+	guessedUnit time.Duration
 }
 
 func (t *Tally) count(f *file, line []byte, err error) {
@@ -43,11 +46,12 @@ func (t *Tally) count(f *file, line []byte, err error) {
 	t.WithHost += oneIf(len(e.Host) > 0)
 	t.InWholeSeconds += oneIf(e.wholeSeconds)
 	t.private += oneIf(e.Client.IsPrivate() || e.Client.IsLoopback())
-	if e.BodySize >= 0 && p.lengthField > 0 && p.lengthField <= len(p.extras) {
-		t.fromLength++
-		if t.lengthField == 0 && bytes.IndexByte(p.extras[p.lengthField-1], '=') < 0 {
-			t.lengthField = p.lengthField
-		}
+	t.fromLength += oneIf(p.hasLength)
+	if name, found := cdns().Lookup(e.Client); found {
+		t.fromCDN, t.cdn = t.fromCDN+1, name
+	}
+	if unit := p.caddyUnit(); unit != time.Second {
+		t.guessedUnit = unit
 	}
 }
 
@@ -73,12 +77,13 @@ func excerpt(line []byte) string {
 // nothingRead explains a tally without lines.
 func (t *Tally) nothingRead() error {
 	if t.unreadable == 0 && t.others > 0 {
-		return errors.New("the log holds no requests, only other messages; Caddy logs requests once a site has the directive log")
+		return errors.New("the log holds no requests, only other messages; Caddy needs the directive log, Traefik accessLog, and HAProxy option httplog")
 	}
 	if t.unreadable == 0 {
 		return errors.New("the log holds no requests")
 	}
-	return fmt.Errorf("no line could be read (%d tried). The first is %s\nWant Seawall's log, the combined format of nginx or Apache, or Caddy's JSON",
+	return fmt.Errorf("no line could be read (%d tried). The first is %s\nWant Seawall's log, the combined format of nginx or Apache, "+
+		"Caddy's JSON, or the usual log of Traefik, HAProxy, Nginx Proxy Manager or an AWS Application Load Balancer",
 		t.unreadable, t.firstUnreadable)
 }
 
@@ -94,7 +99,7 @@ func (t *Tally) Notes() (notes []string) {
 	note(t.WithSize == 0, "The log does not give the size of requests. To have it, end nginx's log_format with request_length=$request_length, "+
 		"or Apache's LogFormat with request_length=%%I. If it is there without a label, --length-field says where.")
 	note(t.WithSize > 0 && t.WithSize < t.Lines, "%d of %d lines do not give the size of the request.", t.Lines-t.WithSize, t.Lines)
-	note(t.lengthField > 0, "Field %d after the user agent was read as the request's length. If it is something else, give --length-field.", t.lengthField)
+	note(t.guessedUnit != 0, "Caddy's durations name no unit, and were read in steps of %v. With duration_format string they are certain.", t.guessedUnit)
 	note(t.fromLength > 0, "A request's length includes its head, so the sizes of bodies are estimates.")
 	note(t.late > 0, "Requests too far out of order to be put back: %d. They count as later than they were.", t.late)
 	often := "once"
@@ -105,5 +110,8 @@ func (t *Tally) Notes() (notes []string) {
 		"Give the logs of several servers as separate files, so that they are merged.", often)
 	note(t.private*2 > t.Lines, "Most requests come from private addresses. If those are proxies, all their visitors count as one client; "+
 		"--forwarded-for takes the client from a logged X-Forwarded-For.")
+	note(t.fromCDN*10 > t.Lines, "%d%% of the requests come from the addresses of a CDN, such as %s. Each stands for many visitors, so limits by "+
+		"address would refuse them together. Log the visitor's address, or give --forwarded-for; and name the CDN in trusted_proxy.",
+		100*t.fromCDN/max(1, t.Lines), t.cdn)
 	return notes
 }

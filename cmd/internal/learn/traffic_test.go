@@ -25,7 +25,7 @@ type request struct {
 var formats = map[string]func([]byte, *request) []byte{
 	"combined": func(log []byte, r *request) []byte {
 		const otherFields = 330
-		return fmt.Appendf(log, `%s - - [%s] "%s %s HTTP/1.1" %d 5120 "https://app.example/" "%s" %d 0.012`+"\n", r.client,
+		return fmt.Appendf(log, `%s - - [%s] "%s %s HTTP/1.1" %d 5120 "https://app.example/" "%s" request_length=%d 0.012`+"\n", r.client,
 			r.at.Format("02/Jan/2006:15:04:05 -0700"), r.method, r.path, r.status, browser, otherFields+len(r.path)+len(browser)+r.size)
 	},
 	"seawall": func(log []byte, r *request) []byte {
