@@ -62,7 +62,7 @@ func TestLearnThenCheckThenReplay(t *testing.T) {
 	attackers := writeFile(t, filepath.Join(dir, "attackers.txt"), "\ufeff# found by hand\r\n2001:db8::/32\r\n203.0.113.9\r\n")
 	wantParts(t, replay("--attackers", attackers, log), "False positives: 0 of 300 honest requests",
 		"Misses: 1 of 2 attackers in the log were never refused; 11 of 101", "Attackers never refused: 1\nCLIENT REQUESTS\n203.0.113.9 1\n")
-	wantParts(t, replay("--attackers", attackers, "--rate", "1/m", "--top", "2", log), "False positives: 100 of 300 honest requests (33.333%)",
+	wantParts(t, replay("--attackers", attackers, "--rate", "1/m", "--burst", "1", "--top", "2", log), "False positives: 100 of 300 honest requests (33.333%)",
 		"Honest clients refused: 100\n", "198.51.100.3 1 2026-10-10 00:03:00 2026-10-10 00:03:00 rate (ip)\nand 98 more")
 }
 

@@ -2,6 +2,7 @@ package learn
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -136,7 +137,7 @@ func TestAbusersDoNotSetTheNumbers(t *testing.T) {
 		p := load(t, learnFrom(day.log("seawall"), usual)).Policy
 		found := map[string]int64{"rate": p.Default.Rate.Count}
 		for _, route := range p.Routes {
-			found[route.Name+" rate"], found[route.Name+" body"] = p.Limits[route.Name].Rate.Count, route.MaxBody
+			found[route.Name+" rate"], found[route.Name+" body"] = cmp.Or(p.Limits[route.Name].Rate, route.Rate).Count, route.MaxBody
 		}
 		return found
 	}
@@ -162,13 +163,42 @@ func TestNumbers(t *testing.T) {
 	policy := learnFrom(day.log("seawall"), usual)
 	wantParts(t, policy, "P50 20/m, P95 38/m, P99 40/m. Left out: 1 client at", "\nrate: 80/m\nrisk_rate: 50/m\n", "#   2001:db8::/64 ",
 		"post-items-any: {rate: 80/m, by: ip, warn_at: 63%}", `path: "/items/*"`)
-	route := load(t, policy).Policy.Routes[0]
+	route := load(t, policy).Policy.Routes[1]
 	if math.Abs(float64(route.MaxBody)/(2*9900)-1) > 0.02 || math.Abs(float64(route.RiskSize)/(1.25*9900)-1) > 0.02 || route.RiskRate.Count != 50 {
 		t.Errorf("got %+v from:\n%s", route, policy)
 	}
 	wider := usual
 	wider.Headroom = 3
 	wantParts(t, learnFrom(day.log("seawall"), wider), "post-items-any: {rate: 120/m, by: ip, warn_at: 42%}")
+}
+
+func TestAPageHeavierThanAnyInTheLogLoadsWhole(t *testing.T) {
+	for _, logsAssets := range []bool{true, false} {
+		quiet, editor := &traffic{start: midnight}, &traffic{start: midnight}
+		for i := range 30 {
+			client := fmt.Sprint("198.18.0.", i)
+			quiet.hammer(1, client, 2, "GET", "/", 200, 0)
+			quiet.hammer(1, client, 1, "GET", fmt.Sprint("/wp-json/wp/v2/", i), 200, 0)
+			quiet.hammer(1, client, 1, "GET", fmt.Sprint("/wp-includes/", i), 200, 0)
+			if logsAssets {
+				quiet.hammer(1, client, 4, "GET", "/wp-content/style.css", 200, 0)
+			}
+		}
+		for path, count := range map[string]int{"/wp-includes/js/%d.js?ver=1": 250, "/wp-json/wp/v2/%d": 30, "/?rest_route=/%d": 30, "/avatar/%d": 200} {
+			for i := range count {
+				editor.requests = append(editor.requests, request{midnight, netip.MustParseAddr("198.18.1.1"), "GET", fmt.Sprintf(path, i), 200, 0})
+			}
+		}
+		policy := learnFrom(quiet.log("combined"), usual)
+		replay(t, policy, editor.log("combined"), func(e *accesslog.Entry, v l7.Verdict) {
+			if v.Reason != "" {
+				t.Fatalf("%s is refused as %s by:\n%s", e.Target, v.Reason, policy)
+			}
+		})
+		if !load(t, policy).Policy.Shield {
+			t.Errorf("the shield is not proposed in:\n%s", policy)
+		}
+	}
 }
 
 func TestRoutes(t *testing.T) {

@@ -57,7 +57,10 @@ type client struct {
 func New(o Options) *Learner { return newLearner(o, tableSize) }
 
 func newLearner(o Options, pairs int) *Learner {
-	return &Learner{options: o, site: newGroup("", exactPattern, false), table: make([]client, pairs), first: math.MaxInt64}
+	l := &Learner{options: o, site: newGroup("", exactPattern, false), table: make([]client, pairs), first: math.MaxInt64}
+	// Many servers log no assets, which need their route all the same.
+	l.paths.assets = l.paths.newGroup(&l.paths.reads, "", assetPattern)
+	return l
 }
 
 // Add measures a request. Requests come in the order of their clocks.

@@ -22,7 +22,7 @@ const (
 var (
 	readMethods  = []string{"GET"}
 	writeMethods = []string{"POST", "PUT", "PATCH", "DELETE"}
-	assetTypes   = []string{"css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico", "woff", "woff2", "ttf"}
+	assetTypes   = []string{"css", "js", "mjs", "map", "png", "jpg", "jpeg", "gif", "webp", "avif", "svg", "ico", "woff", "woff2", "ttf", "otf"}
 )
 
 // node is a folder of fixed names. Its groups are the three forms that a pattern can tell apart, since *
@@ -59,9 +59,6 @@ func (p *paths) find(e *accesslog.Entry) *group {
 	}
 	path := p.normalize(e.Target)
 	if root == &p.reads && isAsset(path) {
-		if p.assets == nil {
-			p.assets = p.newGroup(root, "", assetPattern)
-		}
 		return p.assets
 	}
 	return p.walk(root, path, showsPathExists(e.Status))
@@ -69,7 +66,7 @@ func (p *paths) find(e *accesslog.Entry) *group {
 
 // showsPathExists keeps what scanners guess from becoming routes.
 func showsPathExists(status int) bool {
-	return status < 300 || status == 302 || status == 303 || status == 304 || status == 307 || status == 401 || status == 422
+	return status >= 100 && status < 300 || status == 302 || status == 303 || status == 304 || status == 307 || status == 401 || status == 422
 }
 
 // normalize spells a path as the router does, without slashes at its ends. It keeps a broken escape, at which

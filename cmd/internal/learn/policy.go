@@ -19,6 +19,10 @@ const (
 	leastRouteRate = 5
 	leastSiteRate  = 30
 	leastBody      = 512
+	// A log may lack the site's heaviest page, such as an editor or a gallery. So there is always room at once for
+	// pageFiles requests in all, and for pageCalls on a route that reads, if too few clients were seen on it to tell.
+	pageFiles = 600
+	pageCalls = 50
 	// A group needs enoughClients for a limit of its own; in a small log, half of all.
 	enoughClients = 20
 	manyClients   = 100
@@ -39,8 +43,9 @@ func (l *Learner) Policy(notes []string) (string, error) {
 	w.writeSite()
 	w.writeRoutes()
 	if w.limits.Len() > 0 {
-		fmt.Fprintf(&w.top, "\nlimits:\n%s\nroutes:%s", &w.limits, &w.routes)
+		fmt.Fprintf(&w.top, "\nlimits:\n%s", &w.limits)
 	}
+	fmt.Fprintf(&w.top, "\nroutes:%s", &w.routes)
 	return w.top.String(), nil
 }
 
@@ -78,6 +83,8 @@ func (w *writer) writeIntroduction(notes []string) {
 	if w.options.IPv6Prefix != 64 {
 		fmt.Fprintf(&w.top, "ipv6_prefix: %d\n", w.options.IPv6Prefix)
 	}
+	w.top.WriteString("\n# Limits by address do not see bots that take a fresh address for each request. The shield does, and holds\n" +
+		"# nobody back while the upstream keeps up.\nshield: on\n")
 }
 
 // Notes are sentences on how far the policy can be trusted. Ask after [Learner.Policy].
@@ -103,6 +110,9 @@ func (w *writer) writeSite() {
 	w.top.WriteString(".\n")
 	describeRates(&w.top, "", rates, leastSiteRate)
 	fmt.Fprintf(&w.top, "rate: %d/m\nrisk_rate: %d/m\n", limit, baseline)
+	if limit < pageFiles {
+		fmt.Fprintf(&w.top, "burst: %d  # so that a heavy page loads whole\n", pageFiles)
+	}
 	for i, c := range w.busiest {
 		if int64(c.peak) <= limit {
 			break
@@ -118,7 +128,9 @@ func (w *writer) writeSite() {
 }
 
 func (w *writer) writeRoutes() {
+	w.writeAssets(w.paths.assets)
 	groups := slices.SortedFunc(slices.Values(w.paths.groups), compareRoutes)
+	groups = slices.DeleteFunc(groups, func(g *group) bool { return g == w.paths.assets })
 	limited := slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return g.peaks.count < w.enough })
 	// By clients, since one of them can make any number of requests.
 	slices.SortStableFunc(limited, func(a, b *group) int { return cmp.Compare(b.peaks.count, a.peaks.count) })
@@ -174,11 +186,28 @@ func (w *writer) writeSeldom(groups []*group) {
 	w.writeMatch(w.unique("seldom"), groups...)
 }
 
+// writeAssets gives them a rate of their own, so that a page's files spend nothing of the site's.
+func (w *writer) writeAssets(g *group) {
+	rates := g.peaks.summarize(pageFiles)
+	_, limit := w.rateBounds(rates, 1)
+	fmt.Fprintf(&w.routes, "\n  # %s of %s. These count apart from all others, and have room for a heavy page.\n",
+		counted(g.requests, "request"), counted(g.peaks.count, "client"))
+	if g.requests > 0 {
+		describeRates(&w.routes, "  ", rates, 1)
+	}
+	w.writeMatch(w.unique(g.name()), g)
+	fmt.Fprintf(&w.routes, "    rate: %d/m\n", max(limit, pageFiles))
+}
+
 func (w *writer) writeRoute(g *group) {
 	const indent = "  "
 	name, rates := w.unique(g.name()), g.peaks.summarize(leastRouteRate)
 	baseline, limit := w.rateBounds(rates, leastRouteRate)
-	fmt.Fprintf(&w.limits, "  %s: {rate: %d/m, by: ip, warn_at: %d%%}\n", name, limit, max(1, (100*baseline+limit/2)/limit))
+	terms := fmt.Sprintf("warn_at: %d%%", max(1, (100*baseline+limit/2)/limit))
+	if !g.writes && limit < pageCalls && g.peaks.count < manyClients {
+		terms += fmt.Sprint(", algorithm: token_bucket, burst: ", pageCalls)
+	}
+	fmt.Fprintf(&w.limits, "  %s: {rate: %d/m, by: ip, %s}\n", name, limit, terms)
 	fmt.Fprintf(&w.routes, "\n  # %s of %s.\n", counted(g.requests, "request"), counted(g.peaks.count, "client"))
 	describeRates(&w.routes, indent, rates, leastRouteRate)
 	sizes := g.largest.summarize(leastBody)
