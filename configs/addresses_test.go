@@ -70,6 +70,7 @@ func TestAnEmptyListGetsAWarning(t *testing.T) {
 	for content, warnings := range map[string]int{"": 1, "# nobody yet\n": 0} {
 		c := load(t, upstream+"--allow "+writeFile(t, filepath.Join(t.TempDir(), "allow"), content))
 		same(t, content, len(c.Warnings), warnings)
+		same(t, content, len(loadFile(t, "keys: {k: {header: K, values_file: keys}}", "keys", content).Warnings), warnings)
 	}
 }
 

@@ -14,6 +14,8 @@ var (
 	jsonStart = regexp.MustCompile(`^\s*(\{|\[\s*["{\[\]])`)
 	// rangeKey covers ipv4Prefix, ip_prefix, ipv6_prefix, cidr, ip_address and the like.
 	rangeKey = regexp.MustCompile(`(?i)^((ip(v[46])?)?[_-]?(prefix|cidr)|ip(v[46])?([_-]?(address|range))?)$`)
+	// looseKey may name something else, such as a network whose mask is given apart, so it counts only with a CIDR range.
+	looseKey = regexp.MustCompile(`(?i)^(range|subnet|network|netblock|address|address_?prefix|cidr_?block)$`)
 	// addressLike tells a damaged entry from the other texts that lists hold, such as the names of regions.
 	addressLike = regexp.MustCompile(`^\s*(\d+\.\d+\.|[[:xdigit:]]{4}:[[:xdigit:]]*:)`)
 )
@@ -33,11 +35,17 @@ type document struct {
 func parseJSON(text string) ([]netip.Prefix, error) {
 	d := document{text: text, decoder: json.NewDecoder(strings.NewReader(text))}
 	d.decoder.UseNumber()
-	if err := d.readValue("", false, 0); err != nil {
-		return nil, err
-	}
-	if _, err := d.decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, d.fault("there is more after the end of the JSON; keep one document to a file")
+	// Some publishers write a document to a line.
+	for rest := text; rest != ""; {
+		if err := d.readValue("", false, 0); err != nil {
+			return nil, err
+		}
+		after := text[d.decoder.InputOffset():]
+		rest = strings.TrimSpace(after)
+		gap := after[:len(after)-len(strings.TrimLeft(after, " \t\r\n"))]
+		if rest != "" && (!strings.Contains(gap, "\n") || !isJSON(rest[:min(len(rest), 64)])) {
+			return nil, d.fault("there is more after the end of the JSON; begin each document on a new line")
+		}
 	}
 	if len(d.ranges) == 0 {
 		return nil, &Error{1, `the JSON holds no ranges; want them as in {"prefixes": [{"ipv4Prefix": "203.0.113.0/24"}]}`}
@@ -69,7 +77,7 @@ func (d *document) readValue(key string, inList bool, depth int) error {
 	case json.Delim:
 		return d.readMembers(value == '[', depth+1)
 	case string:
-		if rangeKey.MatchString(key) && value != "" || inList && isEntry(value) {
+		if rangeKey.MatchString(key) && value != "" || (inList || strings.Contains(value, "/") && looseKey.MatchString(key)) && isEntry(value) {
 			return d.add(value)
 		}
 	}

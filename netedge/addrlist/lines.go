@@ -2,6 +2,7 @@ package addrlist
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 )
 
@@ -36,10 +37,16 @@ func looksCutOff(entry string) bool {
 	return err == nil && prefix.Bits() <= 12 && prefix != prefix.Masked()
 }
 
-// appendLine reads one or more ranges. A score after a tab, which some lists add, is passed over.
+// geofeed is a line of RFC 8805: a range, its country, and more about its place.
+var geofeed = regexp.MustCompile(`^([^,]+),\s*([A-Za-z]{2}|None)\s*(,|$)`)
+
+// appendLine reads one or more ranges. A score after a tab, or a place, which some lists add, is passed over.
 func appendLine(ranges []netip.Prefix, line string) ([]netip.Prefix, bool) {
 	if more, ok := appendRange(ranges, line); ok {
 		return more, true
+	}
+	if found := geofeed.FindStringSubmatch(line); found != nil {
+		return appendRange(ranges, strings.TrimSpace(found[1]))
 	}
 	if entry, score, _ := strings.Cut(line, "\t"); strings.Trim(score, "0123456789\t ") == "" {
 		line = entry
