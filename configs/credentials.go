@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -15,18 +16,29 @@ import (
 func (b *builder) decodeJWT(e entry) error {
 	jwt := &policy.JWT{}
 	b.policy.JWT = jwt
-	return fields{
+	var issuers, urls []string
+	err := fields{
 		"secret_file":     single(b.secret(&jwt.Secret)),
-		"public_key_file": single(b.content(&jwt.PublicKey)),
-		"jwks_file":       single(b.content(&jwt.JWKS)),
-		"jwks_url":        scalar(&jwt.JWKSURL, parseText),
+		"public_key_file": single(b.content(&jwt.PublicKey, "public keys", parsePublicKeys)),
+		"jwks_file":       single(b.content(&jwt.JWKS, "text", parseTextFile)),
+		"jwks_url":        words(&urls),
 		"algorithms":      words(&jwt.Algorithms),
-		"issuer":          scalar(&jwt.Issuer, parseText),
+		"issuer":          words(&issuers),
 		"audience":        words(&jwt.Audiences),
 		"cookie":          scalar(&jwt.Cookie, parseText),
 		"forward":         byName(&jwt.Forward, func(header *string) decoder { return scalar(header, parseHeaderName) }),
 		"verified_header": scalar(&jwt.VerifiedHeader, parseHeaderName),
 	}.decode(e)
+	jwt.Issuer, jwt.OtherIssuers = firstAndOthers(issuers)
+	jwt.JWKSURL, jwt.OtherJWKSURLs = firstAndOthers(urls)
+	return err
+}
+
+func firstAndOthers(all []string) (first string, others []string) {
+	if len(all) == 0 {
+		return "", nil
+	}
+	return all[0], append(others, all[1:]...)
 }
 
 func (b *builder) signature(field **policy.Signature) decoder {
@@ -43,18 +55,20 @@ func (b *builder) signature(field **policy.Signature) decoder {
 	}
 }
 
-// content reads the text of a file.
-func (b *builder) content(field *[]byte) store {
+// content reads and follows a file.
+func (b *builder) content(field *[]byte, kind string, parse func([]byte) ([]byte, error)) store {
 	return func(texts []text) (err error) {
-		*field, err = watchFile(b.files, "text", texts[0], func(content []byte) ([]byte, error) {
-			decoded, err := decodeText(content)
-			if err == nil && strings.TrimSpace(decoded) == "" {
-				return nil, errEmptyFile
-			}
-			return []byte(decoded), err
-		})
+		*field, err = watchFile(b.files, kind, texts[0], parse)
 		return err
 	}
+}
+
+func parseTextFile(content []byte) ([]byte, error) {
+	decoded, err := decodeText(content)
+	if err == nil && strings.TrimSpace(decoded) == "" {
+		err = errEmptyFile
+	}
+	return []byte(decoded), err
 }
 
 var errEmptyFile = errors.New("the file is empty")
@@ -88,7 +102,9 @@ func parseSecret(content []byte) ([]byte, error) {
 	return content, nil
 }
 
-// parseDigests reads the first word of each line, so that the output of sha256sum will do.
+var taggedDigest = regexp.MustCompile(`^(?:SHA256|SHA2-256)? ?\(.*\) ?= (\S+)`)
+
+// parseDigests reads the first word of each line, so that the output of sha256sum will do. That of openssl dgst will too.
 func parseDigests(content []byte) ([][sha256.Size]byte, error) {
 	decoded, err := decodeText(content)
 	if err != nil {
@@ -100,6 +116,9 @@ func parseDigests(content []byte) ([][sha256.Size]byte, error) {
 		number++
 		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
 			line = line[:comment]
+		}
+		if tagged := taggedDigest.FindStringSubmatch(line); tagged != nil {
+			line = tagged[1]
 		}
 		words := strings.Fields(line)
 		if len(words) == 0 {

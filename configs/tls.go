@@ -2,11 +2,8 @@ package configs
 
 import (
 	"crypto/tls"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 )
 
 // keyPair names the files of one certificate. They may be the same file.
@@ -61,11 +58,11 @@ func (b *builder) certificates(spec *listenerSpec) (certificates []tls.Certifica
 }
 
 func parseKeyPair(files []content) (certificate tls.Certificate, err error) {
-	chain, err := parseFile(files[0], pemWith("CERTIFICATE"))
+	chain, err := parseFile(files[0], parseChain)
 	if err != nil {
 		return certificate, err
 	}
-	key, err := parseFile(files[1], pemWith("PRIVATE KEY"))
+	key, err := parseFile(files[1], parsePrivateKey)
 	if err != nil {
 		return certificate, err
 	}
@@ -73,33 +70,6 @@ func parseKeyPair(files []content) (certificate tls.Certificate, err error) {
 		err = fmt.Errorf("%s: %s and %s are not a pair, with the site's own certificate first: %w", files[0].where, files[0].path(), files[1].path(), err)
 	}
 	return certificate, err
-}
-
-// pemWith checks that a file is whole PEM and has a block of the kind.
-func pemWith(kind string) func([]byte) ([]byte, error) {
-	return func(content []byte) ([]byte, error) {
-		decoded, err := decodeText(content)
-		if err != nil {
-			return nil, errors.New("want PEM, which is text; openssl converts DER and PKCS #12")
-		}
-		blocks, found := 0, false
-		for block, rest := pem.Decode([]byte(decoded)); block != nil; block, rest = pem.Decode(rest) {
-			isIt := strings.HasSuffix(block.Type, kind)
-			if isIt && (strings.HasPrefix(block.Type, "ENCRYPTED") || block.Headers["DEK-Info"] != "") {
-				return nil, errors.New("the key is encrypted; take off its passphrase with: openssl pkey -in FILE -out NEW")
-			}
-			blocks, found = blocks+1, found || isIt
-		}
-		switch {
-		case blocks != strings.Count(decoded, "-----BEGIN"):
-			return nil, errors.New("a PEM block is damaged or cut off")
-		case !found && blocks > 0:
-			return nil, fmt.Errorf("it holds no %s; are the certificate and the key swapped?", strings.ToLower(kind))
-		case !found:
-			return nil, fmt.Errorf("want a %s in PEM, which starts with -----BEGIN", strings.ToLower(kind))
-		}
-		return []byte(decoded), nil
-	}
 }
 
 // finishOwnAnswers points the redirects at the first port that has TLS.

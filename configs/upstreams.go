@@ -2,7 +2,6 @@ package configs
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"math"
@@ -119,16 +118,7 @@ func (b *builder) applyUpstreamFlags(u *upstreamSpec) error {
 
 // authorities reads certificates in PEM.
 func (b *builder) authorities(field *[]byte) store {
-	return func(texts []text) (err error) {
-		*field, err = watchFile(b.files, "authorities", texts[0], func(content []byte) ([]byte, error) {
-			decoded, err := decodeText(content)
-			if err != nil || !x509.NewCertPool().AppendCertsFromPEM([]byte(decoded)) {
-				return nil, errors.New("want certificates in PEM, which start with -----BEGIN CERTIFICATE-----")
-			}
-			return []byte(decoded), nil
-		})
-		return err
-	}
+	return b.content(field, "authorities", parseAuthorities)
 }
 
 func parseSeats(s string) (int, error) {

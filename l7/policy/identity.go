@@ -12,6 +12,9 @@ type JWT struct {
 	// Issuer and Audiences are checked if they are set. A token needs one of the audiences.
 	Issuer    string
 	Audiences []string
+	// OtherIssuers are believed beside Issuer. They share its keys, unless OtherJWKSURLs has a URL for each:
+	// then every URL's keys count only for its own issuer.
+	OtherIssuers, OtherJWKSURLs []string
 	// Cookie is where to look for a token when Authorization has none.
 	Cookie string
 	// Forward names, by claim, the field in which the upstream gets it.

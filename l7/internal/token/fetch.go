@@ -8,8 +8,12 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"seawall/l7/policy"
 )
 
 const (
@@ -27,44 +31,107 @@ type Keys struct {
 	// missed is set when a token names a key that is not there, or fails under the one that is.
 	missed atomic.Bool
 
-	url     string
+	sources []*source
 	fetched time.Time
+	joining sync.Mutex
+}
+
+// source is a URL of keys. Only Refresh uses it, but for last.
+type source struct {
+	url string
+	// issuer is set if the keys count for no other.
+	issuer  string
+	last    atomic.Pointer[keySet]
 	failing bool
 }
 
-// Remote reports whether the keys come from a URL.
-func (k *Keys) Remote() bool { return k.url != "" }
-
-// Inherit takes the keys that were fetched from the same URL, and reports whether there were any.
-func (k *Keys) Inherit(old *Keys) bool {
-	set := old.current.Load()
-	if !k.Remote() || k.url != old.url || len(set.keys) == 0 {
-		return false
+func sourcesOf(settings *policy.JWT) (sources []*source) {
+	if settings.JWKSURL == "" {
+		return nil
 	}
-	k.current.Store(set)
-	return true
+	sources = []*source{{url: settings.JWKSURL}}
+	for i, address := range settings.OtherJWKSURLs {
+		sources[0].issuer = settings.Issuer
+		sources = append(sources, &source{url: address, issuer: settings.OtherIssuers[i]})
+	}
+	for _, s := range sources {
+		s.last.Store(new(keySet))
+	}
+	return sources
 }
 
-// Refresh fetches the keys if that is due. If it fails, the old keys stay. One goroutine calls it at a time.
+// Remote reports whether the keys come from URLs.
+func (k *Keys) Remote() bool { return len(k.sources) > 0 }
+
+// Inherit takes the keys that were fetched from the same URLs, and reports whether each had some.
+func (k *Keys) Inherit(old *Keys) bool {
+	if !k.Remote() {
+		return false
+	}
+	isComplete := true
+	for _, s := range k.sources {
+		if i := slices.IndexFunc(old.sources, func(other *source) bool { return other.url == s.url }); i >= 0 {
+			s.last.Store(old.sources[i].last.Load())
+		}
+		isComplete = isComplete && len(s.last.Load().keys) > 0
+	}
+	k.join()
+	return isComplete
+}
+
+// join puts the keys of all sources in force.
+func (k *Keys) join() {
+	k.joining.Lock()
+	defer k.joining.Unlock()
+	all := new(keySet)
+	for _, s := range k.sources {
+		for _, key := range s.last.Load().keys {
+			key.issuer = s.issuer
+			all.keys = append(all.keys, key)
+		}
+	}
+	k.current.Store(all)
+}
+
+// Refresh fetches the keys if that is due. Where it fails, the old keys stay. One goroutine calls it at a time.
 func (k *Keys) Refresh(ctx context.Context, now time.Time, log *slog.Logger) {
-	if age := now.Sub(k.fetched); age < retryAfter || age < refreshEvery && !k.failing && !k.missed.Load() {
+	isFailing := slices.ContainsFunc(k.sources, func(s *source) bool { return s.failing })
+	if age := now.Sub(k.fetched); age < retryAfter || age < refreshEvery && !isFailing && !k.missed.Load() {
 		return
 	}
 	k.missed.Store(false)
 	k.fetched = now
-	set, err := fetch(ctx, k.url)
+	// Side by side, so that one issuer's outage keeps no other's keys waiting.
+	var fetches sync.WaitGroup
+	for _, s := range k.sources {
+		fetches.Go(func() {
+			if s.refresh(ctx, log) {
+				k.join()
+			}
+		})
+	}
+	fetches.Wait()
+}
+
+func (s *source) refresh(ctx context.Context, log *slog.Logger) (changed bool) {
+	if s.issuer != "" {
+		log = log.With("issuer", s.issuer)
+	}
+	set, err := fetch(ctx, s.url)
 	switch {
 	case errors.Is(err, context.Canceled):
-	case err != nil && !k.failing:
+	case err != nil && !s.failing:
 		log.Warn("cannot fetch the token keys; those fetched before stay in use", "setting", "jwt.jwks_url",
-			"keys", len(k.current.Load().keys), "error", err)
-	case err == nil && k.failing:
+			"keys", len(s.last.Load().keys), "error", err)
+	case err == nil && s.failing:
 		log.Info("fetched the token keys again", "keys", len(set.keys))
 	}
-	k.failing = err != nil
-	if !k.failing && !bytes.Equal(set.document, k.current.Load().document) {
-		k.current.Store(set)
+	s.failing = err != nil
+	if s.failing || bytes.Equal(set.document, s.last.Load().document) {
+		return false
 	}
+	s.last.Store(set)
+	return true
 }
 
 func fetch(ctx context.Context, address string) (*keySet, error) {

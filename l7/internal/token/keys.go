@@ -21,13 +21,23 @@ var errNoKeys = errors.New("it holds no key that can verify a signature (RSA, EC
 
 // Algorithms returns the names of those that some key accepts.
 func Algorithms() []string {
-	return []string{"HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+	return []string{"HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"}
+}
+
+// usualName knows RFC 9864's name for the only EdDSA that there are keys for.
+func usualName(algorithm string) string {
+	if algorithm == "Ed25519" {
+		return "EdDSA"
+	}
+	return algorithm
 }
 
 type key struct {
 	id         string
 	algorithms []string
 	material   any
+	// issuer is set if the key counts for no other.
+	issuer string
 }
 
 // keySet is immutable, so its address tells whether the keys have changed.
@@ -50,7 +60,7 @@ func (s *keySet) add(id, algorithm string, material any) {
 		k.algorithms = []string{"EdDSA"}
 	}
 	if algorithm != "" {
-		k.algorithms = slices.DeleteFunc(k.algorithms, func(name string) bool { return name != algorithm })
+		k.algorithms = slices.DeleteFunc(k.algorithms, func(name string) bool { return name != usualName(algorithm) })
 	}
 	if len(k.algorithms) > 0 {
 		s.keys = append(s.keys, k)
@@ -67,6 +77,8 @@ func CheckKeys(settings *policy.JWT) error {
 func readKeys(settings *policy.JWT) (set *keySet, err error) {
 	set = new(keySet)
 	switch {
+	case len(settings.OtherJWKSURLs) > 0 && len(settings.OtherJWKSURLs) != len(settings.OtherIssuers):
+		return nil, errors.New("several URLs need as many issuers, in the same order")
 	case settings.JWKSURL != "":
 		return set, nil
 	case bytes.Contains(settings.Secret, []byte("-----BEGIN ")):
@@ -92,7 +104,9 @@ func readKeys(settings *policy.JWT) (set *keySet, err error) {
 	return nil, fmt.Errorf("it holds no key for the algorithms %v", settings.Algorithms)
 }
 
-func (k key) accepts(algorithm string) bool { return slices.Contains(k.algorithms, algorithm) }
+func (k key) accepts(algorithm string) bool {
+	return slices.Contains(k.algorithms, usualName(algorithm))
+}
 
 func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")) }
 
@@ -102,12 +116,13 @@ func readPEM(text []byte) (*keySet, error) {
 		return nil, errors.New("it is not PEM; a key begins with -----BEGIN PUBLIC KEY-----")
 	}
 	set := new(keySet)
-	for ; block != nil; block, rest = pem.Decode(rest) {
+	for number := 1; block != nil; number++ {
 		material, err := readBlock(block)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("block %d: %w", number, err)
 		}
 		set.add("", "", material)
+		block, rest = pem.Decode(rest)
 	}
 	return set, nil
 }
@@ -125,29 +140,60 @@ func readBlock(block *pem.Block) (any, error) {
 		}
 		return certificate.PublicKey, nil
 	}
-	return nil, fmt.Errorf("it holds a block of type %q; give a public key or a certificate", block.Type)
+	return nil, fmt.Errorf("it is of type %q; give a public key or a certificate", block.Type)
 }
 
 // readJWKS passes over the keys that it cannot use (RFC 7517 §5).
 func readJWKS(document []byte, withSecrets bool) (*keySet, error) {
-	var list struct{ Keys []json.RawMessage }
-	if json.Unmarshal(withoutBOM(document), &list) != nil || list.Keys == nil {
+	var list struct {
+		Keys []json.RawMessage
+		KTY  string
+	}
+	text := withoutBOM(document)
+	err := json.Unmarshal(text, &list)
+	if fault, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("it is not a JWKS, as its JSON is damaged in line %d", lineAt(text, int(fault.Offset)-1))
+	}
+	if list.Keys == nil && list.KTY != "" {
+		list.Keys = []json.RawMessage{text} // one key by itself
+	}
+	if err != nil || list.Keys == nil {
 		return nil, errors.New(`it is not a JWKS, which is JSON of the form {"keys": [...]}`)
 	}
 	set := &keySet{document: document}
-	for _, text := range list.Keys {
-		var m jwkset.JWKMarshal
-		if json.Unmarshal(text, &m) != nil || m.USE != "" && m.USE != jwkset.UseSig {
-			continue
-		}
-		public := jwkset.JWKMarshal{KTY: m.KTY, CRV: m.CRV, X: m.X, Y: m.Y, N: m.N, E: m.E, K: m.K}
-		jwk, err := jwkset.NewJWKFromMarshal(public, jwkset.JWKMarshalOptions{Private: withSecrets}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil {
-			set.add(m.KID, string(m.ALG), jwk.Key())
+	var firstFault error
+	for _, key := range list.Keys {
+		err := set.addJWK(key, withSecrets)
+		if err != nil && firstFault == nil {
+			firstFault = fmt.Errorf("%w; the one in line %d %w", errNoKeys, lineAt(text, bytes.Index(text, key)), err)
 		}
 	}
-	if len(set.keys) == 0 && len(list.Keys) > 0 {
-		return nil, errNoKeys
+	if len(set.keys) == 0 && firstFault != nil {
+		return nil, firstFault
 	}
 	return set, nil
+}
+
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:max(0, offset)], []byte{'\n'}) }
+
+// addJWK quotes no part of the key in its errors, as it may be a secret.
+func (s *keySet) addJWK(text []byte, withSecrets bool) error {
+	var m jwkset.JWKMarshal
+	if json.Unmarshal(text, &m) != nil {
+		return errors.New("has a member of the wrong type")
+	}
+	if m.USE != "" && m.USE != jwkset.UseSig {
+		return fmt.Errorf("has the use %.20q", m.USE)
+	}
+	public := jwkset.JWKMarshal{KTY: m.KTY, CRV: m.CRV, X: m.X, Y: m.Y, N: m.N, E: m.E, K: m.K}
+	jwk, err := jwkset.NewJWKFromMarshal(public, jwkset.JWKMarshalOptions{Private: withSecrets}, jwkset.JWKValidateOptions{SkipAll: true})
+	if err != nil {
+		return fmt.Errorf("is damaged, or of an unknown kind (kty %.20q, crv %.20q)", m.KTY, m.CRV)
+	}
+	before := len(s.keys)
+	s.add(m.KID, string(m.ALG), jwk.Key())
+	if len(s.keys) == before {
+		return fmt.Errorf("cannot sign with the alg %.20q", m.ALG)
+	}
+	return nil
 }

@@ -8,8 +8,10 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -124,6 +126,64 @@ func TestKeysChooseTheAlgorithm(t *testing.T) {
 	}
 	if accepts(newVerifier(policy.JWT{Secret: secret, Algorithms: []string{"HS512"}}), sign(jwt.SigningMethodHS256, secret, "", nil), now) {
 		t.Error("accepted an algorithm that is not listed")
+	}
+}
+
+func TestEveryKeyOfAFileVerifies(t *testing.T) {
+	var file []byte
+	keys := map[string]crypto.Signer{}
+	for i := range maxCandidates + 1 {
+		key := newEdKey()
+		keys[fmt.Sprint(i)], file = key, append(file, publicPEM(key)...)
+	}
+	for _, v := range []*Verifier[string]{newVerifier(policy.JWT{PublicKey: file}), newVerifier(policy.JWT{JWKS: jwks(keys)})} {
+		for id, key := range keys {
+			if !accepts(v, sign(jwt.SigningMethodEdDSA, key, "", nil), now) {
+				t.Errorf("key %s does not", id)
+			}
+		}
+	}
+}
+
+func TestEdDSAHasTwoNames(t *testing.T) {
+	key, names := newEdKey(), []string{"EdDSA", "Ed25519"}
+	x := base64.RawURLEncoding.EncodeToString(key.Public().(ed25519.PublicKey))
+	for i := range 8 {
+		ofKey, listed, ofToken := names[i&1], names[i>>1&1], names[i>>2]
+		alone := fmt.Appendf(nil, `{"kty": "OKP", "crv": "Ed25519", "alg": %q, "x": %q}`, ofKey, x)
+		token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{"exp": now + 100})
+		token.Header["alg"] = ofToken
+		if !accepts(newVerifier(policy.JWT{JWKS: alone, Algorithms: []string{listed}}), must(token.SignedString(key)), now) {
+			t.Errorf("refused with %s in the key, %s in the policy and %s in the token", ofKey, listed, ofToken)
+		}
+	}
+}
+
+func TestSeveralIssuers(t *testing.T) {
+	ours, theirs := newEdKey(), newEdKey()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if key := map[string]crypto.Signer{"/us": ours, "/them": theirs}[r.URL.Path]; key != nil {
+			_, _ = w.Write(jwks(map[string]crypto.Signer{"1": key}))
+		}
+	}))
+	defer server.Close()
+	shared := newVerifier(policy.JWT{PublicKey: publicPEM(ours), Issuer: "us", OtherIssuers: []string{"them"}})
+	settings := policy.JWT{
+		Issuer: "us", OtherIssuers: []string{"down", "them"},
+		JWKSURL: server.URL + "/us", OtherJWKSURLs: []string{server.URL + "/down", server.URL + "/them"},
+	}
+	apart, reloaded := newVerifier(settings), newVerifier(settings)
+	apart.Keys.Refresh(t.Context(), time.Unix(now, 0), slog.New(slog.DiscardHandler))
+	reloaded.Keys.Inherit(&apart.Keys)
+	for _, c := range []struct {
+		key           ed25519.PrivateKey
+		issuer        string
+		shared, apart bool
+	}{{ours, "us", true, true}, {ours, "them", true, false}, {theirs, "them", false, true}, {theirs, "us", false, false}, {ours, "other", false, false}} {
+		text := sign(jwt.SigningMethodEdDSA, c.key, "1", jwt.MapClaims{"iss": c.issuer})
+		if accepts(shared, text, now) != c.shared || accepts(apart, text, now) != c.apart || accepts(reloaded, text, now) != c.apart {
+			t.Errorf("a token of %s: want %v with shared keys and %v with keys apart", c.issuer, c.shared, c.apart)
+		}
 	}
 }
 

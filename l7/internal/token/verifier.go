@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -18,8 +19,9 @@ import (
 const (
 	// maxSize is the longest token that is read at all.
 	maxSize = 16 << 10
-	// maxCandidates caps the signature checks for a token that names no key.
-	maxCandidates = 4
+	// maxCandidates caps the signature checks for a token that names no key, where the keys are fetched.
+	// Those of a file are all tried, since the operator has chosen how many there are.
+	maxCandidates = 16
 	// earlySeconds forgives an issuer whose clock is ahead, since its tokens are used at once.
 	earlySeconds = 60
 	// The cache holds groups × ways tokens. In a full group a newcomer replaces one at random,
@@ -51,21 +53,30 @@ type entry[T any] struct {
 	value  T
 }
 
+// registerEd25519 teaches the library the newer name. It has no table but the process's.
+var registerEd25519 = sync.OnceFunc(func() {
+	jwt.RegisterSigningMethod("Ed25519", func() jwt.SigningMethod { return jwt.SigningMethodEdDSA })
+})
+
 // New returns a verifier that calls derive once for each token that it comes to remember.
 func New[T any](settings *policy.JWT, derive func(*T, Claims)) (*Verifier[T], error) {
 	set, err := readKeys(settings)
 	if err != nil {
 		return nil, err
 	}
-	algorithms := settings.Algorithms
-	if len(algorithms) == 0 {
-		algorithms = Algorithms()
+	registerEd25519()
+	algorithms := Algorithms()
+	if len(settings.Algorithms) > 0 {
+		algorithms = nil
+		for _, name := range settings.Algorithms {
+			algorithms = append(algorithms, usualName(name))
+		}
 	}
 	v := &Verifier[T]{
 		settings: settings, derive: derive, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		parser: jwt.NewParser(jwt.WithValidMethods(algorithms), jwt.WithJSONNumber(), jwt.WithStrictDecoding(), jwt.WithoutClaimsValidation()),
 	}
-	v.Keys.url = settings.JWKSURL
+	v.Keys.sources = sourcesOf(settings)
 	v.Keys.current.Store(set)
 	return v, nil
 }
@@ -143,7 +154,7 @@ func (v *Verifier[T]) goodUntil(claims jwt.MapClaims, now int64) int64 {
 	audiences, _ := claims.GetAudience()
 	isOurs := func(audience string) bool { return slices.Contains(v.settings.Audiences, audience) }
 	if expiry == nil || err != nil || start != nil && start.Unix() > now+earlySeconds ||
-		v.settings.Issuer != "" && issuer != v.settings.Issuer ||
+		v.settings.Issuer != "" && issuer != v.settings.Issuer && !slices.Contains(v.settings.OtherIssuers, issuer) ||
 		len(v.settings.Audiences) > 0 && !slices.ContainsFunc(audiences, isOurs) {
 		return 0
 	}
@@ -152,8 +163,10 @@ func (v *Verifier[T]) goodUntil(claims jwt.MapClaims, now int64) int64 {
 
 func (v *Verifier[T]) candidates(set *keySet, parsed *jwt.Token) (found jwt.VerificationKeySet, err error) {
 	id, _ := parsed.Header["kid"].(string)
+	issuer, _ := parsed.Claims.GetIssuer()
 	for _, k := range set.keys {
-		if (id == "" || k.id == "" || k.id == id) && k.accepts(parsed.Method.Alg()) && len(found.Keys) < maxCandidates {
+		isNamed := (id == "" || k.id == "" || k.id == id) && (k.issuer == "" || k.issuer == issuer)
+		if isNamed && k.accepts(parsed.Method.Alg()) && (len(found.Keys) < maxCandidates || !v.Keys.Remote()) {
 			found.Keys = append(found.Keys, k.material)
 		}
 	}

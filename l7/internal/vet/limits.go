@@ -102,13 +102,13 @@ func (c *checker) jwt(at place) {
 	for i, algorithm := range j.Algorithms {
 		c.oneOf(at.in("algorithms").item(i), "algorithm", algorithm, token.Algorithms())
 	}
-	if j.JWKSURL != "" {
-		u, err := url.Parse(j.JWKSURL)
-		c.require(err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http"), at.in("jwks_url"),
+	for _, address := range append([]string{j.JWKSURL}, j.OtherJWKSURLs...) {
+		u, err := url.Parse(address)
+		c.require(j.JWKSURL == "" || err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http"), at.in("jwks_url"),
 			"it is not a URL; write it like https://login.example/.well-known/jwks.json")
 	}
 	if err := token.CheckKeys(j); err != nil && c.fault == nil {
-		c.require(false, at.in([]string{"secret_file", "public_key_file", "jwks_file"}[slices.Index(given, true)]), "%v", err)
+		c.require(false, at.in([]string{"secret_file", "public_key_file", "jwks_file", "jwks_url"}[slices.Index(given, true)]), "%v", err)
 	}
 	c.require(j.Cookie == "" || wire.IsToken([]byte(j.Cookie)), at.in("cookie"), "%q is not the name of a cookie", j.Cookie)
 	var written []string
