@@ -229,6 +229,7 @@ func TestWrongFiles(t *testing.T) {
 		"rate: !env RATE":                                    ":1: YAML's tags",
 		"routes:\n\t- path: /a":                              "indent with spaces",
 		"routes:\n  - path: *.php":                           "in quotes",
+		"routes:\n  - path: /caf\xe9":                        ":2: a character is not UTF-8",
 		"routes:\n  - path: “/a”":                            ":2: typographic quotes",
 		"routes:\n  - path: /a\n    limit: x":                ":3: routes[0].limit: unknown key; did you mean limits?",
 		"routes:\n  - path:\n    deny: true":                 ":2: routes[0].path: the value is missing",

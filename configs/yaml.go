@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -50,15 +50,12 @@ type child struct {
 	*node
 }
 
-// pastedSpaces finds where text copied from a web page may have no-break spaces that YAML needs as plain ones.
-var pastedSpaces = regexp.MustCompile(`(?m)(^|[:,-])[ \x{a0}]*\x{a0}`)
-
 // parseYAML reads one document. An error starts with the line's number.
 func parseYAML(content string) (*node, error) {
 	if err := checkNesting(content); err != nil {
 		return nil, err
 	}
-	content = pastedSpaces.ReplaceAllStringFunc(content, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	content = mendPastedSpaces(content)
 	file, err := yamlparser.ParseBytes([]byte(content), 0)
 	if err != nil {
 		return nil, syntaxError(err, content)
@@ -160,6 +157,10 @@ func (a anchors) convert(source ast.Node) (*node, error) {
 		return a.convertMapping(n, []*ast.MappingValueNode{source})
 	default:
 		return nil, fmt.Errorf("%d: YAML's tags and complex keys are not supported; put a value that starts with ! or ? in quotes", n.line)
+	}
+	// The parser puts this in the place of a byte of another encoding.
+	if strings.ContainsRune(n.scalar, utf8.RuneError) {
+		return nil, fmt.Errorf("%d: a character is not UTF-8; save the file as UTF-8", n.line)
 	}
 	return n, nil
 }
