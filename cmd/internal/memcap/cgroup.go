@@ -31,26 +31,69 @@ func OwnCgroup(root fs.FS) Cgroup {
 		if len(fields) < 3 {
 			continue
 		}
+		isFirstVersion := slices.Contains(strings.Split(fields[1], ","), "memory")
+		if !isFirstVersion && fields[1] != "" {
+			continue
+		}
+		mount, own := findMount(root, fields[1], path.Clean("/"+fields[2]))
 		// A container may see only the top of this path, which is then its own group.
-		for group, more := path.Clean("/"+fields[2]), true; more; group, more = path.Dir(group), group != "/" {
-			dir := path.Join("sys/fs/cgroup", fields[1], group)
-			if slices.Contains(strings.Split(fields[1], ","), "memory") {
-				c.lowerTo(dir + "/memory.limit_in_bytes")
-			} else if fields[1] == "" {
-				c.lowerTo(dir + "/memory.max")
-				c.lowerTo(dir + "/memory.high")
-				if _, err := fs.Stat(root, dir+"/memory.current"); err == nil && c.stat == "" {
-					c.stat = dir + "/memory.stat"
-				}
+		for group, more := own, true; more; group, more = path.Dir(group), group != "/" {
+			if dir := path.Join(mount, group); isFirstVersion {
+				c.readFirstVersion(dir)
+			} else {
+				c.readSecondVersion(dir)
 			}
 		}
 	}
 	return c
 }
 
-func (c *Cgroup) lowerTo(file string) {
+// findMount returns the folder of a hierarchy, and the group's path from there. A mount may show only a branch.
+func findMount(root fs.FS, controllers, group string) (mount, within string) {
+	mounts, _ := fs.ReadFile(root, "proc/self/mountinfo") // without it the usual place is tried
+	for line := range strings.Lines(string(mounts)) {
+		before, after, _ := strings.Cut(line, " - ")
+		place, system := strings.Fields(before), strings.Fields(after)
+		if len(place) < 5 || len(system) < 3 {
+			continue
+		}
+		isIt := system[0] == "cgroup2"
+		if controllers != "" {
+			isIt = system[0] == "cgroup" && slices.Contains(strings.Split(system[2], ","), "memory")
+		}
+		if rest, isShown := strings.CutPrefix(group+"/", strings.TrimSuffix(place[3], "/")+"/"); isIt && isShown {
+			return path.Join(".", place[4]), path.Clean("/" + rest)
+		}
+	}
+	return path.Join("sys/fs/cgroup", controllers), group
+}
+
+func (c *Cgroup) readFirstVersion(dir string) {
+	c.lowerTo(c.read(dir + "/memory.limit_in_bytes"))
+	// This covers the groups above, which a container cannot see.
+	for line := range strings.Lines(c.read(dir + "/memory.stat")) {
+		if limit, found := strings.CutPrefix(line, "hierarchical_memory_limit "); found {
+			c.lowerTo(limit)
+		}
+	}
+}
+
+func (c *Cgroup) readSecondVersion(dir string) {
+	c.lowerTo(c.read(dir + "/memory.max"))
+	c.lowerTo(c.read(dir + "/memory.high"))
+	if c.stat == "" && c.read(dir+"/memory.current") != "" {
+		c.stat = dir + "/memory.stat"
+	}
+}
+
+// read gives no text for a file that is not there.
+func (c *Cgroup) read(file string) string {
 	text, _ := fs.ReadFile(c.root, file)
-	if n := size(string(text)); n > 0 && (c.Limit == 0 || n < c.Limit) {
+	return string(text)
+}
+
+func (c *Cgroup) lowerTo(limit string) {
+	if n := size(limit); n > 0 && (c.Limit == 0 || n < c.Limit) {
 		c.Limit = n
 	}
 }
@@ -67,8 +110,7 @@ func (c *Cgroup) KernelUse() (bytes int64) {
 	if c.Limit == 0 || c.stat == "" {
 		return 0
 	}
-	text, _ := fs.ReadFile(c.root, c.stat)
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(c.read(c.stat)) {
 		if name, value, _ := strings.Cut(line, " "); name == "sock" || name == "slab_unreclaimable" {
 			bytes = min(bytes+size(value), unlimited)
 		}

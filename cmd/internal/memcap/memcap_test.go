@@ -15,7 +15,7 @@ func system(files ...string) fstest.MapFS {
 }
 
 func TestTheLowestLimitCounts(t *testing.T) {
-	const own, top = "proc/self/cgroup", "sys/fs/cgroup/"
+	const own, mounts, top = "proc/self/cgroup", "proc/self/mountinfo", "sys/fs/cgroup/"
 	for want, root := range map[int64]fstest.MapFS{
 		0:   system(own, "4:memory:/\n0::/a\n", top+"memory/memory.limit_in_bytes", "9223372036854771712\n", top+"a/memory.max", "max\n"),
 		100: system(own, "0::/a/b\n", top+"a/b/memory.max", "200\n", top+"a/memory.max", "100\n"),
@@ -23,6 +23,11 @@ func TestTheLowestLimitCounts(t *testing.T) {
 		300: system(own, "5:cpu:/x\n4:memory:/docker/x\n", top+"memory/memory.limit_in_bytes", "300\n"),
 		400: system(own, "4:cpu,memory:/\n", top+"cpu,memory/memory.limit_in_bytes", "400\n"),
 		500: system(own, "0::/\n", top+"memory.max", "900\n", top+"memory.high", "500\n"),
+		600: system(own, "4:memory:/pods/a/b\n", top+"memory/memory.limit_in_bytes", "9223372036854771712\n",
+			top+"memory/memory.stat", "cache 1\nhierarchical_memory_limit 600\nhierarchical_memsw_limit 7\n"),
+		700: system(own, "4:memory:/docker/x/web\n", mounts, "9 8 0:1 /docker/x /sys/fs/cgroup/memory ro master:1 - cgroup cgroup rw,memory\n",
+			top+"memory/web/memory.limit_in_bytes", "700\n", top+"memory/memory.limit_in_bytes", "900\n"),
+		800: system(own, "0::/a\n", mounts, "8 7 0:1 / /cpu rw - cgroup cgroup rw,cpu\n9 7 0:2 / /groups rw - cgroup2 none rw\n", "groups/a/memory.max", "800\n"),
 	} {
 		if got := OwnCgroup(root).Limit; got != want {
 			t.Errorf("got %d, want %d", got, want)
