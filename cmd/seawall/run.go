@@ -62,14 +62,13 @@ func run(loader *configs.Loader) error {
 			outcome <- n.reload(loader.Load)
 		case <-upgrade:
 			if successor, ok := n.upgrade(program); ok {
-				passOn(successor, stop, reload)
-				n.finish(stop, false)
-				return nil
+				passOn(successor.PID, stop, reload)
+				return n.drainBeside(successor, stop)
 			}
 		case <-stop:
 			n.systemd.Stopping()
 			n.saveLearned()
-			n.finish(stop, true)
+			n.finish(context.Background(), stop, true)
 			return nil
 		}
 	}
@@ -77,8 +76,8 @@ func run(loader *configs.Loader) error {
 
 // finish lets open requests end, until the timeout or another signal, and logs the last event.
 // With a successor on the ports the node is not leaving, so its balancer is told nothing.
-func (n *node) finish(stop <-chan os.Signal, isLeaving bool) {
-	hurried, hurry := context.WithCancel(context.Background())
+func (n *node) finish(ctx context.Context, stop <-chan os.Signal, isLeaving bool) {
+	hurried, hurry := context.WithCancel(ctx)
 	defer hurry()
 	go func() {
 		select {

@@ -22,30 +22,55 @@ const (
 const startTimeout = time.Minute
 
 // upgrade starts the program and hands it the ports. If that works, this process is left only to drain.
-func (n *node) upgrade(program string) (successor int, ok bool) {
+func (n *node) upgrade(program string) (successor handover.Successor, ok bool) {
 	n.log.Lifecycle.Info("upgrading", "binary", program)
 	n.saveLearned()
 	successor, err := n.startSuccessor(program)
 	if err != nil {
 		n.log.Lifecycle.Error("upgrade failed; this process goes on", "error", err)
-		return 0, false
+		return successor, false
 	}
-	n.systemd.Ready(successor)
+	n.systemd.Ready(successor.PID)
 	if !n.tableIsShared {
 		n.log.Lifecycle.Warn("counts and automatic bans were in private memory, so the new process starts without them; name a file with --shm")
 	}
-	n.log.Lifecycle.Info("upgraded", "pid", successor)
+	n.log.Lifecycle.Info("upgraded", "pid", successor.PID)
 	return successor, true
 }
 
-func (n *node) startSuccessor(program string) (int, error) {
+// drainBeside drains, and fails if the successor dies meanwhile. systemd learns of that only once this process is gone,
+// and until then nobody serves, so under systemd the drain is cut short.
+func (n *node) drainBeside(successor handover.Successor, stop <-chan os.Signal) error {
+	drain, cutShort := context.WithCancel(context.Background())
+	defer cutShort()
+	died := make(chan error, 1)
+	go func() {
+		err := <-successor.Ended
+		if err == nil {
+			return
+		}
+		died <- failed(fmt.Errorf("the new process %d died while this one drained: %w", successor.PID, err))
+		if n.systemd.Socket != "" {
+			cutShort()
+		}
+	}()
+	n.finish(drain, stop, false)
+	select {
+	case err := <-died:
+		return err
+	default:
+		return nil
+	}
+}
+
+func (n *node) startSuccessor(program string) (handover.Successor, error) {
 	if os.Getpid() == 1 {
-		return 0, errors.New("this is process 1, whose exit would end the container and the successor; replace the container")
+		return handover.Successor{}, errors.New("this is process 1, whose exit would end the container and the successor; replace the container")
 	}
 	offer, err := n.offer()
 	defer offer.Close() //nolint:staticcheck // an offer that failed halfway holds descriptors too
 	if err != nil {
-		return 0, err
+		return handover.Successor{}, err
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), startTimeout, fmt.Errorf("it took more than %v", startTimeout))
 	defer cancel()

@@ -264,6 +264,23 @@ func TestSystemdIsTold(t *testing.T) {
 	hears("STOPPING=1")
 }
 
+func TestUnderSystemdASuccessorsDeathEndsTheDrain(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "notify")
+	defer must(net.ListenPacket("unixgram", path)).Close()
+	upstream, arrived, release := heldSite(t)
+	defer close(release)
+	l := startLineage(t, "listen: 127.0.0.1:0\ndrain_timeout: 1h\nupstream: "+upstream, "NOTIFY_SOCKET="+path)
+	held := must(net.Dial("tcp", l.addr))
+	defer held.Close()
+	fmt.Fprint(held, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	<-arrived
+	l.upgrade()
+	l.send(syscall.SIGKILL)
+	eventually(t, "the end of the old process", l.hasExited)
+	wantParts(t, fmt.Sprint(l.log(), l.cmd.ProcessState), "died while this one drained: signal: killed", "exit status 1")
+}
+
 func TestTheReadyCheckFailsForTheDelay(t *testing.T) {
 	t.Parallel()
 	p := start(t, says(t, "hello"), "--ready-path", "/ready", "--drain-delay", "1h", "--rate", "1/h")

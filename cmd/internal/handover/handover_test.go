@@ -3,9 +3,11 @@ package handover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -19,11 +21,11 @@ func TestTheSuccessorGetsTheFilesAndTheManifest(t *testing.T) {
 	}
 	defer reader.Close()
 	offer := Offer{Ports: []Port{{Name: "listen :80", Files: []*os.File{writer}}}, SharedTable: true}
-	pid, err := Start(t.Context(), "/bin/sh", []string{"-c", `printf %s "$SEAWALL_HANDOVER" >&4; printf ready >&3`}, offer)
+	successor, err := Start(t.Context(), "/bin/sh", []string{"-c", `printf %s "$SEAWALL_HANDOVER" >&4; printf ready >&3`}, offer)
 	offer.Close()
 	const want = `{"version":1,"ports":[{"name":"listen :80","fds":[4]}],"shared_table":true}`
-	if got, _ := io.ReadAll(reader); err != nil || pid <= 0 || string(got) != want {
-		t.Errorf("got process %d, %v and the manifest %s", pid, err, got)
+	if got, _ := io.ReadAll(reader); err != nil || successor.PID <= 0 || string(got) != want {
+		t.Errorf("got process %d, %v and the manifest %s", successor.PID, err, got)
 	}
 }
 
@@ -31,6 +33,21 @@ func TestFailures(t *testing.T) {
 	for script, want := range map[string]string{"printf 'failed: no luck' >&3": "no luck", "exit 3": "exit status 3", "printf rea >&3": "exit status 0"} {
 		if _, err := Start(t.Context(), "/bin/sh", []string{"-c", script}, Offer{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", script, err, want)
+		}
+	}
+}
+
+func TestHowASuccessorEndedIsLeftForTheServiceManager(t *testing.T) {
+	for end, want := range map[string]string{"exit 0": "<nil>", "exit 3": "exit status 3", "kill -KILL $$": "signal: killed"} {
+		successor, err := Start(t.Context(), "/bin/sh", []string{"-c", "printf ready >&3; " + end}, Offer{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(<-successor.Ended); got != want {
+			t.Errorf("%s: got %s", end, got)
+		}
+		if pid, err := syscall.Wait4(successor.PID, nil, syscall.WNOHANG, nil); pid != successor.PID {
+			t.Errorf("%s: it was reaped already: %v", end, err)
 		}
 	}
 }

@@ -81,40 +81,42 @@ func isSameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// Start runs the program with the offer, and returns its process id once it serves.
+// Start runs the program with the offer, and returns once it serves.
 // If ctx ends first, the successor is killed. The caller still closes the offer.
-func Start(ctx context.Context, program string, args []string, offer Offer) (pid int, err error) {
+func Start(ctx context.Context, program string, args []string, offer Offer) (Successor, error) {
 	answers, answerer, err := os.Pipe()
 	if err != nil {
-		return 0, err
+		return Successor{}, err
 	}
 	defer answers.Close()
 	successor, err := spawn(program, args, offer, answerer)
 	answerer.Close()
 	if err != nil {
-		return 0, fmt.Errorf("starting %s: %w", program, err)
+		return Successor{}, fmt.Errorf("starting %s: %w", program, err)
+	}
+	stopWatching := context.AfterFunc(ctx, func() { answers.Close() })
+	defer stopWatching()
+	answer, _ := io.ReadAll(io.LimitReader(answers, longestAnswer)) // an error leaves it short of ready
+	if string(answer) == readyAnswer {
+		ended := make(chan error, 1)
+		go func() { ended <- awaitEnd(successor.Pid) }()
+		return Successor{successor.Pid, ended}, nil
 	}
 	exited := make(chan *os.ProcessState, 1)
 	go func() {
 		state, _ := successor.Wait() // it is our child, and nobody else waits for it
 		exited <- state
 	}()
-	stopWatching := context.AfterFunc(ctx, func() { answers.Close() })
-	defer stopWatching()
-	answer, _ := io.ReadAll(io.LimitReader(answers, longestAnswer)) // an error leaves it short of ready
-	if string(answer) == readyAnswer {
-		return successor.Pid, nil
-	}
 	if len(answer) > len(failedAnswer) {
 		// It ends by itself, once it has finished any request that it took.
-		return 0, errors.New(string(answer[len(failedAnswer):]))
+		return Successor{}, errors.New(string(answer[len(failedAnswer):]))
 	}
 	select {
 	case state := <-exited:
-		return 0, fmt.Errorf("%s ended before it served: %v", program, state)
+		return Successor{}, fmt.Errorf("%s ended before it served: %v", program, state)
 	case <-ctx.Done():
 		_ = successor.Kill() // it may just have ended
-		return 0, fmt.Errorf("%s was killed before it served: %w", program, context.Cause(ctx))
+		return Successor{}, fmt.Errorf("%s was killed before it served: %w", program, context.Cause(ctx))
 	}
 }
 
