@@ -110,7 +110,7 @@ func (b *builder) whereSet(name string) string {
 }
 
 var errNoUpstream = errors.New("no upstream: name the server to protect, as in --upstream 127.0.0.1:3000, " +
-	"or give the policy file an upstream named default")
+	"or give the policy file an upstream named default, or routes that name theirs")
 
 func (b *builder) build() (*Config, error) {
 	b.result.MaxConns = b.connectionCap()

@@ -50,11 +50,57 @@ func (b *builder) warnOfDoubts() {
 		}
 		used[route.Cache.MissLimit] = true
 	}
+	for i, problem := range b.forgottenUpstreams() {
+		doubt(problem, "routes", strconv.Itoa(i))
+	}
 	for _, name := range slices.Sorted(maps.Keys(b.policy.Limits)) {
 		if !used[name] {
 			doubt("no route names this limit, so it limits nothing", "limits", name)
 		}
 	}
+}
+
+// forgottenUpstreams has a doubt, or none, for each route. One that names no upstream is suspect if it takes
+// requests from a later one that does, or if all the others do.
+func (b *builder) forgottenUpstreams() []string {
+	const advice = "; name its upstream, or write upstream: default"
+	routes := b.policy.Routes
+	doubts := make([]string, len(routes))
+	later, laterOnAnyHost := earlierRoutes{}, earlierRoutes{}
+	var silent []int
+	named := 0
+	for i, route := range slices.Backward(routes) {
+		if route.Deny && route.AllowFrom == nil {
+			continue
+		}
+		if hasOwnUpstream(route) {
+			named++
+			later.add(&routes[i])
+			route.Match.Hosts = nil
+			laterOnAnyHost.add(&route)
+			continue
+		}
+		if b.file.sections["routes"].follow([]string{strconv.Itoa(i)}).has("upstream") {
+			continue
+		}
+		silent = append(silent, i)
+		wider := later.hiding(&route.Match)
+		if len(route.Match.Hosts) == 0 {
+			wider = laterOnAnyHost.hiding(&route.Match)
+		}
+		if wider != nil {
+			doubts[i] = fmt.Sprintf("it sends to default some requests that the route %s would send to %s%s", wider.Name, wider.Upstream, advice)
+		}
+	}
+	if len(silent) == 1 {
+		i := silent[0]
+		m := &routes[i].Match
+		isCatchAll := len(m.Hosts)+len(m.Query)+len(m.Headers) == 0 && pathsOf(m)[0] == "/*"
+		if doubts[i] == "" && !isCatchAll && (named > 1 || named == 1 && len(m.Hosts) > 0) {
+			doubts[i] = "it is the only route without an upstream, so it goes to default" + advice
+		}
+	}
+	return doubts
 }
 
 func doubtHost(host string) string {

@@ -31,3 +31,43 @@ func TestRoutesAndLimitsThatProtectNothingGetAWarning(t *testing.T) {
 	}
 	same(t, "warnings of a long file", len(loadFile(t, "routes:"+strings.Repeat("\n- {path: /a}", 50)).Warnings), mostDoubts)
 }
+
+func TestARouteThatSeemsToForgetItsUpstreamGetsAWarning(t *testing.T) {
+	for routes, want := range map[string]string{
+		"{path: /api/login, rate: 1/s}, {name: api, path: '/api/*', upstream: a}":     "routes[0]: it sends to default some requests that the route api would send to a",
+		"{host: a.example, path: /login}, {host: a.example, upstream: a}, {path: /b}": "routes[0]: it sends to default",
+		"{path: /login}, {host: a.example, upstream: a}":                              "routes[0]: it sends to default",
+		"{host: a.example, upstream: a}, {host: b.example}":                           "routes[1]: it is the only route without an upstream",
+		"{path: /a, upstream: a}, {path: /b}, {path: /c, upstream: a}":                "routes[1]: it is the only route",
+
+		"{path: /api/login, upstream: default}, {path: '/api/*', upstream: a}":           "",
+		"{path: /api/secret, deny: true}, {path: '/api/*', upstream: a}":                 "",
+		"{path: /login, rate: 1/s}, {path: '/api/*', upstream: a}":                       "",
+		"{path: /a, upstream: a}, {path: /b, upstream: a}, {name: rest, max_body: 1MiB}": "",
+	} {
+		warnings := loadFile(t, "upstreams: {a: 'a:1'}\nroutes: ["+routes+"]").Warnings
+		if len(warnings) != min(1, len(want)) || !strings.Contains(strings.Join(warnings, ""), want) {
+			t.Errorf("%s: got %q, want %q", routes, warnings, want)
+		}
+	}
+}
+
+func TestWithoutADefaultEveryRouteNamesItsUpstream(t *testing.T) {
+	for routes, want := range map[string]string{
+		"[{path: /a, upstream: a}, {path: /b}]": ":2: routes[1]: it needs an upstream of its own",
+		"[{path: /b}]":                          "no upstream: ",
+	} {
+		flag, _ := folder(t, "policy.yaml", "upstreams: {a: 'a:1'}\nroutes: "+routes)
+		wantError(t, newLoader(t, flag).Load(keep(new(*Config))), want)
+	}
+}
+
+func TestListenersThatAFlagReplacesGetAWarning(t *testing.T) {
+	same(t, "git.yaml", load(t, "--config git.yaml --listen :80").Warnings,
+		[]string{"git.yaml:5: listeners[1]: --listen replaces this listener, so nothing is relayed from :2222 to the upstream ssh"})
+	flag, _ := folder(t, "policy.yaml", "listeners: [81, {addr: 82}, {addr: 83, bans: request}]")
+	warnings := load(t, "SEAWALL_LISTEN=:80 "+upstream+flag).Warnings
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "listeners[2]: SEAWALL_LISTEN replaces this listener, and its settings") {
+		t.Errorf("got %q", warnings)
+	}
+}

@@ -29,5 +29,20 @@ routes:
     upstream_timeout: 10m
     risk: off
     limits: transfers
+  # Attachments, releases, files added in the browser, packages, container images and CI artifacts.
+  - name: upload
+    path: ["*/attachments", "*/uploads", "*/upload-file*", "/api/v1/repos/*/assets", "/api/v1/repos/*/contents/*",
+           "/api/packages/*", "/api/v4/*/packages/*", "/v2/*", "/api/actions_pipeline/*", "/twirp/*"]
+    methods: [POST, PUT, PATCH]
+    max_body: 5GiB
+    body: stream
+    upstream_timeout: 10m
+    risk: off
+    limits: transfers
   - {name: login, path: [/user/login, /users/sign_in], methods: POST, limits: login, max_body: 16KiB}
-  - {name: costly, path: ["*/archive/*", "*/blame/*", "*/compare/*"], limits: costly}
+  # A page's images, and the statuses that CI polls, have a commit in their path too.
+  - {name: cheap, path: ["/*/*/raw/*", "/*/*/media/*", "/api/*/commits/*/status*"]}
+  - name: costly
+    path: ["*/archive/*", "*/blame/*", "*/compare/*", "/*/*/commit/*", "/*/*/commits/*", "/*/*/pulls/*/files/*",
+           "/*/*/graph", "/*/*/activity/*", "/*/*/search", "/explore/code"]
+    limits: costly

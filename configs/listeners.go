@@ -45,6 +45,7 @@ type listenerSpec struct {
 	where       string
 	pairs       optional[[]keyPair]
 	redirects   bool
+	hasSettings bool
 	acmeWebroot string
 }
 
@@ -56,6 +57,7 @@ func (b *builder) plainListener(addr string) listenerSpec {
 
 func (b *builder) addListeners() error {
 	if _, isAsked := b.texts["listen"]; isAsked || b.listeners == nil {
+		b.warnOfReplacedListeners()
 		b.listeners = nil
 		for _, addr := range b.listen {
 			b.listeners = append(b.listeners, b.plainListener(addr))
@@ -72,11 +74,21 @@ func (b *builder) addListeners() error {
 			return err
 		}
 	}
-	if _, found := b.policy.Upstreams[defaultUpstream]; !found {
-		// Every listener is a relay, so no request takes this route.
-		b.policy.Default.Upstream = b.listeners[0].upstreamName
-	}
+	_, hasDefault := b.policy.Upstreams[defaultUpstream]
+	b.policy.RoutesOnly = !hasDefault
 	return b.finishOwnAnswers()
+}
+
+// warnOfReplacedListeners points out those of the file that say more than an address.
+func (b *builder) warnOfReplacedListeners() {
+	for _, spec := range b.listeners {
+		switch {
+		case spec.mode == "tcp" && b.mode != "tcp":
+			b.warn("%s: %s replaces this listener, so nothing is relayed from %s to the upstream %s", spec.where, b.whereSet("listen"), spec.addr, spec.upstreamName)
+		case spec.hasSettings:
+			b.warn("%s: %s replaces this listener, and its settings are not used", spec.where, b.whereSet("listen"))
+		}
+	}
 }
 
 func (b *builder) checkListener(spec *listenerSpec) error {
@@ -87,7 +99,7 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	_, port, _ := splitEndpoint(spec.addr)
 	upstream, found := b.policy.Upstreams[spec.upstreamName]
 	switch {
-	case !found:
+	case !found && (spec.mode == "tcp" || !slices.ContainsFunc(b.policy.Routes, hasOwnUpstream)):
 		return errNoUpstream
 	case spec.rules.ProxyProtocol && len(spec.trustedProxy) == 0:
 		return wrong("proxy-protocol", "the PROXY protocol lets a peer claim any address, so it %s", trustSome)
@@ -107,6 +119,8 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	}
 	return nil
 }
+
+func hasOwnUpstream(route policy.Route) bool { return route.Upstream != defaultUpstream }
 
 func (b *builder) addListener(spec *listenerSpec) (err error) {
 	const usualMinRate = 256

@@ -142,7 +142,7 @@ func (b *builder) decodeListeners(e entry) error {
 	}
 	return e.eachItem(func(e entry) error {
 		spec := b.plainListener("")
-		spec.where = e.where()
+		spec.where, spec.hasSettings = e.where(), len(e.children) > 1
 		keys := fields{
 			"addr":     scalar(&spec.addr, parseListen),
 			"upstream": scalar(&spec.upstreamName, parseText),

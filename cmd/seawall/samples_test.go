@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,10 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/spf13/pflag"
+
+	"seawall/configs"
+	"seawall/l7"
 )
 
 const samples = repository + "/configs/"
@@ -222,6 +227,72 @@ func TestWordPressSample(t *testing.T) {
 	alice.send(p.addr, "GET", "/wp-login.php", "").want(t, 200)
 	alice.get(p.addr).want(t, 200)
 	bob.send(p.addr, "POST", "/wp-admin/async-upload.php", strings.Repeat("x", 9<<20)).want(t, 200)
+}
+
+// wantTerms checks what a sample makes of requests, each written as a method, a target and perhaps a field.
+func wantTerms(t *testing.T, sample string, terms map[string]string) {
+	t.Helper()
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	loader := configs.NewLoader(configs.AddFlags(set), configs.Host{})
+	err := errors.Join(set.Set("config", samples+sample), loader.Load(func(c *configs.Config) error {
+		for request, want := range terms {
+			words := strings.SplitN(request, " ", 3)
+			text := must(l7.Explain(c.Policy, l7.ExplainRequest{Method: words[0], URL: words[1], Headers: words[2:]}))
+			wantParts(t, request+": "+strings.Join(strings.Fields(text), " "), want)
+		}
+		return nil
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheWordPressSampleCoversEveryWayToSearchAndUpload(t *testing.T) {
+	t.Parallel()
+	const search, large, usual = "limit: search:", "body cap: 128MiB", "body cap: 8MiB"
+	wantTerms(t, "wordpress.yaml", map[string]string{
+		"GET /search/word/feed":                          search,
+		"GET /wp-json/wp/v2/search?search=word":          search,
+		"GET /?rest_route=/wp/v2/media&search=word":      search,
+		"GET /?s=word&search=a X-WP-Nonce: 1":            search,
+		"GET /wp-json/wp/v2/tags?search=w X-WP-Nonce: 1": "limit: typing:",
+		"GET /wp-includes/blocks/search/style.css":       "route: default",
+		"GET /wp-admin/edit.php?s=word":                  "route: admin ",
+		"POST /index.php?rest_route=%2Fwp%2Fv2%2Fmedia":  large,
+		"POST /index.php/wp-json/wp/v2/media":            large,
+		"POST /wp-admin/admin-ajax.php":                  usual,
+		"POST /wp-admin/admin-post.php/x":                usual,
+		"GET /wp-admin/admin-ajax.php?action=a":          "limit: ajax:",
+
+		"POST /wp-admin/admin-ajax.php Cookie: a=b; wordpress_logged_in_1=c": large,
+	})
+}
+
+func TestTheGitSampleCoversUploadsAndCostlyPages(t *testing.T) {
+	t.Parallel()
+	const large, costly = "body cap: 5GiB", "limit: costly:"
+	wantTerms(t, "git.yaml", map[string]string{
+		"POST /ann/app/issues/attachments":                    large,
+		"POST /ann/app/releases/attachments":                  large,
+		"POST /ann/app/upload-file":                           large,
+		"POST /api/v1/repos/ann/app/releases/1/assets?name=a": large,
+		"PUT /api/packages/ann/generic/app/1/app.zip":         large,
+		"PATCH /v2/ann/app/blobs/uploads/1":                   large,
+		"GET /ann/app/commit/abc":                             costly,
+		"GET /ann/app/commits/branch/main":                    costly,
+		"GET /ann/app/src/commit/abc/README":                  costly,
+		"GET /ann/app/pulls/1/files":                          costly,
+		"GET /ann/app/media/commit/abc/logo.png":              "route: cheap",
+		"GET /api/v1/repos/ann/app/commits/abc/statuses":      "route: cheap",
+		"GET /ann/app/issues/1":                               "route: default",
+	})
+}
+
+func TestWithoutADefaultUpstreamOtherRequestsAreNotFound(t *testing.T) {
+	t.Parallel()
+	p := startWithPolicy(t, fmt.Sprintf("listen: 127.0.0.1:0\nshield: on\nupstreams: {app: %q}\nroutes: [{path: '/app/*', upstream: app}]", says(t, "hello")))
+	alice.send(p.addr, "GET", "/app/a", "").want(t, 200, "hello")
+	alice.send(p.addr, "GET", "/other", "").want(t, 404, "no_route")
 }
 
 func TestGitSample(t *testing.T) {

@@ -16,7 +16,9 @@ type Policy struct {
 	// Routes are tried in order; a request that matches none takes Default.
 	Routes  []Route
 	Default Route
-	Limits  map[string]Limit
+	// RoutesOnly refuses such a request instead.
+	RoutesOnly bool
+	Limits     map[string]Limit
 	// Keys add to BuiltInKeys. One named visitor, with no source, sets that key's ValuesPerIP.
 	Keys map[string]Key
 	JWT  *JWT

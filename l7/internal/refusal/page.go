@@ -36,6 +36,8 @@ func explain(reason screen.Reason) (title, cause string) {
 		return "The site is busy", "It cannot take your request just now."
 	case screen.BadSignature, screen.MissingKey:
 		return "Not authorized", "This address needs a key or a signature that your request did not have."
+	case screen.NoRoute:
+		return "Not found", "There is nothing at this address."
 	case screen.Challenge:
 		return "A short check comes first", "Open any page of this site in a tab of its own, and then try again."
 	}

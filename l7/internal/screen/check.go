@@ -118,6 +118,9 @@ func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	if unrouted != None {
 		return p.refuse(Refusal{Reason: unrouted, RetryAfter: s.policy.Default.Rate.Per / time.Duration(max(1, s.policy.Default.Rate.Count))})
 	}
+	if s.policy.RoutesOnly && p.Route == s.defaultRoute() {
+		return p.refuse(Refusal{Reason: NoRoute})
+	}
 	for _, route := range p.routes {
 		if route.Deny && !route.AllowFrom.Contains(p.Client) {
 			p.Route = route

@@ -26,6 +26,7 @@ const (
 	Credits
 	RedisDown
 	Challenge
+	NoRoute
 	// Honeypot is never told to the client.
 	Honeypot
 )
@@ -53,6 +54,7 @@ var reasons = [...]struct {
 	Credits:         {"credits", fasthttp.StatusTooManyRequests, ""},
 	RedisDown:       {"redis_down", fasthttp.StatusServiceUnavailable, "--on-redis-error"},
 	Challenge:       {"challenge", fasthttp.StatusForbidden, "--challenge"},
+	NoRoute:         {"no_route", fasthttp.StatusNotFound, "the lack of an upstream named default"},
 	Honeypot:        {"honeypot", fasthttp.StatusOK, "honeypot"},
 }
 

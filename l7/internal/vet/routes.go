@@ -20,6 +20,7 @@ func (c *checker) routes(at place) {
 		c.require(!seen[route.Name], at.in("name"), "two routes are named %q", route.Name)
 		seen[route.Name] = true
 		if !route.Deny || route.AllowFrom != nil {
+			c.require(!c.RoutesOnly || route.Upstream != c.Default.Upstream, at, "it needs an upstream of its own, as none is named %s", route.Upstream)
 			c.oneOf(at.in("upstream"), "upstream", route.Upstream, upstreams)
 		}
 		c.match(at, &route.Match)
