@@ -135,7 +135,7 @@ func (b *builder) build() (*Config, error) {
 // startPolicy fills in what derives from the settings alone.
 func (b *builder) startPolicy() (err error) {
 	p := &b.policy
-	b.route.Upstream = defaultUpstream
+	b.route.Upstream, b.rateIsGiven = defaultUpstream, len(b.texts["rate"]) > 0
 	p.Default, p.IPv6Prefix, p.NoShieldCookie = b.terms(), int(b.ipv6Prefix), !b.shieldCookie
 	if p.Allow, err = b.addressSet(b.allow); err != nil {
 		return err
@@ -210,6 +210,14 @@ func (b *builder) connectionCap() int {
 			b.maxConns.value, files, fits)
 	}
 	return int(b.maxConns.or(fits))
+}
+
+// perAddress grows a cap by up to four times for an office, as long as that is an eighth of the slots at most.
+func (b *builder) perAddress(least int) int {
+	if b.result.MaxConns == 0 {
+		return 4 * least
+	}
+	return min(max(b.result.MaxConns/8, least), 4*least)
 }
 
 // usualTablePath is empty if the kernel picks the port, since a restart would not get it again.

@@ -80,8 +80,8 @@ func TestDefaults(t *testing.T) {
 		StreamsPerIP: 1024, ResetRate: perSecond(200),
 	}}})
 	same(t, "route", c.Policy.Default, policy.Route{
-		Upstream: "default", UpstreamTimeout: time.Minute, MaxBody: 10 << 20, Rate: perSecond(100), Burst: 200,
-		RiskSize: 5 << 20, RiskRate: perSecond(70),
+		Upstream: "default", UpstreamTimeout: time.Minute, MaxBody: 10 << 20, Rate: perSecond(100), Burst: 3000,
+		RiskSize: 5 << 20, RiskRate: perSecond(70), RiskBurst: 3000,
 	})
 	same(t, "table", c.Table, Table{Path: "/dev/shm/seawall-1000-8080", IsDefault: true, MaxKeys: 500000})
 	same(t, "redis", c.Redis, Redis{Prefix: "seawall", SyncInterval: 100 * time.Millisecond})
@@ -93,17 +93,32 @@ func TestDefaults(t *testing.T) {
 func TestDerivedTerms(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--rate 60/m":                    "60 42/m 5MiB",
+		"--rate 100/s":                   "200 70/s 5MiB",
 		"--rate 1/m":                     "1 7/10m 5MiB",
 		"--rate 5r/s --max-body 1":       "10 7/2s 1B",
 		"--rate 5/s --burst 20":          "20 7/2s 5MiB",
 		"--rate off --burst 20":          "0 off 5MiB",
-		"--max-body OFF":                 "200 70/s off",
-		"--risk-rate off --risk-size 2k": "200 off 2KiB",
+		"--max-body OFF":                 "3000 70/s off",
+		"--risk-rate off --risk-size 2k": "3000 off 2KiB",
 		"--rate off --max-body off --risk-rate 10/s --risk-size 500": "0 10/s 500B",
 	} {
 		route := load(t, upstream+flags).Policy.Default
 		same(t, flags, fmt.Sprint(route.Burst, " ", route.RiskRate, " ", formatSize(route.RiskSize)), want)
 	}
+}
+
+func TestOnlyDefaultsGrowForPagesAndOffices(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--max-conns 4000":                 "500 1024 3000",
+		"--max-conns 100000":               "1024 4096 3000",
+		"--max-conns off --risk-rate 70/s": "1024 4096 0",
+		"--max-conns 100000 --conns-per-ip 9 --streams-per-ip off --burst 5000": "9 0 0",
+	} {
+		c := load(t, upstream+flags)
+		same(t, flags, fmt.Sprint(c.Listeners[0].Rules.ConnsPerIP, c.Listeners[0].Rules.StreamsPerIP, c.Policy.Default.RiskBurst), want)
+	}
+	routes := loadFile(t, "routes: [{path: /a}, {path: /b, rate: 5/s}]").Policy.Routes
+	same(t, "bursts of routes", fmt.Sprint(routes[0].Burst, routes[1].Burst, routes[1].RiskBurst), "3000 10 0")
 }
 
 func TestOtherDerivedDefaults(t *testing.T) {

@@ -32,6 +32,7 @@ func (b *builder) settingsInForce() []inForce {
 		"risk-size": formatSize(route.RiskSize), "risk-rate": route.RiskRate, "client-ip-header": b.policy.ClientIPHeader,
 		"shm": cmp.Or(c.Table.Path, "off"), "state-dir": c.StateDir, "upstream-streams": (c.MaxConns + 1) / 2,
 		"upstream-health": b.policy.Pools[defaultUpstream].Health,
+		"conns-per-ip":    b.perAddress(leastConnsPerIP), "streams-per-ip": b.perAddress(leastStreamsPerIP),
 	}
 	derived["upstream-concurrency"], derived["challenge"] = "off", "off"
 	if b.policy.Shield {

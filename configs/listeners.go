@@ -49,6 +49,8 @@ type listenerSpec struct {
 	acmeWebroot string
 }
 
+const leastConnsPerIP, leastStreamsPerIP = 256, 1024
+
 var banModes = map[string]netedge.BanMode{"accept": netedge.BansAtAccept, "request": netedge.BansByRequest, "off": netedge.BansOff}
 
 func (b *builder) plainListener(addr string) listenerSpec {
@@ -134,6 +136,7 @@ func (b *builder) addListener(spec *listenerSpec) (err error) {
 	}
 	rules.Allow, rules.Deny, rules.IPv6Prefix = p.Allow, p.Deny, p.IPv6Prefix
 	rules.DryRun, rules.BanTime, rules.BanPrivate = p.DryRun, p.BanTime, p.BanPrivate
+	rules.ConnsPerIP, rules.StreamsPerIP = spec.connsPerIP.or(b.perAddress(leastConnsPerIP)), spec.streamsPerIP.or(b.perAddress(leastStreamsPerIP))
 	rules.MinRate = spec.minRate.or(usualMinRate)
 	if spec.mode == "tcp" {
 		// Nothing tells a quiet session from a slow attack, so there is no floor unless one is asked for.

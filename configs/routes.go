@@ -16,11 +16,19 @@ import (
 // terms returns the route, with what derives from the other values.
 func (v *values) terms() policy.Route {
 	const riskPercentOfRate = 70
+	// pageBurst holds a heavy page, or an office that opens the site together.
+	const pageBurst = 3000
 	route := v.route
 	caps := append(slices.Collect(maps.Values(route.MaxBodyByType)), route.MaxBody)
 	largestBody := slices.Max(caps)
 	if slices.Contains(caps, 0) {
 		largestBody = 0
+	}
+	if !v.rateIsGiven && route.Burst == 0 {
+		route.Burst = pageBurst
+		if !v.riskRate.isSet {
+			route.RiskBurst = pageBurst
+		}
 	}
 	route.StreamBody, route.Burst = v.body == "stream", burstFor(route.Rate, route.Burst)
 	route.RiskSize = v.riskSize.or((largestBody + 1) / 2)
@@ -33,7 +41,7 @@ func (b *builder) decodeRoute(e entry) error {
 	route := &own.route
 	route.Name = fmt.Sprint("route-", len(b.policy.Routes)+1)
 	if e.has("rate") {
-		route.Burst = 0 // the top level's was chosen for another rate
+		own.rateIsGiven, route.Burst = true, 0 // the top level's was chosen for another rate
 	}
 	var allowFrom []addressEntry
 	err := fields{

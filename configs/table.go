@@ -29,12 +29,13 @@ type values struct {
 	upstreamStreams     optional[int]
 
 	maxConns, minRate, riskSize optional[int64]
+	connsPerIP, streamsPerIP    optional[int]
 	riskRate                    optional[counters.Rate]
 	shm, clientIPHeader         optional[string]
 	trustedProxy, allow, deny   []addressEntry
 	firstByteTimeout            time.Duration
 	ipv6Prefix                  int64
-	shieldCookie                bool
+	shieldCookie, rateIsGiven   bool
 }
 
 // optional is a value whose default derives from other settings.
@@ -97,7 +98,7 @@ func (v *values) table() table {
 		{"Connections and slow clients", []*setting{
 			{name: "max-conns", arg: "N", derived: "from the open-file limit", store: maybe(&v.maxConns, orOff(parseCount)),
 				help: "Client connections in all. At the cap, a newcomer replaces the least useful one."},
-			{name: "conns-per-ip", arg: "N", initial: "256", traits: perListener, store: one(&v.rules.ConnsPerIP, orOff(parseInt)),
+			{name: "conns-per-ip", arg: "N", derived: "an eighth of the slots, from 256 to 1024", traits: perListener, store: maybe(&v.connsPerIP, orOff(parseInt)),
 				help: "Open connections per address, counted from accept."},
 			{name: "conn-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.rules.ConnRate, orOff(parseRate)),
 				help: "New connections per address."},
@@ -119,7 +120,7 @@ func (v *values) table() table {
 				help: "Serve TLS, with HTTP/2: the certificate and its chain, in PEM. It is read again when it changes."},
 			{name: "tls-key", arg: "FILE", store: fileName(&v.tlsKey),
 				help: "Its private key."},
-			{name: "streams-per-ip", arg: "N", initial: "1024", traits: perListener, store: one(&v.rules.StreamsPerIP, orOff(parseInt)),
+			{name: "streams-per-ip", arg: "N", derived: "an eighth of the slots, from 1024 to 4096", traits: perListener, store: maybe(&v.streamsPerIP, orOff(parseInt)),
 				help: "Open HTTP/2 streams per address."},
 			{name: "reset-rate", arg: "RATE", initial: "200/s", traits: perListener, store: one(&v.rules.ResetRate, orOff(parseRate)),
 				help: "HTTP/2 streams that an address may cancel."},
@@ -139,7 +140,7 @@ func (v *values) table() table {
 		{"Request rate, risk and bans", []*setting{
 			{name: "rate", arg: "RATE", initial: "100/s", store: one(&v.route.Rate, orOff(parseRate)),
 				help: "Requests per address: the token bucket named ip."},
-			{name: "burst", arg: "N", derived: "the rate's count; twice that for a rate per second", store: one(&v.route.Burst, parseCount),
+			{name: "burst", arg: "N", derived: "3000; for a rate that you give, its count, or twice that per second", store: one(&v.route.Burst, parseCount),
 				help: "That bucket's capacity."},
 			{name: "risk-size", arg: "SIZE", derived: "50% of the body cap", store: maybe(&v.riskSize, orOff(parseSize)),
 				help: "A client over both this size and --risk-rate is refused, and held to less for a while."},

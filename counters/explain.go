@@ -14,7 +14,7 @@ type Explanation struct {
 	Evidence    []Points      // what the score is made of, largest first
 	BannedFor   time.Duration // 0 if it is not banned
 	Strikes     int           // bans in a row
-	Shared      bool          // several verified users come from this address
+	Shared      bool          // many verified users come from this address
 	Connections int64         // on this node
 	Limits      []LimitUse    // those with something spent, by name
 	Routes      []RouteRisk   // those with recent requests, by name

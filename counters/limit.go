@@ -47,8 +47,7 @@ func (t *Table) newLimit(spec LimitSpec, site bool) *Limit {
 	l.sharing = newSharing(spec.Sync, spec.OnRedisError, spec.DryRun, l.capacity)
 	l.runs = newRuns(spec.Rate)
 	if l.capacity > 2*spec.Rate.Count {
-		// A burst above the usual means that clients ask in batches, and one oversize batch is not a flood.
-		l.runs.floodFrom = max(l.runs.floodFrom, uint64(floodMultiple*l.capacity))
+		l.runs.allowBatches(l.capacity)
 	}
 	l.warnFrom = l.capacity + 1
 	if spec.WarnAt > 0 {

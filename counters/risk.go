@@ -19,7 +19,8 @@ type RiskSpec struct {
 	Route  string
 	Size   int64
 	Rate   Rate
-	DryRun bool // keeps state of its own
+	Burst  int64 // stretches the meter of all requests until it holds so many
+	DryRun bool  // keeps state of its own
 }
 
 // Assessment is the joint rule's answer.
@@ -67,14 +68,19 @@ func (t *Table) Risk(spec RiskSpec) *Risk {
 	count := min(max(spec.Rate.Count, minWindowCount), maxWindowCount)
 	half := ceilDiv(count, 2)
 	interval := spec.Rate.interval()
-	r.window = time.Duration(count) * interval
-	r.all = newMeter(count, r.window)
+	identity := []any{spec.Route, spec.Size, spec.Rate.Count, int64(spec.Rate.Per), spec.DryRun}
+	all := min(max(count, spec.Burst), maxWindowCount)
+	if all > count {
+		identity = append(identity, all)
+	}
+	r.window = time.Duration(all) * interval
+	r.all = newMeter(all, r.window)
 	r.oversize = newMeter(half, time.Duration(half)*interval)
 	r.heldInterval = 2 * interval
 	r.heldFillTime = time.Duration(ceilDiv(min(count, spec.Rate.Count), 2)) * r.heldInterval
 	r.score = t.Score(ScoreSpec{DryRun: spec.DryRun})
 	r.series = series{
-		tag:        newTag(kindRisk, spec.Route, spec.Size, spec.Rate.Count, int64(spec.Rate.Per), spec.DryRun),
+		tag:        newTag(kindRisk, identity...),
 		staleAfter: 256 * min(r.window, day),
 	}
 	t.mu.Lock()

@@ -230,6 +230,44 @@ func TestWhoIsNotBanned(t *testing.T) {
 	want(t, "a client banned in dry-run", score.State(dry, start), Normal)
 }
 
+func TestAHandfulOfAccountsBuysNoWayOutOfBans(t *testing.T) {
+	score := smallTable(t).Score(ScoreSpec{BanTime: time.Minute})
+	for accounts := range sharedUsers {
+		address, failures := numbered(1000+accounts), 1
+		for user := range accounts {
+			score.Vouch(address, numbered(user), start)
+		}
+		for failures < 1000 && score.Record(address, Failure, true, start).State != Banned {
+			failures++
+		}
+		if failures < 25 || failures > 70 {
+			t.Errorf("with %d accounts, %d failures", accounts, failures)
+		}
+	}
+}
+
+func TestAHeavyPageDoesNotMakeAnUploadJoint(t *testing.T) {
+	s := &sender{risk: smallTable(t).Risk(RiskSpec{Size: 5 * mib, Rate: Rate{70, time.Second}, Burst: 3000}), now: start}
+	small, _ := s.send(1000, 0, 0)
+	large, _ := s.send(6, 9*mib, 0)
+	want(t, "a page and six uploads", small+large, 1006)
+	large, _ = s.send(100, 9*mib, 0)
+	want(t, "further uploads at once", large, 35-6)
+}
+
+func TestALargeBurstHidesNoFlood(t *testing.T) {
+	limit := smallTable(t).Limit(LimitSpec{Name: "ip", Rate: Rate{100, time.Second}, Burst: 3000})
+	floods := func(client, requests int, gap time.Duration) (flood bool) {
+		for i := range requests {
+			flood = limit.Take(numbered(client), start.Add(time.Duration(i)*gap)).Flood || flood
+		}
+		return flood
+	}
+	want(t, "an office's pages at once", floods(1, 20_000, 0), false)
+	want(t, "nine times the rate for a minute", floods(2, 54_000, time.Second/900), false)
+	want(t, "twenty times", floods(3, 120_000, time.Second/2000), true)
+}
+
 func TestPardonClearsBanScoreAndRisk(t *testing.T) {
 	s := newSender(t, 500, 10)
 	table := s.risk.table

@@ -19,6 +19,8 @@ const (
 
 	minRunGap     = 30 * time.Second
 	floodMultiple = 10
+	// leastFloodRate is in refusals a second, and more than a browser keeps up.
+	leastFloodRate = 1000
 )
 
 func newRuns(rate Rate) runs {
@@ -27,6 +29,14 @@ func newRuns(rate Rate) runs {
 		gap:       int64(max(minRunGap, rate.Per) / time.Second),
 		floodFrom: uint64(floodMultiple * rate.Count * int64(max(1, time.Second/rate.Per))),
 	}
+}
+
+// allowBatches is for a burst above the usual, which means that clients ask in batches. One oversize batch is
+// no flood. The period grows too, or a large burst would hide a flood that goes on.
+func (u *runs) allowBatches(burst int64) {
+	floodFrom := max(u.floodFrom, uint64(floodMultiple*burst))
+	u.period = max(u.period, floodFrom/max(u.floodFrom/u.period, leastFloodRate))
+	u.floodFrom = floodFrom
 }
 
 // age is the seconds since the word was written, and whether its run goes on.

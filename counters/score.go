@@ -50,7 +50,13 @@ const (
 type ScoreSpec struct {
 	BanTime time.Duration // of the first ban; 0 = never ban
 	DryRun  bool          // keeps scores and bans of its own, which are not spread
+	// Outage is the time within which one lost line ends all of a client's requests. Only a few of those
+	// count as Unfinished. With zero, all do.
+	Outage time.Duration
 }
+
+// unfinishedPerOutage leaves a client short of tightened, even if its heads and its bodies end one after the other.
+const unfinishedPerOutage = 6
 
 // Score is a handle on the clients' risk scores and automatic bans.
 //
@@ -60,11 +66,17 @@ type Score struct {
 	table *Table
 	series
 	spec ScoreSpec
+	// unfinished rations that evidence; nil without an Outage.
+	unfinished *Limit
 }
 
 // Score returns a handle. All handles with the same DryRun see the same scores.
 func (t *Table) Score(spec ScoreSpec) *Score {
-	return &Score{t, series{tag: newTag(kindScore, spec.DryRun)}, spec}
+	s := &Score{table: t, series: series{tag: newTag(kindScore, spec.DryRun)}, spec: spec}
+	if spec.Outage > 0 {
+		s.unfinished = t.Limit(LimitSpec{Name: "stalls:ip", Rate: Rate{unfinishedPerOutage, spec.Outage}, Burst: unfinishedPerOutage, Sync: Local})
+	}
+	return s
 }
 
 // Verdict is a client's state after a piece of evidence.
@@ -128,7 +140,7 @@ func (s *Score) add(k Key, e Evidence, points float64, now Instant) (r ref, befo
 		if e == Flood && before > maxScore-points {
 			return r, before, before, true // a flood spends most of its time here, so it must be cheap
 		}
-		gain := points
+		gain := points / max(1, float64(usersIn(r, now))/usersPerScore)
 		if e == Joint {
 			word, _ := r.load(&r.extra)
 			gain = min(points, maxJointPoints-shares(word).of(Joint)*before)
@@ -172,6 +184,9 @@ func stateIn(r ref, score float64, now Instant) State {
 func (s *Score) Record(k Key, e Evidence, mayBan bool, now Instant) Verdict {
 	if _, banned := s.Banned(k, now); banned {
 		return Verdict{State: Banned}
+	}
+	if e == Unfinished && s.unfinished != nil && !s.unfinished.Take(k, now).Admitted() {
+		return Verdict{State: s.State(k, now)}
 	}
 	r, before, after, ok := s.add(k, e, e.points(), now)
 	if !ok {
@@ -224,10 +239,13 @@ func (s *Score) tightenedFor(k Key, now Instant) time.Duration {
 // An address's users are epoch (23 bits, wrapping) | those seen in the epoch before (16) | in this one (16),
 // each user setting one bit.
 const (
-	userEpoch   = 10 * time.Minute
-	userBits    = 16
-	userMask    = 1<<userBits - 1
-	sharedUsers = 4
+	userEpoch = 10 * time.Minute
+	userBits  = 16
+	userMask  = 1<<userBits - 1
+	// Each usersPerScore users let an address give as much evidence again. From sharedUsers bits on, which
+	// takes about twenty users, it is taken for an office.
+	usersPerScore = 4
+	sharedUsers   = 12
 )
 
 func usersAt(word uint64, now Instant) uint64 {
@@ -241,13 +259,17 @@ func usersAt(word uint64, now Instant) uint64 {
 	return epoch << (2 * userBits) & payloadMask
 }
 
-func isShared(r ref, now Instant) bool {
+func usersIn(r ref, now Instant) int {
 	word, ok := r.load(&r.refusals)
-	users := usersAt(word, now)
-	return ok && countUsers(users) >= sharedUsers
+	if !ok || word == 0 {
+		return 0
+	}
+	return countUsers(usersAt(word, now))
 }
 
-// Vouch notes that a verified user was admitted from an address. An address with several such users in the last
+func isShared(r ref, now Instant) bool { return usersIn(r, now) >= sharedUsers }
+
+// Vouch notes that a verified user was admitted from an address. An address with many such users in the last
 // ten to twenty minutes is an office or a carrier, and its score neither tightens nor bans it.
 func (s *Score) Vouch(addr, user Key, now Instant) {
 	r, ok := s.table.obtain(s.series, addr, 0, now)

@@ -171,15 +171,32 @@ func TestVictimIsFoundOnAnyLoop(t *testing.T) {
 	}
 }
 
+func TestALostLineIsNoBan(t *testing.T) {
+	r := newRig(t, Options{}, Rules{HeaderTimeout: 10 * time.Second, BanTime: time.Minute})
+	for range 100 {
+		r.dial("127.0.0.2", "unfinished")
+		r.advance(20 * time.Millisecond)
+	}
+	for range 12 {
+		r.advance(time.Second)
+	}
+	if ended := r.Census().Refused["slow_header"]; ended != 100 {
+		t.Errorf("%d heads were ended", ended)
+	}
+	r.dial("127.0.0.2", "a\n").expect("127.0.0.2\n")
+}
+
 func TestUnfinishedHeadsEarnABanAndUnusedConnectionsDoNot(t *testing.T) {
 	rules := Rules{Protocol: lines{}, HeaderTimeout: time.Second, BanTime: time.Minute, IPv6Prefix: 64}
 	r := newRig(t, Options{}, rules)
-	for range 100 {
-		r.dial("127.0.0.1", "private addresses are spared")
-		r.dial("127.0.0.2", "unfinished")
-		r.dial("127.0.0.3", "")
+	for range 5 {
+		for range 20 {
+			r.dial("127.0.0.1", "private addresses are spared")
+			r.dial("127.0.0.2", "unfinished")
+			r.dial("127.0.0.3", "")
+		}
+		r.advance(time.Second)
 	}
-	r.advance(time.Second)
 	r.dial("127.0.0.1", "a\n").expect("127.0.0.1\n")
 	r.dial("127.0.0.2", "a\n").expectEnd()
 	r.dial("127.0.0.3", "a\n").expect("127.0.0.3\n")

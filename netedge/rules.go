@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"cmp"
 	"crypto/tls"
 	"math"
 	"time"
@@ -67,7 +68,9 @@ type activeRules struct {
 }
 
 func (r *Rules) activate(table *counters.Table) *activeRules {
-	active := &activeRules{Rules: *r, score: table.Score(counters.ScoreSpec{BanTime: r.BanTime, DryRun: r.DryRun})}
+	// The heads that one lost line has caught all end within one header timeout.
+	score := counters.ScoreSpec{BanTime: r.BanTime, DryRun: r.DryRun, Outage: cmp.Or(r.HeaderTimeout, r.MinRateGrace)}
+	active := &activeRules{Rules: *r, score: table.Score(score)}
 	suffix := ""
 	if r.Scope != "" {
 		active.scope, suffix = counters.TextKey([]byte(r.Scope)), " "+r.Scope

@@ -77,7 +77,7 @@ func TestCurl(t *testing.T) {
 
 func TestBrowserLoadsAPageAtTheDefaults(t *testing.T) {
 	t.Parallel()
-	const each = 30 // of scripts, style sheets and images
+	const each = 100 // of scripts, style sheets and images
 	p := start(t, site(t, func(w http.ResponseWriter, r *http.Request) {
 		switch filepath.Ext(r.URL.Path) {
 		case ".js":

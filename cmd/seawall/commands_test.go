@@ -62,7 +62,7 @@ func TestFailuresWhileRunningExitWith1(t *testing.T) {
 
 func TestHelpAndVersion(t *testing.T) {
 	t.Parallel()
-	help := []string{"Examples:", "Connections and slow clients:", "--conns-per-ip N", "(default: 256)", "SEAWALL_MAX_BODY"}
+	help := []string{"Examples:", "Connections and slow clients:", "--conn-rate RATE", "(default: 200/s)", "SEAWALL_MAX_BODY"}
 	for args, want := range map[string][]string{
 		"--help":    append([]string{"Commands:", "demo"}, help...),
 		"run -h":    help,

@@ -135,7 +135,7 @@ func TestAnHTTPSUpstreamIsVerified(t *testing.T) {
 
 func TestBrowserOverHTTP2AtTheDefaults(t *testing.T) {
 	t.Parallel()
-	const assets = 100
+	const assets = 400
 	var reported atomic.Value
 	echoed := make(chan struct{})
 	upstream := site(t, func(w http.ResponseWriter, r *http.Request) {

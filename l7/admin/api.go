@@ -160,7 +160,7 @@ type Client struct {
 	// Evidence is the score's parts by kind.
 	Evidence map[string]float64 `json:"evidence"`
 	Bans     []Range            `json:"bans"`
-	// Shared says that several verified users come from this address.
+	// Shared says that many verified users come from this address.
 	Shared      bool        `json:"shared"`
 	Connections int64       `json:"connections"`
 	Limits      []LimitUse  `json:"limits"`

@@ -87,6 +87,8 @@ type Route struct {
 	// RiskSize and RiskRate are the baselines of the joint rule, which needs both.
 	RiskSize int64
 	RiskRate counters.Rate
+	// RiskBurst is how many small requests at once are not yet over RiskRate, if that is more than its count.
+	RiskBurst int64
 	// Limits are keys of Policy.Limits.
 	Limits []string
 

@@ -192,7 +192,7 @@ func PrintClient(out io.Writer, c admin.Client) error {
 	s.row("score", c.Score)
 	s.row("evidence", byName(c.Evidence))
 	if c.Shared {
-		s.row("shared", "by several verified users, so its score never bans it")
+		s.row("shared", "by many verified users, so its score never bans it")
 	}
 	s.row("connections", c.Connections)
 	s.section(len(c.Limits), "LIMIT", "USED", "OF", "RETRY AFTER")

@@ -28,12 +28,8 @@ func (s *Screen) Finish(p *State, status int, now counters.Instant) {
 	switch p.Refusal.Reason {
 	case Malformed:
 		s.record(p, counters.Malformed, now)
-	case SlowHeader:
+	case SlowHeader, SlowBody:
 		s.record(p, counters.Unfinished, now)
-	case SlowBody:
-		if s.stalls.Take(p.key, now).Admitted() {
-			s.record(p, counters.Unfinished, now)
-		}
 	}
 	for _, route := range p.routes {
 		if !route.Exempt && slices.Contains(route.FailureStatus, status) {

@@ -68,7 +68,7 @@ func (s *Screen) bindRoute(terms *policy.Route, address *limit) {
 		r.address = address
 	}
 	if !r.Exempt && r.RiskSize > 0 && !r.RiskRate.Off() {
-		r.risk = s.table.Risk(counters.RiskSpec{Route: r.Name, Size: r.RiskSize, Rate: r.RiskRate, DryRun: s.policy.DryRun})
+		r.risk = s.table.Risk(counters.RiskSpec{Route: r.Name, Size: r.RiskSize, Rate: r.RiskRate, Burst: r.RiskBurst, DryRun: s.policy.DryRun})
 	}
 	for _, name := range r.Limits {
 		if l := s.limits[name]; l != nil && !slices.Contains(r.limits, l) {

@@ -30,8 +30,6 @@ type Screen struct {
 	score  *counters.Score
 	// effort is a second bucket at the default rate; see affords.
 	effort *counters.Limit
-	// stalls rations the evidence of slow bodies, since one outage ends all the uploads of an HTTP/2 connection.
-	stalls *counters.Limit
 	// checkSteps rations refunds; see RefundCheckStep.
 	checkSteps *counters.Limit
 
@@ -88,10 +86,9 @@ func bind(p *policy.Policy, before *Screen) (*Screen, error) {
 	terms.Allow, terms.Deny = nil, nil
 	s := &Screen{
 		policy: &terms, table: table, log: before.log, memory: before.memory, fields: newFieldRules(p),
-		score: table.Score(counters.ScoreSpec{BanTime: p.BanTime, DryRun: p.DryRun}),
+		score: table.Score(counters.ScoreSpec{BanTime: p.BanTime, DryRun: p.DryRun, Outage: 10 * time.Second}),
 		keys:  map[string]*key{}, limits: map[string]*limit{},
 	}
-	s.stalls = table.Limit(counters.LimitSpec{Name: "stalls:ip", Rate: counters.Rate{Count: 6, Per: 10 * time.Second}, Sync: counters.Local})
 	s.checkSteps = table.Limit(checkSteps)
 	s.buffers.New = func() any { return new([params.BufferSize]byte) }
 	s.visitors = visitor.NewSigner(s.secret)
