@@ -25,12 +25,12 @@ type Options struct {
 	SocketQueue int
 	// Loops is the number of event loops; GOMAXPROCS if zero.
 	Loops int
-	// Clock is the table's clock if nil.
+	// Clock is the table's clock if nil. The jumps of another are not taken for pauses of the process.
 	Clock func() counters.Instant
 	// KeepProcessors lets a busy loop hold on to its Go processor while it waits. The program must have one to spare.
 	KeepProcessors bool
 
-	withoutRing bool
+	withoutRing, watchPauses bool
 }
 
 // Edge is a set of event loops and the listeners that feed them.

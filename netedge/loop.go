@@ -23,7 +23,8 @@ type loop struct {
 	index int
 	inbox inbox
 	// now is read once for each round of the loop.
-	now counters.Instant
+	now    counters.Instant
+	pauses pauses
 
 	poller  socket.Poller
 	sockets []*Socket // by descriptor

@@ -33,7 +33,7 @@ func Start(options Options) (*Edge, error) {
 		refused: make(recent.Set, 1<<14), abandoned: make(recent.Set, 1<<16),
 	}
 	if e.clock == nil {
-		e.clock = e.table.Now
+		e.clock, options.watchPauses = e.table.Now, true
 	}
 	e.SetMaxConns(options.MaxConns)
 	options.Loops = cmp.Or(options.Loops, runtime.GOMAXPROCS(0))
@@ -57,6 +57,7 @@ func (e *Edge) addLoop(options *Options) (err error) {
 		resumeAcceptingAt: Never, listeners: map[int]*Listener{}, refusals: map[string]*refusalCount{}, drained: make(chan struct{}, 1),
 	}
 	l.victims.Loops, l.poller.KeepProcessor = options.Loops, options.KeepProcessors
+	l.pauses.watched = options.watchPauses
 	l.poller.FellShort = func(fd int32) { l.schedule(l.sockets[fd].owner) }
 	e.loops = append(e.loops, l)
 	l.inbox.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
@@ -92,8 +93,10 @@ func (l *loop) run() {
 	defer l.release()
 	buffer := make([]unix.EpollEvent, eventBatch)
 	for !l.stopped || l.offloaded > 0 {
-		events := l.poller.Wait(buffer, l.sleepMillis())
+		before, millis := l.now, l.sleepMillis()
+		events := l.poller.Wait(buffer, millis)
 		l.now = l.edge.clock()
+		l.pauses.note(before, l.now, time.Duration(millis)*time.Millisecond)
 		hasMail := l.dispatch(events)
 		l.fireDeadlines()
 		l.beginHandshake()
@@ -114,6 +117,9 @@ func (l *loop) sleepMillis() int {
 		return 0
 	}
 	wait := min(l.deadlines.Earliest(), l.resumeAcceptingAt, l.retireIdleAt, l.tidyAt).Sub(l.now)
+	if len(l.deadlines) > 0 {
+		wait = min(wait, pauseCheck)
+	}
 	return int((max(wait, 0) + time.Millisecond - 1) / time.Millisecond)
 }
 
@@ -185,9 +191,12 @@ func (l *loop) attend(c *Conn) {
 
 func (l *loop) fireDeadlines() {
 	for a := l.deadlines.PopDue(l.now); a != nil; a = l.deadlines.PopDue(l.now) {
-		if c := connOf(a); c.task != nil {
+		switch c, later := connOf(a), l.pauses.postpone(a.Deadline()); {
+		case c.task != nil:
 			l.attend(c)
-		} else {
+		case later > l.now:
+			l.deadlines.Set(a, later)
+		default:
 			l.expire(c)
 		}
 	}

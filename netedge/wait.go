@@ -48,13 +48,17 @@ const (
 
 // Wait suspends Serve until a socket of the connection has news, Wake is called or the deadline
 // passes. It may return nil for no reason. With nothing awaited, the wait is not the client's fault.
+// After a pause of our own it still ends at the deadline, but fails only once peers have had time to catch up.
 func (c *Conn) Wait(awaited Awaited, deadline counters.Instant) error {
 	l := c.loop
 	if !c.stream.Open {
 		return net.ErrClosed
 	}
 	if deadline <= l.now {
-		return ErrDeadline
+		deadline = l.pauses.postpone(deadline)
+		if deadline <= l.now {
+			return ErrDeadline
+		}
 	}
 	if awaited&Sending != 0 && c.held(Sending) {
 		// Nothing tells the stream when the hold ends, so it looks again.
@@ -99,12 +103,14 @@ func (c *Conn) waitOnClient(awaited Awaited, deadline counters.Instant) error {
 	if awaited&Reading != 0 && c.held(Reading) {
 		awaited &^= Reading // the connection that carries it is the reader
 	}
+	paused := l.pauses.total
 	err := c.suspend(deadline)
+	waited := l.now.Sub(began) - (l.pauses.total - paused)
 	if awaited&Sending != 0 {
-		a.Sender.Spent += l.now.Sub(began)
+		a.Sender.Spent += waited
 	}
 	if awaited&Reading != 0 {
-		a.Reader.Waited += l.now.Sub(began)
+		a.Reader.Waited += waited
 	}
 	return err
 }

@@ -164,6 +164,9 @@ func (r *Request) Wait(awaited netedge.Awaited, deadline counters.Instant) error
 
 // WaitUntil is Wait for a caller that looks at the clock itself: a deadline that has passed is no error.
 func (r *Request) WaitUntil(awaited netedge.Awaited, deadline counters.Instant) error {
+	if deadline <= r.Conn.Now() {
+		deadline = 0 // which no pause puts off
+	}
 	if err := r.Wait(awaited, deadline); !errors.Is(err, netedge.ErrDeadline) {
 		return err
 	}

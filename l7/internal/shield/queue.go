@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"seawall/counters"
 	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/ladder"
 	"seawall/l7/internal/pipeline"
@@ -86,7 +87,7 @@ func (s *Step) takeSeat() error {
 		return nil
 	}
 	since := s.now()
-	err := s.awaitSeat()
+	err := s.awaitSeat(since)
 	o.QueueTime = s.now().Sub(since)
 	return err
 }
@@ -104,7 +105,7 @@ func (s *Step) rehearse() {
 	}
 }
 
-func (s *Step) awaitSeat() (err error) {
+func (s *Step) awaitSeat(since counters.Instant) (err error) {
 	r, awaited := s.r, netedge.Awaited(0)
 	if s.outcome.Rank == classifier.Stranger {
 		awaited = netedge.Queued
@@ -123,6 +124,8 @@ func (s *Step) awaitSeat() (err error) {
 			return nil
 		case step == ladder.Wait:
 			err = r.WaitUntil(awaited, again)
+		case s.now() < r.Conn.PatientUntil(since):
+			err = r.WaitUntil(awaited, r.Conn.PatientUntil(since))
 		case step == ladder.Cookie, step == ladder.Work:
 			// In a dry run the request waits on.
 			err = s.SendRung(step)
@@ -147,8 +150,11 @@ func (s *Step) holdSeat() {
 	if s.settings.on {
 		longest = longestShieldedHold
 	}
-	for s.r.Conn.Wait(0, s.route.gate.UsualEnd(&s.ticket, longest)) == nil {
-		continue
+	for {
+		end := s.route.gate.UsualEnd(&s.ticket, longest)
+		if s.now() >= end || s.r.Conn.Wait(0, end) != nil {
+			return
+		}
 	}
 }
 
