@@ -121,9 +121,8 @@ func TestUploadThatBreaksOffNeverLooksWhole(t *testing.T) {
 
 func TestSlowReaderDoesNotHoldTheUpstream(t *testing.T) {
 	body := noise(24 << 20)
-	_, client, upstream, _ := scripted(t, get)
-	upstream.send(fmt.Sprintf("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
-	upstream.expectEnd()
+	s, client, upstream, _ := scripted(t, get)
+	s.sendWhole(upstream, body)
 	if got := client.reply().is(t, 200); got.body != body {
 		t.Fatal("the spooled reply is damaged")
 	}

@@ -154,8 +154,7 @@ func TestDownloadIsJudgedByItsProgress(t *testing.T) {
 					client.send("GET / HTTP/1.1\r\nHost: a\r\nConnection: " + ending + "\r\n\r\n")
 					upstream := origin.accept()
 					upstream.head()
-					upstream.send(fmt.Sprintf("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", size, body))
-					upstream.expectEnd()
+					s.sendWhole(upstream, body)
 					client.head()
 				}
 				// 600 s at 1 KiB/s, which is longer than a reader's whole credit.

@@ -49,3 +49,5 @@ func (c Crowded) Serve(conn *netedge.Conn) netedge.Next {
 		return nil
 	})
 }
+
+func (p *Proxy) SpoolUsed() int64 { return p.spool.Used() }

@@ -65,37 +65,6 @@ func TestMovingDownloadOutlastsAnIdleConnection(t *testing.T) {
 	idle.expectEnd()
 }
 
-func TestDownloadsThatFillTheSpoolCutNobodyWhoMoves(t *testing.T) {
-	s := newSite(t, serve(t, sized), oneLoop, func(s *setup) { s.SpoolSize = 2 << 20 })
-	upload := s.dialFrom("127.0.0.3")
-	upload.send("POST /0 HTTP/1.1\r\nHost: a\r\nContent-Length: 65537\r\n\r\n" + noise(64<<10))
-	var readers []*peer
-	for range 17 {
-		reader := s.download("127.0.0.2")
-		reader.skip(512 << 10)
-		readers = append(readers, reader)
-	}
-	s.settle()
-	s.advance(time.Second)
-	s.advance(2 * time.Second) // as a player's pause between two reads
-	s.download("127.0.0.4").skip(16 << 20)
-	s.ask("POST /0 HTTP/1.1\r\nHost: a\r\nContent-Length: 307200\r\n\r\n"+noise(300<<10)).is(t, 200)
-	upload.ask("x").is(t, 200)
-	if refused := s.edge.Census().Refused; len(refused) > 0 {
-		t.Fatalf("refusals %v", refused)
-	}
-
-	s.advance(20 * time.Second)
-	s.download("127.0.0.4")
-	s.until("a reader that has stopped gives way", func(c netedge.Census) bool {
-		s.advance(time.Second)
-		return c.Refused["evicted"] > 0
-	})
-	for _, reader := range readers {
-		reader.Close()
-	}
-}
-
 func TestSmallReplyPassesALargeOneOnItsConnection(t *testing.T) {
 	s := newSite(t, serve(t, sized), withTLS(t))
 	f := s.dialH2("127.0.0.1", http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 30})

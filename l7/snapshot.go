@@ -69,7 +69,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	for _, route := range next.screen.Routes {
 		var target *pipeline.Upstream
 		if u := next.upstreams[route.Upstream]; u != nil {
-			target = &pipeline.Upstream{Upstream: u.Upstream, Host: hostOf(&u.options, 0)}
+			target = &pipeline.Upstream{Upstream: u.Upstream, Host: hostOf(&u.options, 0), Demand: u.demand}
 			next.hasHTTP2Upstream = next.hasHTTP2Upstream || u.HTTP2()
 		}
 		next.settings.Upstreams = append(next.settings.Upstreams, target)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"seawall/l7/internal/health"
+	"seawall/l7/internal/pipeline"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -16,6 +17,7 @@ type upstream struct {
 	*netedge.Upstream
 	policy.Pool
 	options netedge.UpstreamOptions
+	demand  *pipeline.Demand
 	// checks go with options.Servers, if Health is set. Proxy.applying guards them.
 	checks []*health.Check
 }
@@ -42,7 +44,7 @@ func (p *Proxy) openUpstreams(rules *policy.Policy, old map[string]*upstream) ma
 func (p *Proxy) openUpstream(name string, old *upstream, rules *policy.Policy) *upstream {
 	options := rules.Upstreams[name]
 	options.Servers = slices.Clone(options.Servers)
-	u := &upstream{Upstream: old.Upstream, Pool: rules.Pools[name], options: options}
+	u := &upstream{Upstream: old.Upstream, Pool: rules.Pools[name], options: options, demand: cmp.Or(old.demand, new(pipeline.Demand))}
 	// A new one has no verdicts, which suits an upstream that is no longer checked.
 	if !reflect.DeepEqual(options, old.options) || u.Health == "" && old.Health != "" {
 		u.Upstream = p.options.Edge.Upstream(options)

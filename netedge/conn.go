@@ -1,8 +1,11 @@
 package netedge
 
 import (
+	"cmp"
 	"container/list"
 	"net/netip"
+
+	"golang.org/x/sys/unix"
 
 	"seawall/counters"
 	"seawall/netedge/internal/account"
@@ -168,4 +171,17 @@ func (c *Conn) localAddr() netip.AddrPort {
 		return *c.destination
 	}
 	return sys.LocalAddr(int(c.stream.FD))
+}
+
+// QueueLittle has the kernel hold few unsent bytes for the client from now on. Left alone it takes megabytes for each
+// slow reader, until all of TCP is short of memory. Bytes in flight do not count, so a fast line stays full.
+func (c *Conn) QueueLittle() {
+	const unsent = 256 << 10
+	if c.stream.Channel != nil && !c.Broken() {
+		c = c.task.carrier
+	}
+	if c.stream.Open && c.stream.Channel == nil {
+		size := min(cmp.Or(c.loop.edge.socketQueue, unsent), unsent)
+		_ = unix.SetsockoptInt(int(c.stream.FD), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, size) // it only saves memory
+	}
 }

@@ -85,6 +85,9 @@ func (l *loop) checkReader(c *Conn) (moved bool) {
 		moved = hasGrace && (unread == 0 || c.account.HasMoved(c.bytesMoved()))
 	case c.held(Reading):
 		moved = !c.task.carrier.account.Overdue(l.now) || l.checkReader(c.task.carrier)
+	default:
+		_, hasGrace := c.settleReader()
+		moved = hasGrace && c.account.HasMoved(c.bytesMoved())
 	}
 	if moved {
 		l.victims.Remove(&c.account)
@@ -135,20 +138,19 @@ func (l *loop) loopWithVictim() *loop {
 // HoldSpool marks whether the connection holds disk space that evicting it would free.
 func (c *Conn) HoldSpool(holds bool) { c.loop.victims.HoldSpool(&c.account, holds) }
 
-// ReclaimSpool evicts a holder of disk space that has stalled in one of the given ways, here or else
+// ReclaimSpool evicts another holder of disk space that has stalled in one of the given ways, here or else
 // on the other loops. The space comes free a moment later.
 func (c *Conn) ReclaimSpool(among Awaited) {
 	l := c.loop
-	l.victims.Remove(&c.account)
-	if !l.evictHolder(among) && len(l.edge.loops) > 1 {
+	if !l.evictHolder(among, c) && len(l.edge.loops) > 1 {
 		other := l.nextLoop()
-		other.inbox.post(message{call: func() { other.evictHolder(among) }})
+		other.inbox.post(message{call: func() { other.evictHolder(among, nil) }})
 	}
 }
 
-func (l *loop) evictHolder(among Awaited) bool {
+func (l *loop) evictHolder(among Awaited, spared *Conn) bool {
 	return l.expel(l.victims.WithSpool(l.now, func(a *account.Account) bool {
 		c := connOf(a)
-		return c.task != nil && c.task.awaited&among != 0 && !l.checkReader(c)
+		return c != spared && c.task != nil && c.task.awaited&among != 0 && !l.checkReader(c)
 	}), causeSpoolFull)
 }

@@ -14,7 +14,6 @@ import (
 	"seawall/l7/internal/h2upstream"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
-	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
@@ -23,7 +22,9 @@ import (
 type Step struct {
 	// patience is how long the upstream may be silent.
 	patience time.Duration
-	http1    h1upstream.Transport
+	// unanswered is set while the request counts in its upstream's demand.
+	unanswered bool
+	http1      h1upstream.Transport
 	// http2 is large, so it is made when it is first needed.
 	http2 *h2upstream.Transport
 }
@@ -45,6 +46,12 @@ func (s *Step) Fetch(r *pipeline.Request, _ pipeline.Steps) error {
 	}
 	r.AddHeadFilter(s)
 	r.SentAt, s.patience = r.Conn.Now(), r.Route.UpstreamTimeout
+	// A long poll or a streamed upload waits for something other than a worker.
+	s.unanswered = !r.Route.LongPoll && r.Body.Received()
+	if s.unanswered {
+		r.Upstream.Demand.Sent(r.Conn.Loop())
+	}
+	defer s.endDemand(r)
 	transport := s.transport(r.Upstream)
 	for retry := false; ; retry = true {
 		if err := transport.Open(r, retry, netedge.After(r.Conn.Now(), s.patience)); err != nil {
@@ -64,8 +71,16 @@ func (s *Step) try(r *pipeline.Request, transport pipeline.Transport) (mayRetry 
 	return false, s.pump(r, transport)
 }
 
+func (s *Step) endDemand(r *pipeline.Request) {
+	if s.unanswered {
+		s.unanswered = false
+		r.Upstream.Demand.Answered(r.Conn.Loop())
+	}
+}
+
 // FilterHead is the first to see the reply.
 func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
+	s.endDemand(r)
 	r.UpstreamTime = max(r.Conn.Now().Sub(r.SentAt), 1)
 	if wire.IsEventStream(head.First(wire.ContentType)) || r.IsCall() && head.IsGRPC() {
 		s.patience = r.Conn.Rules().StreamIdleTimeout
@@ -124,16 +139,10 @@ func (s *Step) await(r *pipeline.Request, transport pipeline.Transport, lastMove
 		r.ReportStall(netedge.Sending)
 	}
 	if full != nil {
-		deadline = netedge.Never
-		r.ReportStall(netedge.Reading)
-		if errors.Is(full, spool.ErrShare) {
-			r.Conn.ReclaimSpool(netedge.Reading)
-		} else if spool.Starved(full) {
-			r.Conn.ReclaimSpool(netedge.Sending | netedge.Reading)
-		}
+		deadline = r.SeekRoom(full)
 	}
 	err := r.Wait(awaited, deadline)
-	if deadline == netedge.Never {
+	if deadline == netedge.Never || full != nil {
 		lastMoved = r.Conn.Now()
 	}
 	return lastMoved, err

@@ -21,8 +21,12 @@ const (
 // left or is waiting for its reply, and only a write tells which: one that has left answers with a reset.
 type delivery struct {
 	// lent is the rest of a body that is sent from where it is stored, after the backlog.
-	lent     []byte
-	closedAt counters.Instant
+	lent []byte
+	// replyLength is negative if unknown. heldSince is when the backlog first outgrew its memory.
+	replyLength         int64
+	closedAt, heldSince counters.Instant
+	// large is set for a reply over smallReply.
+	large bool
 	// probed is set once something has been written since the client closed.
 	probed bool
 }
@@ -66,9 +70,6 @@ func SendParts(socket *netedge.Socket, parts *[3][]byte) (sent int, err error) {
 
 func (r *Request) behind() bool { return r.backlog.Len() > 0 || len(r.lent) > 0 }
 
-// Room moves an excess of the backlog to the disk. It returns nil if there may be more, and otherwise why not.
-func (r *Request) Room() error { return r.backlog.Room() }
-
 // Splice passes up to limit bytes of the reply's body on inside the kernel, if no filter needs them and
 // the client is keeping up. It returns how many it took, and those of them that are still to be written.
 func (r *Request) Splice(from *netedge.Socket, limit int64) (taken int, unsent []byte, err error) {
@@ -107,7 +108,7 @@ func (r *Request) FlushAll() error {
 		switch {
 		case err != nil:
 		case !moved:
-			_ = r.Room() // what the disk cannot take stays in memory
+			_ = r.backlog.Room() // what the disk cannot take stays in memory
 			err = r.Wait(0, netedge.Never)
 		case pieces%PiecesPerTurn == 0:
 			err = r.Conn.Yield()

@@ -67,7 +67,7 @@ func (r *Request) WriteHead(head *Head, first wire.Piece) error {
 			return err
 		}
 	}
-	r.Status = head.Status
+	r.Status, r.replyLength = head.Status, head.BodySize
 	return r.write(head, first)
 }
 
@@ -94,6 +94,7 @@ func (r *Request) write(head *Head, piece wire.Piece) (err error) {
 		}
 	}
 	r.ReplySize += int64(len(piece.Data))
+	r.noteSize()
 	switch {
 	case r.Reply == nil:
 	case head != nil:

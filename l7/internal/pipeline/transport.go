@@ -19,7 +19,8 @@ var (
 type Upstream struct {
 	*netedge.Upstream
 	// Host stands in for the one that an HTTP/1.0 client may leave out.
-	Host string
+	Host   string
+	Demand *Demand
 }
 
 // Transport carries one request to its upstream, and the reply back, in the upstream's protocol. It is

@@ -90,6 +90,26 @@ func (q *Queue) Room() error {
 	return nil
 }
 
+// Overflows reports whether Room would turn to the disk.
+func (q *Queue) Overflows() bool { return q.borrowed != nil }
+
+// Claim sets disk aside for all that the queue holds and so many bytes more, or for none of it. It takes at
+// most a quarter of what is left of the share, so that large claims leave room for small ones.
+func (q *Queue) Claim(coming int64) error {
+	size := q.Len() + coming
+	if q.store == nil || size > q.ring {
+		return errRingFull
+	}
+	if !q.store.shareHolds(4 * size) {
+		return ErrShare
+	}
+	if err := q.store.reserve(size, true); err != nil {
+		return err
+	}
+	q.reserved += size
+	return nil
+}
+
 // Starved reports whether a failure of Room is the store's, rather than this queue's own cap.
 func Starved(err error) bool { return err != nil && !errors.Is(err, errRingFull) }
 

@@ -49,12 +49,19 @@ func (s *Store) Fits(size int64) bool {
 	return limit == 0 || size <= limit || size <= memorySize
 }
 
+func shareOf(limit int64) int64 { return limit - limit/4 }
+
+func (s *Store) shareHolds(size int64) bool {
+	limit := s.limit.Load()
+	return limit == 0 || s.usedByCapped.Load()+size <= shareOf(limit)
+}
+
 func (s *Store) reserve(size int64, capped bool) (err error) {
 	limit := s.limit.Load()
 	if s.used.Add(size) > limit {
 		err = ErrBudget
 	}
-	if capped && s.usedByCapped.Add(size) > limit-limit/4 {
+	if capped && s.usedByCapped.Add(size) > shareOf(limit) {
 		err = ErrShare
 	}
 	if err == nil || limit == 0 {

@@ -40,8 +40,8 @@ type ReaderGrace struct {
 
 // Settle sets the time waited against the bytes acknowledged, and reports whether grace is left.
 func (r *ReaderGrace) Settle(acknowledged, minRate int64, grace time.Duration, now counters.Instant) (hasGrace bool) {
-	// The first bytes are no sign of life: a receiver's kernel takes them though nobody reads.
-	if step := acknowledged - max(r.Acknowledged, 2*ackStep); step > 0 {
+	// The first bytes count too, though the receiver's kernel takes them: its reader needs time to get through them.
+	if step := acknowledged - r.Acknowledged; step > 0 {
 		const longest = ackStep / progressStep * StallAge
 		lasts := time.Duration(min(step, ackStep)) * StallAge / progressStep
 		r.movingUntil = min(max(r.movingUntil, now).Add(lasts), now.Add(longest))
