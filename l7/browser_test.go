@@ -68,10 +68,15 @@ func TestAWholeCheckSpendsOneRequestAndHoldsOnAnyNetwork(t *testing.T) {
 }
 
 func TestAlwaysSparesWhatCannotShowAPage(t *testing.T) {
-	s := newPolicySite(t, shielded, func(s *setup) { s.Challenge = policy.ChallengeAlways })
-	s.gets("200 200 200 200", "GET /robots.txt"+navigation, "POST /\nOrigin: https://pay.example"+navigation+"\n\nx",
-		"GET /app.webmanifest\nSec-Fetch-Site: same-origin", "GET /a.css\nReferer: http://app.example/")
-	s.gets("403 403 403", "GET /", "POST /\n\nx", "GET /a.png\nSec-Fetch-Site: cross-site")
+	for _, shield := range []bool{true, false} {
+		s := newPolicySite(t, func(s *setup) { s.Shield, s.Challenge = shield, policy.ChallengeAlways })
+		s.gets("200 200 200 200 200", "GET /robots.txt"+navigation, "POST /\nOrigin: https://pay.example"+navigation+"\n\nx",
+			"GET /app.webmanifest\nSec-Fetch-Site: same-origin", "GET /a.css\nReferer: http://app.example/", "GET /\nSec-Fetch-Dest: iframe"+navigation)
+		s.gets("403 403 403", "GET /", "POST /\n\nx", "GET /a.png\nSec-Fetch-Site: cross-site")
+		if s.do("GET /\nSec-Fetch-Site: same-origin"+navigation).Header.Get("Seawall-Challenge") == "" {
+			t.Error("a link within the site meets no challenge")
+		}
+	}
 }
 
 func TestARefreshCannotLeadElsewhere(t *testing.T) {
@@ -109,4 +114,17 @@ func TestABrowserIsGivenOnlySoManyRecords(t *testing.T) {
 	if len(records) != 16 {
 		t.Errorf("%d records were set", len(records))
 	}
+}
+
+func TestPagesForBansAndUpstreamFaultsArePlain(t *testing.T) {
+	s := newPolicySite(t, guardLogin)
+	s.guess("")
+	s.do("GET /"+navigation).is(t, 403, "Access blocked", "The block ends in", "color-scheme")
+
+	_, client, upstream, _ := scripted(t, wireText("GET /"+navigation))
+	upstream.Close()
+	client.reply().is(t, 502, "The site is not answering", "try again in a minute", "color-scheme")
+	slow, client, _, _ := scripted(t, wireText("GET /"+navigation))
+	slow.advance(time.Minute)
+	client.reply().is(t, 504, "The site took too long", "try again in a minute", "color-scheme")
 }

@@ -82,6 +82,31 @@ func TestASolvedChallengeEarnsAPassForTheNetwork(t *testing.T) {
 	s.gets("403", "GET /"+pass)
 }
 
+func TestAPassHoldsOnBothNetworksOfABrowser(t *testing.T) {
+	s := newPolicySite(t, challengeAlways, func(s *setup) { s.ChallengeBits = 8 })
+	v4, v6, third := fromClient("203.0.113.7"), fromClient("2001:db8::1"), fromClient("198.51.100.1")
+	earn := func(network, held string) string {
+		head := s.handIn(solvePuzzle(t, s.do("GET /"+navigation+network+held)), network+held)
+		if strings.Count(head, "Set-Cookie") != 1 || !strings.Contains(head, "Set-Cookie: seawall_pass=1.") {
+			t.Errorf("other cookies than the pass in %q", head)
+		}
+		return passIn(t, head)
+	}
+	pass := earn(v6, earn(v4, ""))
+	s.gets("200 200 403", "GET /"+pass+v4, "GET /"+pass+v6, "GET /"+pass+third)
+	pass = earn(third, pass)
+	s.gets("403 200 200", "GET /"+pass+v4, "GET /"+pass+v6, "GET /"+pass+third)
+}
+
+func TestAWholeChallengeSpendsOneRequest(t *testing.T) {
+	s := newPolicySite(t, challengeAlways, func(s *setup) { s.ChallengeBits, s.Default.Rate = 8, perMinute(3) })
+	page := s.do("GET /"+navigation).withFields(t, "Set-Cookie", "")
+	s.handIn("check", "")
+	pass := passIn(t, s.handIn(solvePuzzle(t, page), ""))
+	s.handIn("check", pass)
+	s.gets("200 200 200 429", "GET /"+navigation+pass)
+}
+
 func TestWhoIsSparedTheChallenge(t *testing.T) {
 	s := newPolicySite(t, challengeAlways, func(s *setup) {
 		s.Allow = addrSet("198.51.100.0/24")
@@ -140,5 +165,11 @@ func TestAutoChallengesStrangersInAnOverload(t *testing.T) {
 	s.queue("127.0.5.1", getPath("/api"))
 	s.queue("127.0.0.1", browse("/regular", ""))
 	s.untilServing(10)
+	// Nor is what could not show the page, or would misread its status.
+	s.queue("127.0.7.1", browse("/robots.txt", ""))
+	s.queue("127.0.7.2", browse("/framed", "\nSec-Fetch-Dest: iframe"))
+	s.queue("127.0.7.3", browse("/indexed", "\nUser-Agent: Mozilla/5.0 (compatible; Searchbot/2.1)"))
+	s.queue("127.0.7.4", browse("/watched", "\nUser-Agent: Uptime-Watch/1.0"))
+	s.untilServing(14)
 	s.dialFrom("127.0.6.1").ask(browse("/new", "")).is(t, 403, "data-puzzle")
 }

@@ -15,6 +15,7 @@ import (
 
 	"seawall/l7"
 	"seawall/l7/browsertest"
+	"seawall/l7/policy"
 )
 
 func shielded(s *setup) { s.Shield, s.ChallengeBits = true, 8 }
@@ -35,10 +36,17 @@ type ladderVisit struct {
 	log []string
 }
 
+// noShield stands in place of a rung for the challenge that works without the shield.
+const noShield = 0
+
 func newLadderVisit(t *testing.T, b *browsertest.Browser, scheme string, topRung int) *ladderVisit {
 	v := &ladderVisit{Browser: b, t: t, scheme: scheme}
 	s := newSite(t, serve(t, v.application), shielded, trustLoopback)
-	s.crowd(topRung)
+	if topRung == noShield {
+		s.reload(func(s *setup) { s.Shield, s.Challenge = false, policy.ChallengeAlways })
+	} else {
+		s.crowd(topRung)
+	}
 	v.site = s
 	relay := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: s.listener.Addr().String()})
@@ -171,6 +179,27 @@ func (v *ladderVisit) linkGainsNoRights() {
 	}
 }
 
+// linkStaysForeign is linkGainsNoRights where no record can bring the Referer back.
+func (v *ladderVisit) linkStaysForeign() {
+	for _, target := range []string{"/page", "/moved", "/page#part"} {
+		for name, sameSite := range map[string]string{"lax": "Lax", "strict": "Strict"} {
+			v.Call("Network.setCookie", map[string]any{"url": v.url("app.example", "/"), "name": name, "value": "1", "sameSite": sameSite})
+		}
+		v.click("location = %q", v.url("app.example", target))
+		want := fmt.Sprintf("Served site=%s referer= cookie=lax=1;", map[string]string{"https": "cross-site"}[v.scheme])
+		if got := v.shows("Served"); !strings.HasPrefix(got, want) || strings.Contains(got, "strict") {
+			v.t.Errorf("%s: got %q, want %q", target, got, want)
+		}
+		v.anew()
+	}
+}
+
+func (v *ladderVisit) followsLinkToASection() {
+	v.click("location = %q", v.url("app.example", "/doc#section"))
+	v.shows("Document")
+	v.await("scrolls", func() bool { return v.Evaluate("String(scrollY > 4000)") == "true" })
+}
+
 func (v *ladderVisit) reachesFragment(fragment string) {
 	v.goTo("app.example", "/doc"+fragment)
 	v.shows("Document")
@@ -202,13 +231,32 @@ func TestTheLadderInARealBrowser(t *testing.T) {
 			story(v)
 		})
 	}
-	for rung := 1; rung <= 2; rung++ {
-		run("link", "http", rung, (*ladderVisit).linkGainsNoRights)
-		run("link", "https", rung, (*ladderVisit).linkGainsNoRights)
+	for rung := noShield; rung <= 2; rung++ {
+		link := (*ladderVisit).linkGainsNoRights
+		if rung == noShield {
+			link = (*ladderVisit).linkStaysForeign
+		}
+		run("link", "http", rung, link)
+		run("link", "https", rung, link)
 		run("fragment", "http", rung, func(v *ladderVisit) { v.reachesFragment("#section") })
 		run("text fragment", "https", rung, func(v *ladderVisit) { v.reachesFragment("#:~:text=needle") })
 		run("download", "http", rung, (*ladderVisit).downloads)
 	}
+	run("link to a fragment", "https", noShield, (*ladderVisit).followsLinkToASection)
+	run("link to a download", "https", noShield, func(v *ladderVisit) {
+		v.Call("Browser.setDownloadBehavior", map[string]any{"behavior": "deny"})
+		v.click("location = %q", v.url("app.example", "/file"))
+		v.await("downloads", func() bool { return v.count("GET /file 200") == 1 })
+		v.shows("look in your downloads")
+	})
+	run("good checks in a row", "http", noShield, func(v *ladderVisit) {
+		for checks := 1; checks <= 5; checks++ {
+			v.Call("Network.clearBrowserCookies", map[string]any{})
+			v.goTo("app.example", "/page")
+			v.await("serves the page", func() bool { return v.count("GET /page 200") == checks })
+			v.shows("Served")
+		}
+	})
 	run("no scripts", "http", 1, func(v *ladderVisit) {
 		v.withoutScripts()
 		v.goTo("app.example", "/doc?a=1&b#section")
@@ -225,13 +273,6 @@ func TestTheLadderInARealBrowser(t *testing.T) {
 		v.shows("does not seem to keep")
 		v.expect("GET /cookieless 503", 2)
 	})
-	run("form and frame", "https", 2, func(v *ladderVisit) {
-		v.click(`document.body.innerHTML = '<iframe src=%q></iframe><form method=post action=%q><input name=text value=typed></form>'`,
-			v.url("app.example", "/framed"), v.url("app.example", "/form"))
-		v.await("frames", func() bool { return v.count("GET /framed 200") == 1 })
-		v.click("document.forms[0].submit()")
-		v.shows("text=typed.")
-	})
 	run("sibling", "https", 2, func(v *ladderVisit) {
 		v.goTo("a.app.example", "/page")
 		v.shows("Served")
@@ -239,13 +280,22 @@ func TestTheLadderInARealBrowser(t *testing.T) {
 		v.shows("Document")
 		v.expect("GET /doc 503", 0)
 	})
-	run("three tabs", "http", 2, func(v *ladderVisit) {
-		// A puzzle of the usual size lasts long enough for tabs to hear of each other.
-		v.site.reload(func(s *setup) { s.ChallengeBits = 0 })
-		for range 3 {
-			v.click("open(%q, '', 'noopener')", v.url("app.example", "/tab"))
-		}
-		v.await("serves all", func() bool { return v.count("GET /tab 200") == 3 })
-		v.expect("solved", 1)
-	})
+	for _, rung := range []int{noShield, 2} {
+		run("form and frame", "https", rung, func(v *ladderVisit) {
+			v.click(`document.body.innerHTML = '<iframe src=%q></iframe><form method=post action=%q><input name=text value=typed></form>'`,
+				v.url("app.example", "/framed"), v.url("app.example", "/form"))
+			v.await("frames", func() bool { return v.count("GET /framed 200") == 1 })
+			v.click("document.forms[0].submit()")
+			v.shows("text=typed.")
+		})
+		run("three tabs", "http", rung, func(v *ladderVisit) {
+			// A puzzle of the usual size lasts long enough for tabs to hear of each other.
+			v.site.reload(func(s *setup) { s.ChallengeBits = 0 })
+			for range 3 {
+				v.click("open(%q, '', 'noopener')", v.url("app.example", "/tab"))
+			}
+			v.await("serves all", func() bool { return v.count("GET /tab 200") == 3 })
+			v.expect("solved", 1)
+		})
+	}
 }

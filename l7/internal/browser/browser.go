@@ -58,3 +58,14 @@ func IsAsset(r *wire.Request) bool {
 	}
 	return false
 }
+
+// SaysRobot reports whether the user agent calls itself a crawler or a monitor. Anybody can say so.
+func SaysRobot(r *wire.Request) bool {
+	agent := r.Named("user-agent")
+	for _, word := range [...]string{"bot", "Bot", "pider", "rawl", "onitor", "ptime", "+http"} {
+		if bytes.Contains(agent, []byte(word)) {
+			return true
+		}
+	}
+	return false
+}

@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"encoding/binary"
+	"iter"
 	"net/netip"
 	"strconv"
 	"time"
@@ -93,8 +94,9 @@ func (g *Gate) AppendPuzzle(dst []byte, client netip.Addr, now counters.Instant)
 	return g.appendStamp(append(dst, g.prefix...), forPuzzle, client, seconds(now))
 }
 
-// Redeem checks a solution, and if it is right appends the Set-Cookie line of the pass that it earns.
-func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now counters.Instant) (_ []byte, ok bool) {
+// Redeem checks a solution, and if it is right appends the Set-Cookie line of the pass that it earns. The pass
+// keeps the latest stamp in cookies that is for another network, as a browser may alternate between IPv4 and IPv6.
+func (g *Gate) Redeem(dst, solution, cookies []byte, client netip.Addr, secure bool, now counters.Instant) (_ []byte, ok bool) {
 	puzzle, nonces, _ := bytes.Cut(solution, []byte{':'})
 	stamp, ok := bytes.CutPrefix(puzzle, []byte(g.prefix))
 	if !ok {
@@ -106,6 +108,12 @@ func (g *Gate) Redeem(dst, solution []byte, client netip.Addr, secure bool, now 
 	}
 	expires := set + seconds(passTime)
 	dst = g.appendStamp(append(dst, "Set-Cookie: "+cookieName+"="+version...), forPass, client, expires)
+	for held := range passStamps(cookies) {
+		if g.isForAnotherNetwork(held, client, now) {
+			dst = append(append(dst, '.'), held...)
+			break
+		}
+	}
 	return wire.EndCookie(dst, expires-seconds(now), "", secure), true
 }
 
@@ -134,20 +142,38 @@ func (g *Gate) solves(puzzle, nonces []byte) bool {
 	return true
 }
 
+// passStamps yields the stamps of the passes in a Cookie line. A pass has one or two, the latest first.
+func passStamps(cookies []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for range maxCookies {
+			_, rest, found := bytes.Cut(cookies, []byte(cookieName+"="+version))
+			var value []byte
+			value, cookies, _ = bytes.Cut(rest, []byte{';'})
+			latest, earlier, hasTwo := bytes.Cut(bytes.TrimRight(value, " \t"), []byte{'.'})
+			if !found || !yield(latest) || hasTwo && !yield(earlier) {
+				return
+			}
+		}
+	}
+}
+
+// HoldsPass reports whether a Cookie line has a pass, good or not.
+func HoldsPass(cookies []byte) bool { return bytes.Contains(cookies, []byte(cookieName+"=")) }
+
 // Admits reports whether a Cookie line holds a pass that is good for the client now.
 func (g *Gate) Admits(cookies []byte, client netip.Addr, now counters.Instant) bool {
-	for range maxCookies {
-		_, rest, found := bytes.Cut(cookies, []byte(cookieName+"="+version))
-		if !found {
-			break
-		}
-		var stamp []byte
-		stamp, cookies, _ = bytes.Cut(rest, []byte{';'})
-		if expires, ok := g.readStamp(bytes.TrimRight(stamp, " \t"), forPass, client); ok && seconds(now) < expires {
+	for stamp := range passStamps(cookies) {
+		if expires, ok := g.readStamp(stamp, forPass, client); ok && seconds(now) < expires {
 			return true
 		}
 	}
 	return false
+}
+
+// isForAnotherNetwork can check only the stamp's form and its time.
+func (g *Gate) isForAnotherNetwork(stamp []byte, client netip.Addr, now counters.Instant) bool {
+	expires, isForClient := g.readStamp(stamp, forPass, client)
+	return !isForClient && seconds(now) < expires
 }
 
 // NetworkID stands for the holders of a network's passes, who are one client as they can share them.

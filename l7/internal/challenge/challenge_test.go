@@ -42,7 +42,7 @@ func solutionFor(g *Gate, client netip.Addr) string {
 
 func passFor(t testing.TB, g *Gate, client netip.Addr, secure bool, now counters.Instant) *http.Cookie {
 	t.Helper()
-	line, ok := g.Redeem(nil, []byte(solutionFor(g, client)), client, secure, now)
+	line, ok := g.Redeem(nil, []byte(solutionFor(g, client)), nil, client, secure, now)
 	cookie, err := http.ParseSetCookie(strings.TrimSpace(strings.TrimPrefix(string(line), "Set-Cookie:")))
 	if !ok || err != nil {
 		t.Fatalf("redeemed: %v, %q: %v", ok, line, err)
@@ -62,7 +62,7 @@ func TestAPassEndsAFixedTimeAfterItsPuzzleWasSet(t *testing.T) {
 		t.Fatal("the pass does not end on time")
 	}
 	for after, want := range map[time.Duration]bool{puzzleTime - 1: true, puzzleTime: false, -clockSkew: true, -2 * clockSkew: false} {
-		if _, ok := g.Redeem(nil, []byte(solutionFor(g, home)), home, false, start.Add(after)); ok != want {
+		if _, ok := g.Redeem(nil, []byte(solutionFor(g, home)), nil, home, false, start.Add(after)); ok != want {
 			t.Errorf("redeemed after %v: %v", after, ok)
 		}
 	}
@@ -82,7 +82,7 @@ func TestPuzzleAndPassAreBoundToTheNetwork(t *testing.T) {
 		bit := random.IntN(8 * len(raw))
 		raw[bit/8] ^= 0x80 >> (bit % 8)
 		other, _ := netip.AddrFromSlice(raw)
-		_, redeemed := g.Redeem(nil, []byte(solutionFor(g, client)), other, false, start)
+		_, redeemed := g.Redeem(nil, []byte(solutionFor(g, client)), nil, other, false, start)
 		admitted := g.Admits(sent(passFor(t, g, client, false, start)), other, start)
 		if want := netip.PrefixFrom(client, prefix).Contains(other); redeemed != want || admitted != want {
 			t.Fatalf("%v for %v: redeemed %v, admitted %v", client, other, redeemed, admitted)
@@ -103,7 +103,7 @@ func TestOnlyARightSolutionEarnsAPass(t *testing.T) {
 		"overflow":         puzzle + ":" + "18446744073709551616" + nonces,
 		"pass as puzzle":   solve("1.6." + strings.TrimPrefix(passFor(t, g, home, false, start).Value, "1.")),
 	} {
-		if line, ok := g.Redeem(nil, []byte(wrong), home, false, start); ok || len(line) > 0 {
+		if line, ok := g.Redeem(nil, []byte(wrong), nil, home, false, start); ok || len(line) > 0 {
 			t.Errorf("%s earns %q", name, line)
 		}
 	}
@@ -130,7 +130,7 @@ func TestNothingAllocates(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() {
 		puzzle := g.AppendPuzzle(room, home, start)
 		NetworkPage.Append(NetworkPage.AppendFields(puzzle, puzzle, nil), puzzle, nil)
-		g.Redeem(room, solution, home, true, start)
+		g.Redeem(room, solution, pass, home, true, start)
 		g.Admits(pass, home, start)
 	}); n != 0 {
 		t.Fatalf("%v allocations", n)
@@ -147,7 +147,7 @@ func FuzzForgery(f *testing.F) {
 		if g.Admits(text, home, start) && !bytes.Contains(text, pass) {
 			t.Fatal("a pass that was never given is good")
 		}
-		if _, ok := g.Redeem(nil, text, home, false, start); ok && (!bytes.HasPrefix(text, []byte(puzzle+":")) || bytes.Count(text, []byte{','}) != parts-1) {
+		if _, ok := g.Redeem(nil, text, text, home, false, start); ok && (!bytes.HasPrefix(text, []byte(puzzle+":")) || bytes.Count(text, []byte{','}) != parts-1) {
 			t.Fatal("a puzzle that was never set is solved")
 		}
 	})

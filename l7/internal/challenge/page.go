@@ -19,6 +19,8 @@ var (
 	repeatScript string
 	//go:embed solve.js
 	solveScript string
+	//go:embed foreign.js
+	foreignScript string
 )
 
 // Page is one of the challenge's pages. Only its puzzle and the URL of its refresh vary.
@@ -35,6 +37,10 @@ const (
 	// A download leaves the page on screen, so it must still read well then.
 	onItsWay = `The page follows by itself. If you asked for a file, look in your downloads; you can then leave this page.`
 	puzzle   = `<p id="status" role="status"></p><progress id="work" max="32" value="0" aria-label="Progress" data-puzzle="{{puzzle}}" hidden></progress>`
+
+	needsScripts = `<noscript><p>This site needs JavaScript for a short check. Turn it on, or try again later.</p></noscript>`
+	// frameScript runs in a frame whose name is the URL.
+	frameScript = `try { top.location.replace(name) } catch (refused) { parent.postMessage(0, '*') }`
 )
 
 var (
@@ -46,8 +52,9 @@ var (
 // The pages. Those that are Manual leave the reload to the reader, which keeps the request's origin.
 var (
 	// NetworkPage is the challenge without the shield.
-	NetworkPage = newPage("", `<noscript><p>This site needs JavaScript for a short check. Turn it on, or try again later.</p></noscript>`+puzzle,
-		solver+"solve({});")
+	NetworkPage = newPage("", needsScripts+puzzle, solver+"solve({});")
+	// ForeignNetworkPage is the same for a visit from another site, which must gain no rights by it.
+	ForeignNetworkPage = newPage("", needsScripts+puzzle, solver+foreignScript+"solve({repeat: repeatFromFrame});")
 
 	CookiePage       = newPage("Retry-After: 1\r\n", `<p>This site is busy. `+onItsWay+`</p>`, repeatScript+"if (hasFragment()) repeat();").refreshed("0", false)
 	CookiePageManual = newPage("Retry-After: 1\r\n", `<p>This site is busy. Reload the page to go on.</p>`, "")
@@ -59,9 +66,8 @@ var (
 	WorkPage = newPage(retrySoon, `<noscript><p>This site is busy. This page tries again every `+pause+
 		` seconds, until it is your turn. With JavaScript you would get in sooner.</p></noscript>`+puzzle, solver+"solve({shield: true, queues: true});").refreshed(pause, true)
 	// RequiredWorkPage is for a request that waiting will not help.
-	RequiredWorkPage = newPage(retrySoon, `<noscript><p>This site needs JavaScript for a short check. Turn it on, or try again later.</p></noscript>`+puzzle,
-		solver+"solve({shield: true});")
-	WorkPageManual = newPage(retrySoon, `<noscript><p>This site is busy. Reload the page in a few seconds.</p></noscript>`+puzzle,
+	RequiredWorkPage = newPage(retrySoon, needsScripts+puzzle, solver+"solve({shield: true});")
+	WorkPageManual   = newPage(retrySoon, `<noscript><p>This site is busy. Reload the page in a few seconds.</p></noscript>`+puzzle,
 		solver+"solve({shield: true, manual: true});")
 )
 
@@ -69,14 +75,21 @@ func newPage(fields, body, script string) *Page {
 	p := &Page{fields: fields + "Content-Type: text/html; charset=utf-8\r\n" +
 		"Content-Security-Policy: default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'"}
 	if script != "" {
-		script = `"use strict";` + strings.NewReplacer("{{onItsWay}}", onItsWay, "{{pause}}", pause).Replace(compact(script))
-		digest := sha256.Sum256([]byte(script))
-		p.fields += "; script-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
+		script = `"use strict";` + strings.NewReplacer("{{onItsWay}}", onItsWay, "{{pause}}", pause, "{{frameScript}}", frameScript).Replace(compact(script))
+		p.fields += "; script-src " + allowScript(script)
+		if strings.Contains(script, frameScript) {
+			p.fields += " " + allowScript(frameScript)
+		}
 		body += "<script>" + script + "</script>"
 	}
 	p.fields += "\r\n"
 	p.before, p.after, _ = strings.Cut(pageTop+body, "{{puzzle}}")
 	return p
+}
+
+func allowScript(script string) string {
+	digest := sha256.Sum256([]byte(script))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
 }
 
 func (p *Page) refreshed(seconds string, noScript bool) *Page {

@@ -10,8 +10,12 @@ function hasFragment() {
 
 // A reload would keep this page's scroll position, and going to the same address with a fragment would
 // load nothing. So the page first takes a slightly different address.
-function repeat() {
+function stepAside() {
   var url = askedURL(), bare = url.split("#")[0];
   if (url !== bare) history.replaceState(null, "", bare + (bare.indexOf("?") < 0 ? "?" : "&"));
-  location.replace(url);
+  return url;
+}
+
+function repeat() {
+  location.replace(stepAside());
 }

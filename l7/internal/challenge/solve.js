@@ -1,11 +1,11 @@
 // options.shield: the page is a rung of the shield's. queues: a reader who fails may still wait for a
-// turn. manual: the page must not ask again by itself.
+// turn. manual: the page must not ask again by itself. repeat: another way to ask again.
 function solve(options) {
   var status = document.getElementById("status"), work = document.getElementById("work");
   var puzzle = work.getAttribute("data-puzzle"), shift = 32 - puzzle.split(".")[1];
   var needsCookies = "This site needs cookies for a short check. Allow them, then reload the page.";
   var failed = "The check did not succeed. Reload the page to try again.";
-  var began = Date.now(), over = false;
+  var began = Date.now(), askedAt = began - performance.now(), over = false;
 
   // Plain HTTP has no crypto.subtle. SHA-256's constants are the fractions of the primes' roots.
   var K = new Int32Array(64), H = new Int32Array(8), W = new Int32Array(64), n, p, d;
@@ -112,16 +112,18 @@ function solve(options) {
     if (looping()) return giveUp(failed);
     stop("{{onItsWay}}");
     document.getElementById("title").textContent = document.title = "The check is done";
-    repeat();
+    (options.repeat || repeat)(stop);
   }
 
-  // A pass that reaches the check but not the page could go round for ever. Only rounds in a row count.
+  // A pass that reaches the check but not the page could go round for ever. Only rounds in a row count: this
+  // page was asked for while the last one was still shown.
   function looping() {
     try {
       var here = location.href.split("#")[0], last = JSON.parse(sessionStorage.seawall || "{}");
-      var again = last.url === here && began - last.at < 30000 && (!document.referrer || document.referrer.indexOf(here) === 0);
-      var rounds = again ? last.rounds + 1 : 0;
-      sessionStorage.seawall = JSON.stringify(rounds < 3 ? {url: here, at: Date.now(), rounds: rounds} : {});
+      var rounds = last.url === here && askedAt <= last.at ? last.rounds + 1 : 0;
+      onpagehide = function () {
+        sessionStorage.seawall = JSON.stringify(rounds < 3 ? {url: here, at: Date.now(), rounds: rounds} : {});
+      };
       return rounds >= 3;
     } catch (noStorage) {
       return false;
@@ -135,6 +137,6 @@ function solve(options) {
   work.hidden = false;
   announce();
   // Another tab may have earned the pass while this page was on its way.
-  if (options.shield) check(goOn, function () {});
+  check(goOn, function () {});
   turns.port2.postMessage(0);
 }

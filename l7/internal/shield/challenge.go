@@ -28,8 +28,8 @@ func (s *Step) Challenge(r *pipeline.Request, _ pipeline.Steps) error {
 		return s.demandWork()
 	}
 	mode := s.challengeMode()
-	tightened := mode == policy.ChallengeAuto && s.screen.Tightened() && browser.IsNavigation(r.Request)
-	if mode != policy.ChallengeAlways && !tightened || s.spared() {
+	tightened := mode == policy.ChallengeAuto && s.screen.Tightened() && browser.IsPage(r.Request)
+	if mode != policy.ChallengeAlways && !tightened || isRobotsFile(r.Request) || s.belongsToPage() || s.spared() {
 		return nil
 	}
 	return s.demandPass()
@@ -54,10 +54,11 @@ func (s *Step) ChallengeInOverload() error {
 		return nil
 	}
 	s.weighed = true
-	if s.challengeMode() != policy.ChallengeAuto || !browser.IsNavigation(s.r.Request) || s.spared() || s.Regular() {
+	if s.challengeMode() != policy.ChallengeAuto || !browser.IsPage(s.r.Request) || s.spared() || s.Regular() {
 		return nil
 	}
-	if !s.route.gate.TurnsAway(s.Evidence(), s.now()) {
+	// A search engine takes a 403 for a page that is gone, and a monitor for an outage. They queue, as scripts do.
+	if !s.route.gate.TurnsAway(s.Evidence(), s.now()) || isRobotsFile(s.r.Request) || browser.SaysRobot(s.r.Request) {
 		return nil
 	}
 	return s.demandPass()
@@ -89,7 +90,20 @@ func (s *Step) demandPass() error {
 		return nil
 	}
 	puzzle := s.settings.puzzles.AppendPuzzle(r.Loop.Text[:0], r.Client, s.now())
-	return s.sendPage(r.OwnHead(fasthttp.StatusForbidden), challenge.NetworkPage, puzzle)
+	page := challenge.NetworkPage
+	if s.comesFromAnotherSite() {
+		page = challenge.ForeignNetworkPage
+	}
+	return s.sendPage(r.OwnHead(fasthttp.StatusForbidden), page, puzzle)
+}
+
+// comesFromAnotherSite has only the Referer to go by over plain HTTP.
+func (s *Step) comesFromAnotherSite() bool {
+	if site := s.r.Named("sec-fetch-site"); site != nil {
+		return string(site) == "cross-site"
+	}
+	referer := s.r.Named("referer")
+	return len(referer) > 0 && !provenance.IsAt(referer, s.publicHost())
 }
 
 // reportChallenge returns false in a dry run, where the request goes on.
@@ -124,8 +138,8 @@ func (s *Step) takeSolution(solution []byte) error {
 	var ok bool
 	switch work, isWork := p.puzzles.CheckWork(solution, s.now()); {
 	case string(solution) == "check" && s.outcome.HasPass:
-	case string(solution) == "check" && p.on:
-		// Every rung's page asks before it has solved anything, so this is no second refusal.
+	case string(solution) == "check":
+		// Every page asks before it has solved anything, so this is no second refusal.
 		head.Status = fasthttp.StatusForbidden
 	case isWork && p.on:
 		// The pass is set for this host alone too, in case the browser refuses the domain.
@@ -134,10 +148,20 @@ func (s *Step) takeSolution(solution []byte) error {
 			head.Added = p.puzzles.AppendWorkPass(head.Added, work, domain, s.overHTTPS(), s.now())
 		}
 	default:
-		head.Added, ok = p.puzzles.Redeem(head.Added, solution, s.r.Client, s.overHTTPS(), s.now())
+		head.Added, ok = p.puzzles.Redeem(head.Added, solution, s.passCookies(), s.r.Client, s.overHTTPS(), s.now())
 		if !ok {
 			return s.r.RefuseFor(screen.Challenge)
 		}
 	}
 	return s.sendCheckStep(head, nil)
+}
+
+// passCookies returns the Cookie line that has a pass for some network, or nil.
+func (s *Step) passCookies() []byte {
+	for line := range s.r.Values(wire.Cookie) {
+		if challenge.HoldsPass(line) {
+			return line
+		}
+	}
+	return nil
 }

@@ -92,7 +92,7 @@ func (s *Step) demandWork() error {
 func (s *Step) belongsToPage() bool {
 	r := s.r.Request
 	switch {
-	case s.page:
+	case browser.IsPage(r):
 		return false
 	case browser.IsNavigation(r), browser.IsForm(r):
 		return true
