@@ -27,6 +27,7 @@ func sections() []section {
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
 		{"fleets", (*lab).fleets},
+		{"honest", (*lab).honest},
 		{"calm", (*lab).calm},
 		{"crowd", (*lab).crowd},
 		{"shield-memory", withOrigin((*lab).shieldMemory)},

@@ -80,7 +80,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
 	flags.StringVar(&o.write, "write", "", "put each table between its markers, <!-- bench: TITLE --> and <!-- /bench -->, in the pages under `DIR`; a table there keeps its choice of columns, which may be PROXY: COLUMN, and the rows that were not measured")
 	flags.StringVar(&o.from, "from", "", "with -write: measure nothing, and take the tables from `FILE`, the saved output of earlier runs")
-	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, shield-memory, keys, stream, drills and calm run")
+	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, shield-memory, keys, stream, drills, honest and calm run")
 	o.matrix.define(flags)
 
 	err := flags.Parse(args)
