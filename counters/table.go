@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,10 @@ type Options struct {
 	Path    string // "" = private memory
 	MaxKeys int    // cells of 64 bytes; 0 = 500,000
 	Log     *slog.Logger
+	// Inherited is what a predecessor's Share returned for the same Path. The caller still closes it.
+	Inherited *os.File
+	// Tentative leaves another process's file of another size in its place until Commit.
+	Tentative bool
 }
 
 // Table holds the counts of one node. All its methods, and those of its handles, are safe for concurrent use.
@@ -69,7 +74,7 @@ func Open(o Options) (*Table, error) {
 	}
 	cells := int(ceilDiv(int64(o.MaxKeys), cellMultiple)) * cellMultiple
 	size := (cells+overflowShards*shardCells)*int(unsafe.Sizeof(cell{})) + 3*cells/8 + alertGroups*4
-	region, err := shm.Open(shm.Options{Path: o.Path, Version: layoutVersion, Size: size, Log: o.Log})
+	region, err := shm.Open(shm.Options{Path: o.Path, Version: layoutVersion, Size: size, Log: o.Log, Inherited: o.Inherited, Tentative: o.Tentative})
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +117,15 @@ func carve[T any](body *[]byte, n int) []T {
 
 // Close detaches from the table. Calls that come later are harmless, and count nothing that lasts.
 func (t *Table) Close() error { return t.close() }
+
+// Commit ends what Options.Tentative began.
+func (t *Table) Commit() { t.region.Commit() }
+
+// Share returns the table's file for a successor, or nil. The caller closes it.
+func (t *Table) Share() *os.File { return t.region.Share() }
+
+// Warnings says what was or is wrong with the table's file.
+func (t *Table) Warnings() []string { return t.region.Warnings() }
 
 // Now reads the table's clock.
 func (t *Table) Now() Instant { return Instant(t.region.Now()) }

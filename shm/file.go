@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,67 +11,133 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openLocked returns a sound file at o.Path and its header, with the set-up lock held.
-func openLocked(o Options) (*os.File, header, error) {
+const (
+	draftSuffix   = ".new"
+	damagedSuffix = ".damaged"
+)
+
+var (
+	errReplaced = errors.New("other processes keep replacing it")
+	errInUse    = errors.New("it cannot be used, and another process has it open")
+)
+
+// openFile finds a sound file and its header, and holds the set-up lock.
+func (r *Region) openFile(o Options) error {
+	if o.Inherited != nil && r.adopt(o) {
+		return nil
+	}
+	_ = os.Remove(o.Path + draftSuffix) // there is one only if its maker was killed
+	err := r.openLocked(o)
+	if errors.Is(err, errInUse) {
+		o.Path, r.isDraft = o.Path+draftSuffix, true
+		err = r.openLocked(o)
+	}
+	if errors.Is(err, unix.ENOSPC) && os.Remove(r.path+damagedSuffix) == nil {
+		o.Log.Warn("the damaged counter table is deleted, as there is no room for two", "file", r.path+damagedSuffix)
+		err = r.openLocked(o)
+	}
+	return err
+}
+
+// adopt takes a predecessor's file if it fits, whatever has become of its name.
+func (r *Region) adopt(o Options) bool {
+	f, err := reopen(o.Inherited)
+	if err != nil {
+		return false
+	}
+	info, err := f.Stat()
+	if err == nil {
+		r.header, err = readHeader(f, info, o)
+	}
+	if err != nil || waitLock(f, setupByte) != nil {
+		f.Close()
+		return false
+	}
+	r.file = f
+	return true
+}
+
+// reopen is not a dup, which would share the locks.
+func reopen(f *os.File) (*os.File, error) {
+	return os.OpenFile(fmt.Sprint("/proc/self/fd/", f.Fd()), os.O_RDWR, 0)
+}
+
+func (r *Region) openLocked(o Options) error {
 	// A turn is repeated only after this process or another has replaced the file.
 	for range 8 {
 		f, err := os.OpenFile(o.Path, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)
 		if errors.Is(err, unix.ELOOP) {
-			return nil, header{}, errors.New("it is a symbolic link")
+			return errors.New("it is a symbolic link")
 		}
 		if err != nil {
-			return nil, header{}, err
+			return err
 		}
-		h, ok, err := prepare(f, o)
-		if ok {
-			return f, h, nil
+		if r.header, err = r.prepare(f, o); err == nil {
+			r.file = f
+			return nil
 		}
 		f.Close()
-		if err != nil {
-			return nil, header{}, err
+		if !errors.Is(err, errReplaced) {
+			return err
 		}
 	}
-	return nil, header{}, errors.New("other processes keep replacing it")
+	return errReplaced
 }
 
-// prepare locks f and reads or creates its header. With neither ok nor an error, the path must be opened again.
-func prepare(f *os.File, o Options) (h header, ok bool, err error) {
+// prepare locks f and reads or creates its header.
+func (r *Region) prepare(f *os.File, o Options) (h header, err error) {
 	if err := checkOwner(f); err != nil {
-		return h, false, err
+		return h, err
 	}
 	if err := waitLock(f, setupByte); err != nil {
-		return h, false, err
+		return h, err
 	}
 	info, err := f.Stat()
 	if err != nil {
-		return h, false, err
+		return h, err
 	}
-	if named, err := os.Lstat(o.Path); err != nil || !os.SameFile(info, named) {
-		return h, false, nil
+	if !isNamed(f, o.Path) {
+		return h, errReplaced
 	}
 	if info.Size() == 0 {
-		h, err = create(f, o)
-		return h, err == nil, err
+		return create(f, o)
 	}
 	h, flaw := readHeader(f, info, o)
-	switch {
-	case errors.Is(flaw, errOtherLayout):
-		o.Log.Warn("counter table replaced; counts start afresh", "file", o.Path, "cause", flaw.Error())
-		return h, false, os.Remove(o.Path)
-	case flaw != nil:
-		aside := o.Path + ".damaged"
-		o.Log.Warn("counter table set aside; counts start afresh", "file", o.Path, "cause", flaw.Error(), "moved_to", aside)
-		return h, false, os.Rename(o.Path, aside)
+	if flaw != nil {
+		r.flaw = flaw
+		return h, discard(f, flaw, o)
 	}
 	if h.BootID != bootID() {
 		h.startBoot()
 		if _, err := f.WriteAt(h.encode(), 0); err != nil {
-			return h, false, err
+			return h, err
 		}
 	}
-	err = reserve(f, o) // a copied file may have holes
-	return h, err == nil, err
+	return h, reserve(f, o) // a copied file may have holes
 }
+
+func isNamed(f *os.File, path string) bool {
+	open, openErr := f.Stat()
+	named, namedErr := os.Lstat(path)
+	return openErr == nil && namedErr == nil && os.SameFile(open, named)
+}
+
+// discard makes room for a new file, unless another process uses this one.
+func discard(f *os.File, flaw error, o Options) error {
+	for column := range Columns {
+		if isFree, _ := tryLock(f, column); !isFree {
+			return errInUse
+		}
+	}
+	if errors.Is(flaw, errOtherLayout) {
+		o.Log.Warn(replacedWarning, "file", o.Path, "cause", flaw.Error())
+		return cmp.Or(os.Remove(o.Path), errReplaced)
+	}
+	o.Log.Warn("counter table set aside; counts start afresh", "file", o.Path, "cause", flaw.Error(), "moved_to", o.Path+damagedSuffix)
+	return cmp.Or(os.Rename(o.Path, o.Path+damagedSuffix), errReplaced)
+}
+
+const replacedWarning = "counter table replaced; counts start afresh"
 
 func checkOwner(f *os.File) error {
 	info, err := f.Stat()
@@ -107,7 +174,7 @@ func create(f *os.File, o Options) (header, error) {
 		return h, err
 	}
 	if err := reserve(f, o); err != nil {
-		return h, errors.Join(err, f.Truncate(0))
+		return h, errors.Join(err, os.Remove(o.Path))
 	}
 	_, err := f.WriteAt(h.encode(), 0)
 	return h, err

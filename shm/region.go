@@ -18,6 +18,10 @@ type Options struct {
 	Version uint32 // of the body's layout
 	Size    int    // of the body, in bytes
 	Log     *slog.Logger
+	// Inherited is what a predecessor's Share returned for the same Path. The caller still closes it.
+	Inherited *os.File
+	// Tentative leaves it to the caller to Commit.
+	Tentative bool
 }
 
 // Region is this process's attachment to a mapped file.
@@ -29,6 +33,11 @@ type Region struct {
 	inherited bool // the column still holds what an ended process left in it
 	started   time.Time
 	startedAt int64
+
+	path    string
+	log     *slog.Logger
+	flaw    error // of the file that was found
+	isDraft bool
 }
 
 // Open maps the file, making it if it is missing and replacing it, with a warning, if it cannot be used.
@@ -37,7 +46,7 @@ func Open(o Options) (*Region, error) {
 		return nil, fmt.Errorf("a counter table cannot have %d bytes", o.Size)
 	}
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	r := new(Region)
+	r := &Region{path: o.Path, log: o.Log}
 	if o.Path == "" {
 		if err := r.mapPrivate(o); err != nil {
 			return nil, fmt.Errorf("counter table of %d bytes: %w", o.Size, err)
@@ -47,7 +56,38 @@ func Open(o Options) (*Region, error) {
 	}
 	started, mono := pairClocks()
 	r.started, r.startedAt = started, mono+r.header.ClockOffset
+	if !o.Tentative {
+		r.Commit()
+	}
 	return r, nil
+}
+
+// Commit puts this process's file in the place of one that it could not use, and that another process still has.
+func (r *Region) Commit() {
+	if r.isDraft {
+		r.log.Warn(replacedWarning, "file", r.path, "cause", r.flaw.Error())
+		r.isDraft = os.Rename(r.path+draftSuffix, r.path) != nil // Warnings then tells of it
+	}
+}
+
+// Share returns the file for a successor's Options, or nil if that has to go by its name.
+func (r *Region) Share() *os.File {
+	if r.file == nil {
+		return nil
+	}
+	f, _ := reopen(r.file)
+	return f
+}
+
+// Warnings says what was or is wrong with the file.
+func (r *Region) Warnings() (warnings []string) {
+	if r.flaw != nil && !errors.Is(r.flaw, errOtherLayout) {
+		warnings = append(warnings, fmt.Sprintf("the counter table %s was damaged, so counts and automatic bans started afresh: %v", r.path, r.flaw))
+	}
+	if r.file != nil && !isNamed(r.file, r.path) {
+		warnings = append(warnings, fmt.Sprintf("the counter table %s has been deleted or replaced; its counts outlive an upgrade, but not a restart", r.path))
+	}
+	return warnings
 }
 
 const readWrite = unix.PROT_READ | unix.PROT_WRITE
@@ -59,15 +99,15 @@ func (r *Region) mapPrivate(o Options) (err error) {
 }
 
 func (r *Region) mapFile(o Options) (err error) {
-	if r.file, r.header, err = openLocked(o); err != nil {
+	if err := r.openFile(o); err != nil {
 		return err
 	}
 	r.mem, err = unix.Mmap(int(r.file.Fd()), 0, headerSize+o.Size, readWrite, unix.MAP_SHARED|unix.MAP_POPULATE)
 	if err != nil {
-		return errors.Join(err, r.file.Close())
+		return errors.Join(err, r.closeFile())
 	}
 	if err := r.attach(); err != nil {
-		return errors.Join(err, unix.Munmap(r.mem), r.file.Close())
+		return errors.Join(err, unix.Munmap(r.mem), r.closeFile())
 	}
 	unlock(r.file, setupByte)
 	return nil
@@ -97,5 +137,12 @@ func (r *Region) Close() error {
 		return err
 	}
 	unlock(r.file, r.column) // a child between fork and exec would keep the lock past the close
-	return errors.Join(err, r.file.Close())
+	return errors.Join(err, r.closeFile())
+}
+
+func (r *Region) closeFile() error {
+	if draft := r.path + draftSuffix; r.isDraft && isNamed(r.file, draft) {
+		_ = os.Remove(draft) // or else the next start does
+	}
+	return r.file.Close()
 }
