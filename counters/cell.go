@@ -50,6 +50,7 @@ const (
 	kindRisk
 	kindScore
 	kindValues
+	kindTerms
 )
 
 // newTag identifies what a cell counts. It is the same in every process and on every node.

@@ -22,6 +22,16 @@ type Limit struct {
 
 // Limit returns a handle. The same spec finds the same counts after a reload or a restart.
 func (t *Table) Limit(spec LimitSpec) *Limit {
+	l := t.newLimitAndSite(spec)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for part := l; part != nil && part.capacity > 0; part = part.site {
+		t.limits[part.tag] = part
+	}
+	return l
+}
+
+func (t *Table) newLimitAndSite(spec LimitSpec) *Limit {
 	l := t.newLimit(spec, false)
 	if spec.IPv6Sites && l.capacity > 0 {
 		spec.Rate.Count *= SiteMultiple
@@ -76,9 +86,6 @@ func (t *Table) newLimit(spec LimitSpec, site bool) *Limit {
 	if site {
 		l.spec.Name += "/48"
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.limits[l.tag] = l
 	return l
 }
 

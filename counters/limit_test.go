@@ -245,3 +245,36 @@ func TestTheRequestPathAllocatesNothing(t *testing.T) {
 type countingWaker struct{ wakes int }
 
 func (w *countingWaker) Wake() { w.wakes++ }
+
+func TestABucketKeepsItsLevelWhenItsTermsChange(t *testing.T) {
+	buckets := []Algorithm{TokenBucket, IntervalBucket, LeakyBucket}
+	for _, c := range []struct{ spent, burst, left int }{{10, 5, 0}, {10, 25, 15}, {3, 5, 5}, {8, 5, 2}, {3, 25, 22}, {10, 10, 0}} {
+		for _, from := range buckets {
+			for _, to := range buckets {
+				table, k := smallTable(t), numbered(1)
+				before, spec := table.Limit(exactly(10, from)), exactly(int64(c.burst), to)
+				spec.Rate.Per = day
+				before.KeepLevels(start)
+				admitted(before, k, c.spent, start)
+				after := table.Limit(spec)
+				after.KeepLevels(start)
+				want(t, fmt.Sprint(c, from, to), admitted(after, k, 99, start), c.left)
+				want(t, "a newcomer", admitted(after, numbered(2), 99, start), c.burst)
+				before.KeepLevels(start)
+				want(t, "on the way back", admitted(before, k, 99, start), min(10-c.spent, max(0, 10-c.burst)))
+			}
+		}
+	}
+}
+
+func TestACarriedLevelRefillsAtTheNewRate(t *testing.T) {
+	table, k := smallTable(t), addr("2001:db8::1")
+	slow := table.Limit(LimitSpec{Rate: Rate{2, day}, IPv6Sites: true})
+	slow.KeepLevels(start)
+	admitted(slow, k, 9, start)
+	fast := table.Limit(LimitSpec{Rate: Rate{1, time.Second}, IPv6Sites: true})
+	fast.KeepLevels(start)
+	want(t, "at once", admitted(fast, k, 9, start), 0)
+	want(t, "used by its site", fast.site.use(k.masked(sitePrefix), start).Used, 2)
+	want(t, "a second later", admitted(fast, k, 9, start.Add(time.Second)), 1)
+}

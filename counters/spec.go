@@ -57,7 +57,7 @@ const (
 )
 
 // LimitSpec describes a rate limit. Its counts are found by Name, Algorithm, the rate's period and DryRun.
-// A bucket's also go by its count and Burst, since it is stored as the time that it needs to fill.
+// A bucket's also go by its count and Burst, since it is stored as the time that it needs to fill; see [Limit.KeepLevels].
 type LimitSpec struct {
 	Name         string
 	Algorithm    Algorithm
@@ -154,7 +154,9 @@ type Decision struct {
 	// Warn marks an admission at or past LimitSpec.WarnAt.
 	Warn bool
 	// Flood marks a refusal of a client that asks for over ten times the limit, which is evidence for its Score.
-	Flood      bool
+	Flood bool
+	// NoLedger marks an Unavailable that is not Redis's fault: the credit ledger is busy, or cannot be written.
+	NoLedger   bool
 	RetryAfter time.Duration // of a refusal; exact, so round it up for a header
 	Delay      time.Duration
 	Remaining  int64         // admissions left after this one

@@ -29,6 +29,9 @@ func (s *Screen) Start() {
 		defer cancel()
 		s.refreshKeys(first)
 	}
+	for _, rate := range s.rates {
+		rate.KeepLevels(s.table.Now())
+	}
 	s.current.Store(s)
 	if before != nil {
 		return

@@ -51,7 +51,9 @@ func (s *Screen) rateCounter(spec counters.LimitSpec, setting string) *counter {
 	if spec.Rate.Off() {
 		return &counter{}
 	}
-	return &counter{rate: s.table.Limit(spec), setting: setting, terms: fmt.Sprintf(";q=%d;w=%d", spec.Rate.Count, wholeSeconds(spec.Rate.Per))}
+	rate := s.table.Limit(spec)
+	s.rates = append(s.rates, rate)
+	return &counter{rate: rate, setting: setting, terms: fmt.Sprintf(";q=%d;w=%d", spec.Rate.Count, wholeSeconds(spec.Rate.Per))}
 }
 
 func (s *Screen) addressLimit(route *policy.Route, suffix, setting string) *limit {

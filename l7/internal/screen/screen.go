@@ -35,6 +35,8 @@ type Screen struct {
 
 	keys   map[string]*key
 	limits map[string]*limit
+	// rates are the counters of all the policy's rates.
+	rates []*counters.Limit
 	// claimKeys are the keys whose values are kept with a remembered token.
 	claimKeys []*key
 	// listedKeys are those in the head whose values are known.
