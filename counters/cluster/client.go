@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -16,34 +18,67 @@ import (
 // quietRedis stops go-redis writing a line to standard error for each failed dial. Its logger is process-wide.
 var quietRedis = sync.OnceFunc(logging.Disable)
 
-// One connection for each goroutine that talks to Redis, and one for the admin port.
-const poolSize = 6
+const (
+	// One connection for each goroutine that talks to Redis, and one for the admin port.
+	poolSize = 6
+	// maxIdleTime is below that of balancers and firewalls, which drop a connection without a word.
+	maxIdleTime = 30 * time.Second
+)
 
-// client is one generation of connections. It is replaced after a failure, which also forgets where the master was.
+// client is one generation of connections. It is replaced after a failure.
 type client struct {
 	redis   redis.UniversalClient
 	timeout time.Duration
+	master  string // as the Sentinels named it
+	// isSharded is set by the probe if one script cannot reach the keys of several hash tags.
+	isSharded bool
 }
 
-func newClient(t target, config *tls.Config, timeout time.Duration) *client {
+// newClient dials the master, if Sentinels have named one.
+func newClient(t target, master string, config *tls.Config, timeout time.Duration) *client {
+	o := connectionOptions(config, timeout)
+	o.Addrs, o.DB, o.Username, o.Password = t.addrs, t.db, t.username, t.password
+	c := &client{timeout: timeout, master: master, isSharded: t.topology == sharded}
+	if master != "" {
+		o.Addrs = []string{master}
+	}
+	if c.isSharded {
+		c.redis = redis.NewClusterClient(o.Cluster())
+	} else {
+		c.redis = redis.NewClient(o.Simple())
+	}
+	return c
+}
+
+func connectionOptions(config *tls.Config, timeout time.Duration) *redis.UniversalOptions {
 	quietRedis()
 	o := &redis.UniversalOptions{
-		Addrs: t.addrs, DB: t.db, Username: t.username, Password: t.password, TLSConfig: config,
-		MasterName: t.masterName, SentinelUsername: t.sentinelUsername, SentinelPassword: t.sentinelPassword,
-
-		Protocol: 2, DisableIdentity: true,
+		TLSConfig: config, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 
-		MaxRetries: -1, DialerRetries: 1, PoolSize: poolSize, ContextTimeoutEnabled: true,
+		MaxRetries: -1, DialerRetries: 1, ContextTimeoutEnabled: true,
 		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout, PoolTimeout: timeout,
+		// In one pool, taken in turn, the heartbeats keep every connection from looking idle.
+		PoolSize: poolSize, PipelinePoolSize: -1, PoolFIFO: true, ConnMaxIdleTime: maxIdleTime,
 	}
-	switch t.topology {
-	case sentinel:
-		return &client{redis.NewFailoverClient(o.Failover()), timeout}
-	case sharded:
-		return &client{redis.NewClusterClient(o.Cluster()), timeout}
+	if config != nil {
+		dial := redis.NewDialer(o.Simple())
+		o.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := dial(ctx, network, addr)
+			if err != nil {
+				return nil, err
+			}
+			return peekableTLS{conn.(*tls.Conn)}, nil
+		}
 	}
-	return &client{redis.NewClient(o.Simple()), timeout}
+	return o
+}
+
+// peekableTLS lets the pool see, before it reuses a connection, that the server has closed it, as it can without TLS.
+type peekableTLS struct{ *tls.Conn }
+
+func (c peekableTLS) SyscallConn() (syscall.RawConn, error) {
+	return c.NetConn().(syscall.Conn).SyscallConn()
 }
 
 type script struct{ source, sha string }
@@ -52,7 +87,8 @@ func newScript(source string) script { return script{source, redis.NewScript(sou
 
 var (
 	countsScript, heartbeatScript = newScript(countsSource), newScript(heartbeatSource)
-	probeScript, bansScript       = newScript(probeSource), newScript(bansSource)
+	probeScript, spanScript       = newScript(probeSource), newScript(spanSource)
+	bansScript                    = newScript(bansSource)
 	changesScript, creditsScript  = newScript(changesSource), newScript(creditsSource)
 )
 

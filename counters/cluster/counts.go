@@ -158,7 +158,7 @@ func (s *Sync) exchange(c *client, reports []counters.Report) (results []result,
 		return nil, true
 	}
 	members := s.members.Load()
-	batches := s.batch(reports)
+	batches := c.batch(reports)
 	calls := make([]*call, len(batches))
 	round := s.encodeRound(members)
 	for i, batch := range batches {
@@ -192,11 +192,11 @@ func (s *Sync) exchange(c *client, reports []counters.Report) (results []result,
 }
 
 // batch groups the reports, by index, into those that one script may take. Those of one key keep their order.
-func (s *Sync) batch(reports []counters.Report) (batches [][]int) {
+func (c *client) batch(reports []counters.Report) (batches [][]int) {
 	var groups [keyGroups][]int
 	for i := range reports {
 		group := 0
-		if s.target.topology == sharded {
+		if c.isSharded {
 			group = groupOf(reports[i].Key)
 		}
 		groups[group] = append(groups[group], i)

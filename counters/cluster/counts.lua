@@ -26,6 +26,9 @@ end
 
 local function read(key)
   local value = redis.pcall('GET', key)
+  if type(value) == 'table' and not find(value.err, 'WRONGTYPE', 1, true) then
+    value = redis.call('GET', key) -- fails the script: only something else's value may be taken for none
+  end
   return type(value) == 'string' and value or ''
 end
 

@@ -2,8 +2,12 @@ package cluster
 
 import (
 	_ "embed"
+	"errors"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"seawall/counters"
 )
@@ -11,8 +15,12 @@ import (
 //go:embed heartbeat.lua
 var heartbeatSource string
 
-// probeSource fails on a replica and on a server that is out of memory.
-const probeSource = `return redis.call('SET', KEYS[1], '', 'PX', 100)`
+const (
+	// probeSource fails on a replica, on a server that is out of memory, and for a user who may not read or write.
+	probeSource = `redis.call('SET', KEYS[1], '', 'PX', 1000) return redis.call('GET', KEYS[1])`
+	// spanSource returns 1 if one script sees all that probeSource has written.
+	spanSource = `for _, key in ipairs(KEYS) do if not redis.call('GET', key) then return 0 end end return 1`
+)
 
 const (
 	heartbeatInterval = 100 * time.Millisecond
@@ -50,16 +58,30 @@ func (s *Sync) check(c *client, err error) bool {
 	s.errors.Add(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.healthy.CompareAndSwap(c, nil) || s.healthy.Load() == nil && s.cause == "" {
+	if c != nil && s.healthy.CompareAndSwap(c, nil) || s.healthy.Load() == nil && s.cause == "" {
 		s.link.SetHealthy(false)
-		s.cause = err.Error()
+		s.cause = err.Error() + adviceFor(err)
 		s.options.Log.Warn("Redis is down; shared limits follow on_redis_error", "cause", s.cause)
 	}
 	return false
 }
 
+// adviceFor explains the errors that come of a mistake in the set-up.
+func adviceFor(err error) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, "NOPERM") || strings.Contains(text, "The user executing the script") || strings.Contains(text, "ACL failure"):
+		return " (the Redis user lacks a command or a key; the manual's page on sharing limits lists them)"
+	case strings.HasPrefix(text, "MOVED"):
+		return " (this is a Redis Cluster; begin the URL with redis+cluster://)"
+	}
+	return ""
+}
+
 // watch is called at each heartbeat.
 func (s *Sync) watch() {
+	if master, _ := s.sentinels.master(); s.usable() != nil && master != s.client.master {
+		s.check(s.client, errors.New("the Sentinels have named another master"))
+	}
 	if c := s.usable(); c == nil {
 		s.reconnect()
 	} else if s.check(c, s.heartbeat(c)) {
@@ -69,10 +91,14 @@ func (s *Sync) watch() {
 
 // reconnect dials afresh, since the old connections may be silent or lead to a master that has been demoted.
 func (s *Sync) reconnect() {
+	master, err := s.sentinels.master()
+	if !s.check(s.client, err) {
+		return
+	}
 	if s.client != nil {
 		s.client.redis.Close()
 	}
-	c := newClient(s.target, s.tls, s.options.Timeout)
+	c := newClient(s.target, master, s.tls, s.options.Timeout)
 	s.client = c
 	if !s.check(c, s.probe(c)) || !s.check(c, s.heartbeat(c)) || !s.check(c, s.bans.exchange(c)) {
 		return
@@ -87,15 +113,21 @@ func (s *Sync) reconnect() {
 }
 
 // probe writes to every shard: with one of them down, the heartbeat alone would bring Redis up and down in turns.
+// It also finds shards behind one address, whether that refuses a script across them or sends it to the first key's.
 func (s *Sync) probe(c *client) error {
-	calls := make([]*call, 1, keyGroups)
-	if s.target.topology == sharded {
-		calls = calls[:keyGroups]
-	}
+	calls, span := make([]*call, keyGroups), new(call)
 	for group := range calls {
 		calls[group] = &call{keys: []string{s.keys.grouped(group, "probe")}}
+		span.keys = append(span.keys, calls[group].keys[0])
 	}
-	return c.run(probeScript, calls...)
+	if err := c.run(probeScript, calls...); err != nil || c.isSharded {
+		return err
+	}
+	if err := c.run(spanScript, span); err != nil && !errors.As(err, new(redis.Error)) {
+		return err
+	}
+	c.isSharded = span.reply != int64(1)
+	return nil
 }
 
 func (s *Sync) askResend() {

@@ -37,6 +37,8 @@ type Sync struct {
 	nodeID  string
 	now     func() counters.Instant
 	bans    banLog
+	// sentinels is nil without them.
+	sentinels *sentinels
 
 	client    *client                // the newest, owned by watch
 	healthy   atomic.Pointer[client] // the same while Redis is up, else nil
@@ -90,6 +92,9 @@ func Start(t *counters.Table, o Options) (*Sync, error) {
 	s.SetFingerprint(o.Fingerprint)
 	s.members.Store(&members{nodes: 1})
 	s.close = sync.OnceValue(s.shutDown)
+	if s.target.topology == sentinel {
+		s.sentinels = askSentinels(s.target, s.tls, o.Timeout)
+	}
 	s.reconnect()
 	s.running.Go(func() { every(heartbeatInterval, s.stop, s.watch) })
 	s.running.Go(s.syncChanged)
@@ -129,6 +134,10 @@ func (s *Sync) shutDown() error {
 	}
 	s.link.Close(s.now())
 	s.healthy.Store(nil)
+	s.sentinels.close()
+	if s.client == nil {
+		return nil
+	}
 	return s.client.redis.Close()
 }
 

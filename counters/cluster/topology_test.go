@@ -18,13 +18,16 @@ import (
 	"seawall/counters"
 )
 
-// certificate makes one for 127.0.0.1 that is its own authority. It returns a server's lines, and a URL's options.
-func certificate(t *testing.T) (lines, options string) {
+// certificate makes one, for the names or else 127.0.0.1, that is its own authority. It returns a server's lines, and a URL's options.
+func certificate(t *testing.T, names ...string) (lines, options string) {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	template := &x509.Certificate{
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
+		IsCA: true, BasicConstraintsValid: true, DNSNames: names,
+	}
+	if len(names) == 0 {
+		template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	}
 	template.Subject.CommonName = "test"
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
@@ -101,9 +104,11 @@ func TestSentinelFailover(t *testing.T) {
 	want(t, "the replica has the new keys", len(replica.keys("*:count:*")), 80)
 }
 
+// The shards announce addresses, and their certificate has only a name.
 func TestRedisCluster(t *testing.T) {
 	t.Parallel()
-	lines, options := certificate(t)
+	lines, options := certificate(t, "cache.test")
+	options += "&server_name=cache.test"
 	var shards []*server
 	var ports, buses []int
 	for i := range 3 {
@@ -162,7 +167,7 @@ func TestURLs(t *testing.T) {
 		"redis://:hunter/2@cache": "%2F", "redis://:hunter?2@cache": "%3F", "redis://:hunter%2@cache": "%25",
 		"redis://hunter2@cache": "no password", "redis://a,b": "several hosts", "redis://a?max_retries=3": "option",
 		"redis+cluster://a/3": "database", "redis+sentinel://a:26379": "master_name", "redis+sentinel://a?master_name=m": "26379",
-		"redis://a?ca_file=x": "rediss", "rediss://a?cert_file=x": "both", "rediss://a?ca_file=missing.pem": "no such file",
+		"redis://a?ca_file=x": "rediss", "redis://a?server_name=x": "rediss", "rediss://a?cert_file=x": "both", "rediss://a?ca_file=missing.pem": "no such file",
 	} {
 		if err := CheckURL(url); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %v, want an error about %q", url, err, cause)

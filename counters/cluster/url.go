@@ -36,6 +36,7 @@ type target struct {
 
 	useTLS                    bool
 	caFile, certFile, keyFile string
+	serverName                string
 }
 
 // CheckURL reports what is wrong with a Redis URL or the files that it names. It never quotes the URL.
@@ -113,13 +114,13 @@ func (t *target) setOptions(query string) error {
 	delete(values, "addr")
 	options := map[string]*string{
 		"master_name": &t.masterName, "username": &t.username, "password": &t.password,
-		"ca_file": &t.caFile, "cert_file": &t.certFile, "key_file": &t.keyFile,
+		"ca_file": &t.caFile, "cert_file": &t.certFile, "key_file": &t.keyFile, "server_name": &t.serverName,
 	}
 	for name, given := range values {
 		option, known := options[name]
 		if !known {
-			return wrongURL("has an option other than addr, master_name, username, password, ca_file, cert_file " +
-				"and key_file (escape ? in a password as %3F)")
+			return wrongURL("has an option other than addr, master_name, username, password, ca_file, cert_file, " +
+				"key_file and server_name (escape ? in a password as %3F)")
 		}
 		*option = given[len(given)-1]
 	}
@@ -134,8 +135,8 @@ func (t *target) check() error {
 		return wrongURL("needs master_name with Sentinel, and only then")
 	case t.topology == sharded && t.db != 0:
 		return wrongURL("has a database number, and a Redis Cluster has none")
-	case !t.useTLS && t.caFile+t.certFile+t.keyFile != "":
-		return wrongURL("names TLS files, so its scheme must begin with rediss")
+	case !t.useTLS && t.caFile+t.certFile+t.keyFile+t.serverName != "":
+		return wrongURL("has TLS options, so its scheme must begin with rediss")
 	case (t.certFile == "") != (t.keyFile == ""):
 		return wrongURL("needs both cert_file and key_file, or neither")
 	}
@@ -156,12 +157,12 @@ func (t *target) check() error {
 	return nil
 }
 
-// tlsConfig is nil without TLS. It leaves the server's name to the dialler, as it differs from server to server.
+// tlsConfig is nil without TLS. Without server_name, each server must prove the name or address that it is dialled by.
 func (t *target) tlsConfig() (*tls.Config, error) {
 	if !t.useTLS {
 		return nil, nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.serverName}
 	if t.caFile != "" {
 		pem, err := os.ReadFile(t.caFile)
 		if err != nil {
