@@ -127,6 +127,23 @@ func (s *Score) Bans(now Instant) iter.Seq[Ban] {
 	}
 }
 
+// CountBans returns the number of bans in force. It reads at most 4,096 cells, and past that many estimates
+// which share of the listed bans has just ended, or is another handle's.
+func (s *Score) CountBans(now Instant) int {
+	const sample = 4096
+	read, inForce := 0, 0
+	for i := range s.table.bans.all() {
+		if read == sample {
+			return inForce * s.table.bans.count() / sample
+		}
+		read++
+		if r, tag, _, ok := s.table.cells[i].read(); ok && tag == s.tag && banIn(r).until > now {
+			inForce++
+		}
+	}
+	return inForce
+}
+
 // Released yields each ban once, when it has ended or been lifted. Call it every second or so, off the request path.
 func (s *Score) Released(now Instant) iter.Seq[Ban] {
 	return func(yield func(Ban) bool) {

@@ -21,6 +21,13 @@ func (b bitmap) clear(i int) bool {
 	return b[i/64].And(^bit)&bit != 0
 }
 
+func (b bitmap) count() (n int) {
+	for i := range b {
+		n += bits.OnesCount64(b[i].Load())
+	}
+	return n
+}
+
 // all yields the members, each at most once, without removing them.
 func (b bitmap) all() iter.Seq[int] {
 	return func(yield func(int) bool) {

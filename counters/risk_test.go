@@ -291,3 +291,17 @@ func TestPardonClearsBanScoreAndRisk(t *testing.T) {
 	}
 	want(t, "suspects", suspects, 1)
 }
+
+func TestBansAreCountedFromASample(t *testing.T) {
+	table := openTable(t, Options{MaxKeys: 1 << 16})
+	score, dry := table.Score(ScoreSpec{BanTime: time.Hour}), table.Score(ScoreSpec{BanTime: time.Hour, DryRun: true})
+	for i := range 10_000 {
+		r, _ := table.obtain(score.series, numbered(i), 0, start)
+		score.ban(r, numbered(i), start)
+		if i == 9 || i == 9_999 {
+			want(t, "bans", score.CountBans(start), i+1)
+			want(t, "dry bans", dry.CountBans(start), 0)
+			want(t, "bans a day later", score.CountBans(start.Add(day)), 0)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -109,17 +110,34 @@ func TestAdminGuards(t *testing.T) {
 	}
 }
 
-func TestAdminConnectionsAreCapped(t *testing.T) {
+func TestIdleConnectionsDoNotLockTheOperatorOut(t *testing.T) {
 	t.Parallel()
 	p := start(t, says(t, "hello"))
 	o := p.operator()
-	for range 24 {
-		alice.connect(t, o.addr)
+	dashboard := local.connect(t, o.addr)
+	answers := bufio.NewReader(dashboard)
+	poll := func() {
+		t.Helper()
+		fmt.Fprintf(dashboard, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n\r\n", o.token)
+		response, err := http.ReadResponse(answers, nil)
+		if err != nil || response.StatusCode != 200 {
+			t.Fatalf("the operator's connection got %v, %v", response, err)
+		}
+		response.Body.Close()
 	}
-	answer, _ := io.ReadAll(alice.connect(t, o.addr))
-	wantParts(t, string(answer), " 429 ")
-	o.call("GET", "/healthz", "").want(t, 200)
-	alice.get(p.addr).want(t, 200)
+	poll()
+	first := local.connect(t, o.addr)
+	fmt.Fprint(first, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	must(http.ReadResponse(bufio.NewReader(first), nil)).Body.Close()
+	for i := range 100 {
+		fmt.Fprint(local.connect(t, o.addr), "GET /"[:i%2*5])
+	}
+	o.call("POST", "/api/bans", `{"ip":"127.0.2.1"}`).want(t, 200)
+	poll()
+	fmt.Fprint(first, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	if n, _ := first.Read(make([]byte, 1)); n > 0 {
+		t.Error("the oldest connection without the token is still open")
+	}
 }
 
 func TestAdminBeyondLoopbackNeedsTheTokenOfTheFile(t *testing.T) {

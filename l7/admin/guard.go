@@ -22,6 +22,10 @@ func (s *Server) guard(r *fasthttp.Request, state *State, writes bool) error {
 	case !writes && s.onLoopback && !isForwarded(&r.Header):
 		return nil
 	}
+	return checkToken(r, state)
+}
+
+func checkToken(r *fasthttp.Request, state *State) error {
 	scheme, token, _ := strings.Cut(string(r.Header.Peek("Authorization")), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return problemf(http.StatusUnauthorized, "this call needs the admin token, as in Authorization: Bearer TOKEN")

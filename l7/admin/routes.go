@@ -74,6 +74,7 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 			writeError(ctx, errors.New("the call failed; see the proxy's log"))
 		}
 	}()
+	s.callers.note(ctx.Conn(), checkToken(&ctx.Request, s.options.State()) == nil)
 	if wantsDashboard(ctx) {
 		s.showDashboard(ctx)
 		return

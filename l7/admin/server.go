@@ -12,15 +12,13 @@ import (
 
 	"seawall/counters"
 	"seawall/counters/cluster"
+	"seawall/counters/statedir"
 	"seawall/l7"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
 const (
-	// Past these, a new connection gets a 503 or a 429 and is closed.
-	maxConns      = 48
-	maxConnsPerIP = 24
 	// Past these, a request gets a 431 or a 413. Browsers send all of localhost's cookies, whatever the port.
 	maxHead = 32 << 10
 	maxBody = 4 << 10
@@ -39,6 +37,8 @@ type Options struct {
 	// Sync is nil without Redis.
 	Sync    *cluster.Sync
 	Changes *cluster.Changes
+	// Files, if set, says what is wrong with the state folder.
+	Files *statedir.Warnings
 	// State returns what a reload or a change may replace. It is called for every request, and must not block.
 	State func() *State
 	// Reload reads the policy file again. An error that wraps [ErrBusy] says nothing about the file.
@@ -76,6 +76,7 @@ type Server struct {
 	router     *router.Router
 	dashboard  dashboard
 	http       fasthttp.Server
+	callers    callers
 	stopped    chan struct{}
 }
 
@@ -88,7 +89,7 @@ func Serve(listener net.Listener, options Options) *Server {
 	s.router, s.dashboard = s.newRouter(), newDashboard()
 	s.http = fasthttp.Server{
 		Handler: s.handle, ErrorHandler: answerUnreadable,
-		Concurrency: maxConns, MaxConnsPerIP: maxConnsPerIP, ReadBufferSize: maxHead, MaxRequestBodySize: maxBody,
+		ConnState: s.callers.follow, ReadBufferSize: maxHead, MaxRequestBodySize: maxBody,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		NoDefaultServerHeader: true, DisablePreParseMultipartForm: true, CloseOnShutdown: true, Logger: silence{},
 	}
