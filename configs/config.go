@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"seawall/counters"
+	"seawall/counters/statedir"
 	"seawall/l7/policy"
 )
 
@@ -149,7 +150,8 @@ func (b *builder) checkSpoolDir() error {
 		b.policy.SpoolDir = cmp.Or(b.host.variable("TMPDIR"), "/tmp")
 		return nil
 	}
-	if err := unix.Access(b.policy.SpoolDir+"/", unix.W_OK); err != nil {
+	// A disk that has become read-only is no mistake in the settings. The proxy warns of it.
+	if err := unix.Access(b.policy.SpoolDir+"/", unix.W_OK); err != nil && !statedir.IsDiskFault(err) {
 		return b.texts["spool-dir"][0].wrong(fmt.Errorf("%w; want a folder that Seawall may write to", err))
 	}
 	return nil

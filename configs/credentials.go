@@ -99,6 +99,9 @@ func parseSecret(content []byte) ([]byte, error) {
 	if len(content) == 0 {
 		return nil, errEmptyFile
 	}
+	if len(bytes.Trim(content, "\x00")) == 0 {
+		return nil, errors.New("the file is damaged: it holds only zero bytes")
+	}
 	return content, nil
 }
 

@@ -68,7 +68,7 @@ func New(options Options) *Proxy {
 	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops())}
 	p.shield = shield.New(options.Edge, options.Log, shield.Memory{History: options.Standing, Learned: options.Learned})
 	if options.AccessLog != nil {
-		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now)
+		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now, options.Log)
 	}
 	var tidying context.Context
 	tidying, p.stopTidying = context.WithCancel(context.Background())

@@ -54,8 +54,8 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	if err != nil {
 		return err
 	}
-	if err = p.spool.Configure(rules.SpoolDir, rules.SpoolSize); err != nil {
-		return err
+	if fault := p.spool.Configure(rules.SpoolDir, rules.SpoolSize); fault != nil {
+		p.options.Log.Warn(fault.Error())
 	}
 
 	var oldUpstreams map[string]*upstream

@@ -30,6 +30,9 @@ type Load struct {
 func (p *Proxy) Status() Status {
 	current, now := p.current.Load(), p.options.Edge.Now()
 	status := Status{Limits: map[string]Count{}, Upstreams: map[string]Load{}, Warnings: slices.Concat(current.screen.Warnings(), p.shield.Warnings())}
+	if fault := p.spool.Fault(); fault != nil {
+		status.Warnings = append(status.Warnings, fault.Error())
+	}
 	for name, count := range current.screen.Counts() {
 		status.Limits[name] = Count(count)
 	}

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+
+	"seawall/counters/statedir"
 )
 
 // openAccessLog returns nil if there is none. The log lasts as long as the process.
@@ -21,7 +23,10 @@ func openAccessLog(path string, log *slog.Logger) (io.Writer, error) {
 		f.file.Store(os.Stdout)
 		return f, nil
 	}
-	if err := f.open(); err != nil && !f.awaitsReader(err) {
+	err := f.open()
+	if statedir.IsDiskFault(err) {
+		f.note(err)
+	} else if err != nil && !f.awaitsReader(err) {
 		return nil, fmt.Errorf("--access-log: %w", err)
 	}
 	rotated := make(chan os.Signal, 1)
@@ -42,7 +47,7 @@ func openAccessLog(path string, log *slog.Logger) (io.Writer, error) {
 type logFile struct {
 	path string
 	log  *slog.Logger
-	// file is nil until a named pipe has had a reader.
+	// file is nil until it could be opened.
 	file    atomic.Pointer[os.File]
 	failing bool
 }
@@ -64,16 +69,23 @@ func (f *logFile) awaitsReader(openErr error) bool {
 	return errors.Is(openErr, syscall.ENXIO) && err == nil && info.Mode()&os.ModeNamedPipe != 0
 }
 
-// Write logs an event when writing begins to fail, and one when it works again.
+// Stat lets the writer tell a pipe from a file.
+func (f *logFile) Stat() (os.FileInfo, error) { return f.file.Load().Stat() }
+
 func (f *logFile) Write(lines []byte) (int, error) {
 	n, err := f.write(lines)
+	f.note(err)
+	return n, err
+}
+
+// note logs an event when writing begins to fail, and one when it works again.
+func (f *logFile) note(err error) {
 	if err != nil && !f.failing {
 		f.log.Warn("the access log cannot be written; lines are dropped and counted", "error", err)
 	} else if err == nil && f.failing {
 		f.log.Info("the access log is written again")
 	}
 	f.failing = err != nil
-	return n, err
 }
 
 func (f *logFile) write(lines []byte) (int, error) {

@@ -80,11 +80,12 @@ func TestAccessLogIntoABlockedPipe(t *testing.T) {
 	defer pipe.Close()
 	eventually(t, "lines to be dropped", func() bool {
 		for range 100 {
-			// Escapes make each line 6 KiB long.
+			// Escapes make each line 3 KiB long.
 			alice.get(p.addr, "User-Agent", strings.Repeat(`"`, 1024)).want(t, 200)
 		}
 		return o.status().LogLinesDropped > 1
 	})
+	p.await("WARN.*does not take its lines")
 	if err := pipe.SetReadDeadline(time.Now().Add(patience)); err != nil {
 		t.Fatal(err)
 	}
@@ -95,6 +96,33 @@ func TestAccessLogIntoABlockedPipe(t *testing.T) {
 		}
 	}
 	p.stop() // with the pipe blocked again
+	wantParts(t, p.log(), "has not taken its last lines")
+}
+
+func TestTwoProcessesWriteWholeLinesToASlowPipe(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "pipe")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	pipe := must(os.OpenFile(path, os.O_RDWR, 0))
+	defer pipe.Close()
+	const requests = 150
+	for range 2 { // as during an upgrade
+		p := start(t, says(t, "hello"), "--access-log", path, "--rate", "off", "--conn-rate", "off")
+		for i := range requests {
+			alice.get(p.addr, "User-Agent", strings.Repeat(`a"`[i%2:][:1], 1024)).want(t, 200)
+		}
+	}
+	if err := pipe.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		t.Fatal(err)
+	}
+	lines := bufio.NewReaderSize(pipe, 512)
+	for range 2 * requests {
+		if line := must(lines.ReadBytes('\n')); !json.Valid(line) || len(line) > 4096 {
+			t.Fatalf("a line of %d bytes that is spliced, or could be: %.300s", len(line), line)
+		}
+	}
 }
 
 func TestAccessLogThatCannotBe(t *testing.T) {

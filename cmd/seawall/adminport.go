@@ -41,7 +41,7 @@ func (n *node) openAdmin(config *configs.Config) error {
 	}
 	n.publish()
 	n.admin.Server = admin.Serve(socket, admin.Options{
-		Table: n.table, Edge: n.edge, Proxy: n.proxy, Sync: n.cluster, Changes: n.changes,
+		Table: n.table, Edge: n.edge, Proxy: n.proxy, Sync: n.cluster, Changes: n.changes, Files: n.files,
 		State: n.state.Load, Reload: n.askReload, Version: version(), Log: n.log.Changes,
 	})
 	n.log.Lifecycle.Info("admin port open", details...)

@@ -69,7 +69,7 @@ func explain(config *configs.Config, request l7.ExplainRequest) (string, error) 
 		rules.Secret, _ = readSecret(config.StateDir, secretFile)
 	}
 	var memory l7.Memory
-	memory.Standing, _ = readLearned(config.ChangesDir, historyFile)
-	memory.Learned, _ = readLearned(config.ChangesDir, shieldFile)
+	memory.Standing, _, _ = readLearned(config.ChangesDir, historyFile)
+	memory.Learned, _, _ = readLearned(config.ChangesDir, shieldFile)
 	return l7.ExplainWith(&rules, request, memory)
 }

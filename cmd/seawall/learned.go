@@ -1,12 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
+
+	"seawall/counters/statedir"
 )
 
 const (
@@ -18,44 +19,91 @@ const (
 	saveEvery = 5 * time.Minute
 )
 
+const learnedUnsaved = "a restart will forget who the regulars are; name a usable folder with --state-dir"
+
 // loadLearned matters most to an operator who restarts in the middle of an attack, when nobody can earn a history anew.
 func (n *node) loadLearned(file, what string) map[string][]byte {
-	learned, err := readLearned(n.started.ChangesDir, file)
-	if err != nil {
-		n.log.Lifecycle.Warn(what+" of the last run cannot be read, and will be learned again", "file", filepath.Join(n.started.ChangesDir, file), "error", err)
+	path := filepath.Join(n.started.ChangesDir, file)
+	learned, flaw, err := readLearned(n.started.ChangesDir, file)
+	n.files.Note(path, what+" of the last run cannot be read, and will be learned again", err)
+	if flaw != nil {
+		n.files.Damaged(path, what+" that it has lost will be learned again", flaw.Error())
+		n.files.Note(path, learnedUnsaved, n.writeLearned(file, learned))
 	}
 	return learned
 }
 
-func readLearned(dir, file string) (learned map[string][]byte, err error) {
+// readLearned returns the parts that are whole, and what is wrong with the rest.
+func readLearned(dir, file string) (learned map[string][]byte, flaw, err error) {
 	if dir == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
-	text, err := os.ReadFile(filepath.Join(dir, file))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	text, err := statedir.Read(filepath.Join(dir, file))
+	if statedir.IsMissing(err) {
+		return nil, nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	err = json.Unmarshal(text, &learned)
-	return learned, err
+	learned, flaw = decodeLearned(text)
+	return learned, flaw, nil
 }
 
-func (n *node) saveLearned() {
-	err := errors.Join(n.writeLearned(historyFile, n.proxy.Standing()), n.writeLearned(shieldFile, n.proxy.Learned()))
-	if err != nil {
-		n.log.Lifecycle.Warn("a restart will forget who the regulars are; name a usable folder with --state-dir", "error", err)
+func decodeLearned(text []byte) (learned map[string][]byte, flaw error) {
+	learned = map[string][]byte{}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		return learned, errors.New("it is not a JSON object")
 	}
+	for decoder.More() {
+		token, _ := decoder.Token()
+		name, isName := token.(string)
+		var value json.RawMessage
+		if !isName || decoder.Decode(&value) != nil {
+			break
+		}
+		var part []byte
+		if json.Unmarshal(value, &part) == nil {
+			learned[name] = part
+		}
+	}
+	return learned, json.Unmarshal(text, new(map[string][]byte))
+}
+
+// saveLearned gives up on a disk that is stuck, since its caller also answers the signals.
+func (n *node) saveLearned() {
+	save := func() {
+		n.keepSecretsAgain()
+		for file, learned := range map[string]map[string][]byte{historyFile: n.proxy.Standing(), shieldFile: n.proxy.Learned()} {
+			if len(learned) > 0 && n.started.ChangesDir != "" {
+				n.files.Note(filepath.Join(n.started.ChangesDir, file), learnedUnsaved, n.writeLearned(file, learned))
+			}
+		}
+	}
+	var err error
+	if !n.saver.Finish(save, statedir.Patience) {
+		err = statedir.ErrStalled
+	}
+	n.files.Note(n.started.StateDir, learnedUnsaved, err)
 }
 
 func (n *node) writeLearned(file string, learned map[string][]byte) error {
-	if len(learned) == 0 || n.started.ChangesDir == "" {
-		return nil
-	}
 	text, err := json.Marshal(learned)
 	if err != nil {
 		return err
 	}
-	return writeWhole(filepath.Join(n.started.ChangesDir, file), text, os.Rename)
+	path := filepath.Join(n.started.ChangesDir, file)
+	unlock, err := statedir.Lock(path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	_, flaw, err := readLearned(n.started.ChangesDir, file)
+	if flaw != nil {
+		err = statedir.SetAside(path)
+	}
+	if err != nil {
+		return err
+	}
+	return statedir.Replace(path, text)
 }

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	encoding "encoding/binary"
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -42,4 +44,22 @@ func TestHistoryOutlivesTheProcess(t *testing.T) {
 	}
 	writeFile(t, path, "{")
 	start(t, upstream, flags...).await("WARN.*regulars.*" + historyFile)
+}
+
+func TestTheWholePartsOfWhatWasLearnedAreLoaded(t *testing.T) {
+	learned, flaw := decodeLearned([]byte(`{"a":"YQ==","b":"Y?==","c":"Yw==","d":"ZA`))
+	if flaw == nil || len(learned) != 2 || string(learned["a"])+string(learned["c"]) != "ac" {
+		t.Errorf("got %q, %v", learned, flaw)
+	}
+}
+
+func FuzzLearned(f *testing.F) {
+	f.Add([]byte(`{"a":"YQ==","b":null}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var plain map[string][]byte
+		learned, flaw := decodeLearned(text)
+		if flaw == nil && (json.Unmarshal(text, &plain) != nil || !maps.EqualFunc(learned, plain, bytes.Equal)) {
+			t.Errorf("got %q, want %q", learned, plain)
+		}
+	})
 }

@@ -280,3 +280,15 @@ func TestAClosedLimitAnswers503WithoutRedis(t *testing.T) {
 	redis.kill()
 	eventually(t, "a 503", func() bool { return strings.Contains(alice.get(p.addr).body, "redis_down") })
 }
+
+func TestABucketKeepsItsLevelThroughAnOverrideAndARestart(t *testing.T) {
+	t.Parallel()
+	upstream, table := says(t, "hello"), filepath.Join(t.TempDir(), "table")
+	p := start(t, upstream, "--rate", "4/h", "--shm", table)
+	admits(t, 4, alice.at(p, "/")).want(t, 429)
+	p.operator().call("PUT", "/api/limits/ip", `{"rate":"3/h"}`).want(t, 200)
+	alice.get(p.addr).want(t, 429)
+	p.stop()
+	p = start(t, upstream, "--rate", "5/day", "--shm", table)
+	admits(t, 2, alice.at(p, "/")).want(t, 429)
+}

@@ -15,11 +15,13 @@ import (
 	"seawall/configs"
 	"seawall/counters"
 	"seawall/counters/cluster"
+	"seawall/counters/statedir"
 	"seawall/l7"
 	"seawall/l7/admin"
 	"seawall/l7/policy"
 	"seawall/netedge"
 	"seawall/netedge/kernelban"
+	"seawall/netedge/offload"
 )
 
 // node is the parts of a running proxy.
@@ -29,6 +31,9 @@ type node struct {
 	inherited *handover.Inheritance
 	// started is the first configuration, less its policy and listeners, which may hold long lists.
 	started *configs.Config
+	// files says what is wrong with the state folder, and saver writes what has been learned there.
+	files *statedir.Warnings
+	saver offload.Pool
 
 	cgroup        memcap.Cgroup
 	table         *counters.Table
@@ -60,6 +65,7 @@ type node struct {
 	ports  []port
 	// secret and token stand in for those that the settings do not name. Each is made when first needed.
 	secret, token []byte
+	unkept        []unkeptSecret
 	// lasting warnings hold for the life of the process, liveWarnings until the next policy, and fileWarnings until a reload.
 	lasting, liveWarnings, fileWarnings []string
 	draining                            bool
@@ -69,6 +75,7 @@ func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 	return &node{
 		log: log, inherited: inherited, reloads: make(chan chan error), cgroup: ownCgroup(),
 		systemd: systemd.Notifier{Socket: os.Getenv("NOTIFY_SOCKET"), Log: log.Lifecycle},
+		files:   statedir.NewWarnings(log.Lifecycle), saver: offload.Pool{Workers: 1},
 	}
 }
 
@@ -115,15 +122,23 @@ func (n *node) start(config *configs.Config) (err error) {
 			return failed(fmt.Errorf("--nftables: %w", err))
 		}
 	}
-	return n.openAdmin(config)
+	if err = n.openAdmin(config); err != nil {
+		return err
+	}
+	n.table.Commit()
+	return nil
 }
 
 func (n *node) openTable(want configs.Table) (err error) {
-	options := counters.Options{Path: want.Path, MaxKeys: want.MaxKeys, Log: n.log.Events}
+	options := counters.Options{Path: want.Path, MaxKeys: want.MaxKeys, Log: n.log.Events, Tentative: true}
+	if inherited, found := n.inherited.Take(tableName + want.Path); found {
+		defer inherited.Close()
+		options.Inherited = inherited.Files[0]
+	}
 	n.table, err = counters.Open(options)
 	n.tableIsShared = err == nil && want.Path != ""
 	// A successor without the table would refill every limit. Its predecessor had better go on.
-	if err == nil || !want.IsDefault || want.Path == "" || n.inherited.SharedTable {
+	if err == nil || !want.IsDefault && !statedir.IsDiskFault(err) || want.Path == "" || n.inherited.SharedTable {
 		return err
 	}
 	n.warn("counts are kept in private memory and will not outlive a restart; name a usable file with --shm", err)

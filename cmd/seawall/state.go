@@ -9,15 +9,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
 	"seawall/configs"
 	"seawall/counters"
 	"seawall/counters/cluster"
+	"seawall/counters/statedir"
 	"seawall/l7"
 	"seawall/l7/policy"
 )
@@ -54,54 +56,92 @@ func (n *node) ownToken() []byte {
 func (n *node) ownSecret(name, warning string) []byte {
 	random := make([]byte, secretBytes)
 	_, _ = rand.Read(random) // never fails
-	fresh := hex.AppendEncode(nil, random)
-	kept, err := keepSecret(n.started.StateDir, name, fresh)
+	own := unkeptSecret{name, warning, hex.AppendEncode(nil, random)}
+	kept, err := n.keepSecret(name, own.value)
+	n.files.Note(filepath.Join(n.started.StateDir, name), warning, err)
 	if err != nil {
-		n.warn(warning, err)
-		return fresh
+		n.unkept = append(n.unkept, own)
+		return own.value
 	}
 	return kept
 }
 
-func keepSecret(dir, name string, fresh []byte) ([]byte, error) {
-	if kept, err := readSecret(dir, name); !errors.Is(err, fs.ErrNotExist) {
+// unkeptSecret is in use, though it could not be saved.
+type unkeptSecret struct {
+	name, warning string
+	value         []byte
+}
+
+// keepSecretsAgain saves those that the disk has refused so far.
+func (n *node) keepSecretsAgain() {
+	n.mu.Lock()
+	unkept := n.unkept
+	n.unkept = nil
+	n.mu.Unlock()
+	unkept = slices.DeleteFunc(unkept, func(own unkeptSecret) bool {
+		kept, err := n.keepSecret(own.name, own.value)
+		if err == nil && !bytes.Equal(kept, own.value) {
+			err = errors.New("the state folder holds another one")
+		}
+		n.files.Note(filepath.Join(n.started.StateDir, own.name), own.warning, err)
+		return err == nil
+	})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.unkept = append(n.unkept, unkept...)
+}
+
+func (n *node) keepSecret(name string, fresh []byte) ([]byte, error) {
+	dir := n.started.StateDir
+	path := filepath.Join(dir, name)
+	isLacking := func(err error) bool { return statedir.IsMissing(err) || errors.Is(err, errDamagedSecret) }
+	kept, err := readSecret(dir, name)
+	if !isLacking(err) {
 		return kept, err
 	}
-	if err := writeWhole(filepath.Join(dir, name), fmt.Appendf(nil, "%s\n", fresh), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+	if errors.Is(err, errDamagedSecret) {
+		n.files.Damaged(path, "a new one takes its place", "it is not the line of hex that was written")
+	}
+	unlock, err := statedir.Lock(path)
+	if err != nil {
 		return nil, err
 	}
-	return readSecret(dir, name)
+	defer unlock()
+	if kept, err = readSecret(dir, name); !isLacking(err) {
+		return kept, err // another process was first
+	}
+	if err := statedir.SetAside(path); err != nil {
+		return nil, err
+	}
+	return fresh, statedir.Replace(path, fmt.Appendf(nil, "%s\n", fresh))
 }
+
+var errDamagedSecret = errors.New("is damaged")
 
 func readSecret(dir, name string) ([]byte, error) {
 	if dir == "" {
 		return nil, errNoHome
 	}
 	path := filepath.Join(dir, name)
-	content, err := os.ReadFile(path)
-	content = bytes.TrimSpace(content)
-	if err == nil && len(content) < secretBytes {
-		return nil, fmt.Errorf("%s is damaged; delete it", path)
+	content, err := statedir.Read(path)
+	if err != nil {
+		return nil, err
 	}
-	return content, err
+	secret := bytes.TrimSpace(content)
+	if !isWholeSecret(bytes.TrimPrefix(secret, []byte("\ufeff"))) {
+		return nil, fmt.Errorf("%s %w", path, errDamagedSecret)
+	}
+	return secret, nil
 }
 
-// writeWhole makes a private file that nobody sees half written. Published by os.Link, it replaces none:
-// of two processes that race, one gets fs.ErrExist.
-func writeWhole(path string, content []byte, publish func(draft, path string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+// isWholeSecret also takes other text, which an operator may have put there.
+func isWholeSecret(secret []byte) bool {
+	shortest := secretBytes
+	if len(bytes.Trim(secret, "0123456789abcdef")) == 0 {
+		shortest = hex.EncodedLen(secretBytes)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return publish(draft.Name(), path)
+	isText := !bytes.ContainsFunc(secret, func(r rune) bool { return r < '\t' || r == utf8.RuneError })
+	return isText && len(secret) >= shortest && bytes.Count(secret, secret[:1]) < len(secret)
 }
 
 // fingerprint lets nodes compare their secrets without showing them.
@@ -125,7 +165,7 @@ func checkWritable(dir string) error {
 	}
 }
 
-// openChanges goes on without a usable folder, as in a read-only container. A damaged file is an error.
+// openChanges goes on without a usable folder, as in a read-only container. A file of another version is an error.
 func (n *node) openChanges(config *configs.Config) (err error) {
 	dir := config.ChangesDir
 	if config.StateDir == "" {
@@ -133,13 +173,12 @@ func (n *node) openChanges(config *configs.Config) (err error) {
 	} else if dir != "" {
 		err = checkWritable(dir)
 	}
-	if err != nil {
-		dir = ""
-		if n.cluster == nil && config.Admin.Addr != "" {
-			n.warn("live changes will be lost at a restart; name a usable folder with --state-dir", err)
-		}
+	if err != nil && n.cluster == nil && config.Admin.Addr != "" {
+		n.warn("new live changes will be lost at a restart; name a usable folder with --state-dir", err)
 	}
-	n.changes, err = cluster.OpenChanges(cluster.ChangesOptions{Table: n.table, Sync: n.cluster, Dir: dir, OnChange: n.follow, Log: n.log.Events})
+	n.changes, err = cluster.OpenChanges(cluster.ChangesOptions{
+		Table: n.table, Sync: n.cluster, Dir: dir, OnChange: n.follow, Log: n.log.Events, Warnings: n.files,
+	})
 	return err
 }
 
@@ -157,7 +196,9 @@ func (l *ledger) Refund(r *cluster.Receipt) { l.Load().Refund(r) }
 func (n *node) openLedger(p *policy.Policy) error {
 	for _, limit := range p.Limits {
 		if limit.Credits > 0 && n.ledger.Load() == nil {
-			credits, err := cluster.OpenCredits(cluster.CreditsOptions{Table: n.table, Sync: n.cluster, Dir: n.started.CreditsDir, Log: n.log.Events})
+			credits, err := cluster.OpenCredits(cluster.CreditsOptions{
+				Table: n.table, Sync: n.cluster, Dir: n.started.CreditsDir, Log: n.log.Events, Warnings: n.files,
+			})
 			if err != nil {
 				return err
 			}

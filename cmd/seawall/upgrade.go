@@ -12,10 +12,11 @@ import (
 	"seawall/cmd/internal/handover"
 )
 
-// A port is handed over under its kind and its address as configured.
+// A port is handed over under its kind and its address as configured, and so is the counter table, whose file may have lost its name.
 const (
 	publicPortName = "listen "
 	adminPortName  = "admin "
+	tableName      = "table "
 )
 
 // startTimeout is how long a successor may take to serve.
@@ -81,6 +82,9 @@ func (n *node) startSuccessor(program string) (handover.Successor, error) {
 
 func (n *node) offer() (handover.Offer, error) {
 	offer := handover.Offer{SharedTable: n.tableIsShared}
+	if file := n.table.Share(); file != nil {
+		offer.Ports = append(offer.Ports, handover.Port{Name: tableName + n.started.Table.Path, Files: []*os.File{file}})
+	}
 	for _, p := range n.ports {
 		files, err := p.socket.Files()
 		if err != nil {

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
 	"seawall/counters"
-	"seawall/counters/cluster/internal/ledger"
 )
 
 //go:embed credits.lua
@@ -29,71 +27,6 @@ const (
 	maxKnown = 1 << 16
 )
 
-// fileBank keeps balances in the state folder.
-type fileBank struct {
-	ledger  *ledger.Ledger
-	log     *slog.Logger
-	owed    []operation // refunds that could not be written
-	failing bool
-}
-
-func openFileBank(dir string, log *slog.Logger) (*fileBank, error) {
-	if dir == "" {
-		return nil, errors.New("credits need Redis or a state folder")
-	}
-	l, err := ledger.Open(filepath.Join(dir, "credits"), log)
-	return &fileBank{ledger: l, log: log}, err
-}
-
-func (b *fileBank) close() { b.ledger.Close() }
-
-func (b *fileBank) apply(batch []operation) {
-	if len(batch)+len(b.owed) == 0 {
-		return
-	}
-	err := b.ledger.Update(func() {
-		for _, ops := range [][]operation{b.owed, batch} {
-			for i := range ops {
-				b.applyOne(&ops[i])
-			}
-		}
-	})
-	if err != nil && !b.failing {
-		b.log.Warn("credits cannot be recorded; requests that cost some are turned away", "cause", err.Error())
-	}
-	b.failing = err != nil
-	if !b.failing {
-		b.owed = nil
-	}
-	for i := range batch {
-		batch[i].err = err
-		if err != nil && batch[i].verb == refund && len(b.owed) < maxOwed {
-			b.owed = append(b.owed, batch[i])
-		}
-	}
-}
-
-func (b *fileBank) applyOne(op *operation) {
-	id := ledger.Account(counters.TextKey([]byte(op.name)).Join(op.key).Bytes())
-	balance, stored := b.ledger.Balance(id)
-	if !stored {
-		balance = op.initial
-	}
-	op.balance, op.holds = balance, true
-	switch {
-	case op.verb == refund || op.verb == add:
-		op.balance = min(max(0, balance+op.amount), maxCredits)
-	case op.verb != debit:
-	case balance < op.amount || !stored && b.ledger.Accounts() >= maxAccounts:
-		op.holds = false
-	default:
-		op.balance -= op.amount
-	}
-	if op.balance != balance {
-		b.ledger.Set(id, op.balance)
-	}
-}
-
 // redisBank keeps balances in Redis. While that is down it decides by the last that it saw, and owes Redis the rest.
 type redisBank struct {
 	sync  *Sync
@@ -101,6 +34,7 @@ type redisBank struct {
 	known map[account]int64
 	owed  []debt
 	lost  int
+	file  *debtFile // nil without a state folder
 }
 
 type debt struct {
@@ -108,12 +42,16 @@ type debt struct {
 	firstSent time.Time // zero if Redis cannot have seen it
 }
 
-func newRedisBank(s *Sync, log *slog.Logger) *redisBank {
-	return &redisBank{sync: s, log: log, known: make(map[account]int64)}
+func newRedisBank(o CreditsOptions) *redisBank {
+	return &redisBank{sync: o.Sync, log: o.Log, known: make(map[account]int64), file: newDebtFile(o)}
 }
 
 func (b *redisBank) close() {
-	b.lost += len(b.owed)
+	if b.file.close(b.owed) {
+		b.log.Info("debits or refunds of credits wait in the state folder until Redis is back", "operations", len(b.owed))
+	} else {
+		b.lost += len(b.owed)
+	}
 	b.reportLost()
 }
 
@@ -127,17 +65,39 @@ func (b *redisBank) reportLost() {
 var errRedisDown = errors.New("balances are in Redis, which is down")
 
 func (b *redisBank) apply(batch []operation) {
+	b.inherit()
 	b.repay()
 	var sent time.Time
 	if c := b.sync.usable(); c != nil && len(batch) > 0 {
 		sent = time.Now()
 		b.send(c, batch)
 	}
+	before := len(b.owed)
 	for i := range batch {
 		if op := &batch[i]; sent.IsZero() || op.err != nil {
 			b.fallBack(op, sent)
 		}
 	}
+	b.file.save(b.owed[before:], b.owed)
+}
+
+// inherit takes over what ended processes owe, and the balances that they last knew.
+func (b *redisBank) inherit() {
+	debts := b.file.claim()
+	if len(debts) == 0 {
+		return
+	}
+	last := make(map[account]int64)
+	for _, d := range debts {
+		last[d.account] = d.balance
+	}
+	for a, balance := range last {
+		if own, ok := b.known[a]; !ok || balance < own {
+			b.rememberBalance(a, balance)
+		}
+	}
+	b.owed = append(b.owed, debts...)
+	b.file.save(debts, b.owed)
 }
 
 func (b *redisBank) send(c *client, batch []operation) {
@@ -147,7 +107,7 @@ func (b *redisBank) send(c *client, batch []operation) {
 		calls[i] = &call{
 			keys: []string{
 				b.sync.keys.grouped(group, "credits:"+op.name),
-				b.sync.keys.grouped(group, fmt.Sprintf("mark:%x%016x", b.sync.nodeID, op.id)),
+				b.sync.keys.grouped(group, fmt.Sprintf("mark:%x%016x", cmp.Or(op.node, b.sync.nodeID), op.id)),
 			},
 			args: []any{string(op.verb), hexKey(op.key), op.amount, op.initial, maxAccounts / keyGroups, int64(maxCredits), markLife.Milliseconds()},
 		}
@@ -209,6 +169,11 @@ func (b *redisBank) fallBack(op *operation, sent time.Time) {
 }
 
 func (b *redisBank) owe(op operation, sent time.Time) {
+	balance, ok := b.known[op.account]
+	if !ok {
+		balance = op.initial
+	}
+	op.node, op.balance = b.sync.nodeID, balance
 	if len(b.owed) < maxOwed {
 		b.owed = append(b.owed, debt{op, sent})
 	} else {
@@ -218,6 +183,12 @@ func (b *redisBank) owe(op operation, sent time.Time) {
 
 // repay sends what is owed, in order, before anything new.
 func (b *redisBank) repay() {
+	owed := len(b.owed)
+	defer func() {
+		if len(b.owed) < owed {
+			b.file.rewrite(b.owed)
+		}
+	}()
 	for c := b.sync.usable(); c != nil && len(b.owed) > 0; c = b.sync.usable() {
 		due := b.owed[:min(len(b.owed), operationsPerBatch)]
 		var batch []operation
@@ -229,6 +200,7 @@ func (b *redisBank) repay() {
 				batch = append(batch, due[i].operation)
 			}
 		}
+		b.file.save(due, b.owed) // or a restart could send them again after Redis has forgotten them
 		b.send(c, batch)
 		if slices.ContainsFunc(batch, func(op operation) bool { return op.err != nil }) {
 			return

@@ -1,16 +1,20 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"seawall/counters"
+	"seawall/counters/cluster/internal/journal"
+	"seawall/counters/statedir"
 )
 
 const (
@@ -38,10 +42,12 @@ type ChangesOptions struct {
 	// Calls never overlap. It must not make changes itself.
 	OnChange func(InForce)
 	Log      *slog.Logger
+	// Warnings hears what is wrong with the state folder; nil = only Log does.
+	Warnings *statedir.Warnings
 }
 
 // Changes holds manual bans, allows, limit overrides and the switches of dry-run and the shield. A change is in force on this
-// node, and in its state folder, when the call returns, and reaches the other nodes as soon as Redis can be asked.
+// node when the call returns, and saved unless Unsaved says why not. It reaches the other nodes as soon as Redis can be asked.
 // Each takes a duration, of which zero means for ever. None of it is for the request path.
 type Changes struct {
 	options ChangesOptions
@@ -49,45 +55,60 @@ type Changes struct {
 
 	mu      sync.Mutex
 	records records
-	file    recordFile
-	nextEnd int64 // of any record in force; 0 = none
+	unsaved records // those that the file lacks
+	nextEnd int64   // of any record in force; 0 = none
 	unsent  bool
-	unsaved bool
-	failing bool // the file's trouble has been logged
+	isOpen  bool // OnChange may be called
 
 	revision, epoch string // of Redis at the last exchange
+
+	file              journal.File
+	retry             statedir.Retry
+	saves             chan chan struct{}
+	stopKeeping, kept chan struct{}
 
 	stop    chan struct{}
 	running sync.WaitGroup
 	close   func()
 }
 
-// OpenChanges loads what the state folder and Redis hold. Close it before the Sync.
+// OpenChanges loads what the state folder and Redis hold. Only a file of another version is an error. Close it before the Sync.
 func OpenChanges(o ChangesOptions) (*Changes, error) {
 	o.Log = orDiscard(o.Log)
-	c := &Changes{options: o, records: make(records), file: recordFile{dir: o.Dir}, stop: make(chan struct{})}
-	saved, err := c.file.load()
-	if err != nil {
-		return nil, err
+	o.Warnings = cmp.Or(o.Warnings, statedir.NewWarnings(o.Log))
+	c := &Changes{
+		options: o, records: make(records), unsaved: make(records), stop: make(chan struct{}),
+		file:  journal.File{Path: filepath.Join(o.Dir, changesFile), Header: changesHeader},
+		saves: make(chan chan struct{}), stopKeeping: make(chan struct{}), kept: make(chan struct{}),
 	}
-	c.unsent = c.records.merge(saved)
+	if o.Dir != "" {
+		if err := c.syncFile(); errors.Is(err, statedir.ErrVersion) {
+			return nil, err
+		}
+	}
 	c.exchange()
-	c.refresh()
+	c.isOpen = true
+	c.publish()
 	c.close = sync.OnceFunc(func() {
 		close(c.stop)
 		c.running.Wait()
 		c.exchange()
+		c.awaitSave()
+		close(c.stopKeeping)
 	})
+	if o.Dir != "" {
+		go c.keep()
+	}
 	c.running.Go(func() {
 		every(changesPolling, c.stop, func() {
 			c.exchange()
-			c.refresh()
+			c.endDue()
 		})
 	})
 	return c, nil
 }
 
-// Close sends what is still unsent, if Redis is up.
+// Close sends what is still unsent, if Redis is up, and saves what is unsaved.
 func (c *Changes) Close() { c.close() }
 
 // InForce returns what OnChange was last given.
@@ -196,8 +217,10 @@ func (c *Changes) set(id, value string, d time.Duration) error {
 	if d < 0 || d > longestChange {
 		return fmt.Errorf("a change cannot last %v; give up to ten years, or no duration for ever", d)
 	}
+	defer c.awaitSave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.prune(c.records)
 	if _, known := c.records[id]; !known && len(c.records) >= maxChanges {
 		return fmt.Errorf("there are %d live or recent changes already; put long lists in an --allow or --deny file", maxChanges)
 	}
@@ -205,10 +228,12 @@ func (c *Changes) set(id, value string, d time.Duration) error {
 	if d > 0 {
 		r.until = c.now() + d.Microseconds()
 	}
-	return c.write(id, r)
+	c.write(id, r)
+	return nil
 }
 
 func (c *Changes) remove(id string) (bool, error) {
+	defer c.awaitSave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
@@ -216,20 +241,22 @@ func (c *Changes) remove(id string) (bool, error) {
 	if !known && (c.options.Sync == nil || len(c.records) >= maxChanges) {
 		return false, nil // with Redis it is recorded all the same, since another node's change may be on its way
 	}
-	return known && old.value != removed && old.inForce(now), c.write(id, record{until: now, value: removed})
+	c.write(id, record{until: now, value: removed})
+	return known && old.value != removed && old.inForce(now), nil
 }
 
-// write changes nothing if the state folder cannot be written.
-func (c *Changes) write(id string, r record) error {
+func (c *Changes) write(id string, r record) {
 	r.version = max(c.now(), c.records[id].version+1)
-	next := maps.Clone(c.records)
-	next[id] = r
-	if err := c.file.save(next, c.prune); err != nil {
-		return fmt.Errorf("the change was not made, as it could not be saved: %w", err)
-	}
-	c.records, c.unsent, c.unsaved = next, true, false
+	c.put(id, r)
+	c.unsent = true
 	c.publish()
-	return nil
+}
+
+func (c *Changes) put(id string, r record) {
+	c.records[id] = r
+	if c.options.Dir != "" {
+		c.unsaved[id] = r
+	}
 }
 
 func (c *Changes) forgetBefore() int64 { return c.now() - endedLife.Microseconds() }

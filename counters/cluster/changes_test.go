@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/counters/cluster/internal/journal"
+	"seawall/counters/statedir"
 )
 
 var (
@@ -94,15 +96,78 @@ func TestChangesFileAsPeopleSaveIt(t *testing.T) {
 	c := openChangesWith(t, o)
 	want(t, "in force", describe(c.InForce()), "ban 203.0.113.0/24")
 
-	for damaged, cause := range map[string]string{text + "ban everyone\n": "line 6", "seawall changes 2\n": "does not begin"} {
-		must(t, os.WriteFile(path, []byte(damaged), 0o600))
-		if _, err := OpenChanges(o); err == nil || !strings.Contains(err.Error(), cause) || !strings.Contains(err.Error(), path) {
-			t.Errorf("got %v, want an error about %s", err, cause)
-		}
-		want(t, "a change over a damaged file fails", c.Allow(office, 0) != nil && c.InForce().Allows == nil, true)
-		kept, _ := os.ReadFile(path)
-		want(t, "the file", string(kept), damaged)
+	const newer = "seawall changes 2\n"
+	must(t, os.WriteFile(path, []byte(newer), 0o600))
+	if _, err := OpenChanges(o); err == nil || !strings.Contains(err.Error(), "does not begin") || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v for another version", err)
 	}
+	must(t, c.Allow(office, 0))
+	want(t, "a change over it is in force, and unsaved", len(c.InForce().Allows) == 1 && c.Unsaved() != "", true)
+	kept, _ := os.ReadFile(path)
+	want(t, "the file", string(kept), newer)
+}
+
+func TestChangesCutAnywhereLoadWhatIsWholeAndSaySo(t *testing.T) {
+	c := openChangesWith(t, ChangesOptions{Table: openTable(t, ""), Dir: t.TempDir()})
+	must(t, c.Allow(office, 0))
+	must(t, c.Ban(botnet, 0))
+	_, err := c.Unban(botnet)
+	must(t, err)
+	c.Close()
+	content, err := os.ReadFile(c.file.Path)
+	must(t, err)
+	const firstLength = len(changesHeader + "\n# length 000000000000")
+	for size := range len(content) + 1 {
+		rs, file := make(records), journal.File{Header: changesHeader}
+		flaw, err := file.Parse(content[:size], rs.takeLine)
+		must(t, err)
+		// What is left of the first two lines cannot be told from an empty file of the release.
+		if isNoticed := size < len(changesHeader) || size >= firstLength && size < len(content); isNoticed && flaw == "" || size == len(content) && flaw != "" {
+			t.Errorf("at %d of %d bytes the flaw is %q", size, len(content), flaw)
+		}
+		for id, r := range rs {
+			want(t, id+" is whole", r.value == "on" || r.value == removed, true)
+		}
+		wholeLines := strings.Count(string(content[:min(size+1, len(content))]), "\n") - 2
+		want(t, "records", len(rs), min(max(wholeLines, 0), 2))
+	}
+}
+
+func TestChangesAreWrittenAgainIfTheirFileIsLost(t *testing.T) {
+	t.Parallel()
+	o := ChangesOptions{Table: openTable(t, ""), Dir: t.TempDir()}
+	c := openChangesWith(t, o)
+	must(t, c.Ban(botnet, 0))
+	for _, lose := range []func(string) error{os.Remove, func(path string) error { return os.Truncate(path, 0) }} {
+		must(t, lose(c.file.Path))
+		eventually(t, "the ban is saved again", func() bool {
+			content, _ := os.ReadFile(c.file.Path)
+			return strings.Contains(string(content), botnet.String())
+		})
+	}
+}
+
+func TestAChangeIsAddedToTheFileWithoutRewritingIt(t *testing.T) {
+	c := openChangesWith(t, ChangesOptions{Table: openTable(t, ""), Dir: t.TempDir()})
+	must(t, c.Ban(botnet, 0))
+	before, err := os.Stat(c.file.Path)
+	must(t, err)
+	must(t, c.Allow(office, 0))
+	after, err := os.Stat(c.file.Path)
+	must(t, err)
+	want(t, "the same file has grown", os.SameFile(before, after) && after.Size() > before.Size(), true)
+}
+
+func TestAChangeIsInForceWhileTheDiskHangs(t *testing.T) {
+	t.Parallel()
+	c := openChangesWith(t, ChangesOptions{Table: openTable(t, ""), Dir: t.TempDir()})
+	unlock, err := statedir.Lock(c.file.Path)
+	must(t, err)
+	must(t, c.Ban(botnet, 0))
+	want(t, "in force, and unsaved", len(c.InForce().Bans) == 1 && c.Unsaved() != "", true)
+	unlock()
+	c.Close()
+	want(t, "after a restart", describe(openChangesWith(t, c.options).InForce()), "ban 203.0.113.0/24")
 }
 
 func TestChangesReachEveryNode(t *testing.T) {
@@ -196,14 +261,15 @@ func TestRecordsConvergeInAnyOrder(t *testing.T) {
 }
 
 func FuzzRecords(f *testing.F) {
-	f.Add(records{"ban:203.0.113.0/24": {1, 2, "on"}, "limit:a b": {3, 0, "5/m"}}.encode())
+	head := []byte(changesHeader + "\n")
+	f.Add(append(head, records{"ban:203.0.113.0/24": {1, 2, "on"}, "limit:a b": {3, 0, "5/m"}}.encode()...))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		rs, err := decodeRecords(b)
-		if err != nil {
+		rs, again, file := make(records), make(records), journal.File{Header: changesHeader}
+		if _, err := file.Parse(b, rs.takeLine); err != nil {
 			return
 		}
-		if again, err := decodeRecords(rs.encode()); err != nil || !maps.Equal(again, rs) {
-			t.Errorf("%v reads back as %v, %v", rs, again, err)
+		if flaw, err := file.Parse(append(head, rs.encode()...), again.takeLine); err != nil || flaw != "" || !maps.Equal(again, rs) {
+			t.Errorf("%v reads back as %v, %q, %v", rs, again, flaw, err)
 		}
 	})
 }

@@ -9,22 +9,10 @@ import (
 //go:embed changes.lua
 var changesSource string
 
-// refresh takes in what another process has saved, saves what Redis has brought, and ends what is due.
-func (c *Changes) refresh() {
+func (c *Changes) endDue() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	saved, err := c.file.load()
-	news := c.records.merge(saved)
-	c.unsent = c.unsent || news
-	if err == nil && c.unsaved {
-		err = c.file.save(c.records, c.prune)
-		c.unsaved = err != nil
-	}
-	if err != nil && !c.failing {
-		c.options.Log.Warn("live changes cannot be kept in the state folder", "cause", err.Error())
-	}
-	c.failing = err != nil
-	if news || c.inForce.Load() == nil || c.nextEnd != 0 && c.nextEnd <= c.now() {
+	if c.nextEnd != 0 && c.nextEnd <= c.now() {
 		c.publish()
 	}
 }
@@ -73,8 +61,15 @@ func (c *Changes) mergeWithRedis(client *client, pairs []any) (lacking []any, er
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.records.merge(theirs) {
-		c.unsaved = true
+	c.prune(c.records)
+	news := false
+	for id, r := range theirs {
+		if c.records.isOutdatedBy(id, r) {
+			c.put(id, r)
+			news = true
+		}
+	}
+	if news {
 		c.publish()
 	}
 	for id, r := range c.records {

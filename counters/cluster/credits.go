@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"seawall/counters"
+	"seawall/counters/statedir"
 )
 
 const (
@@ -30,11 +32,14 @@ const (
 )
 
 // CreditsOptions says where balances are kept: in Redis if there is a Sync, else in the state folder.
+// With both, the folder keeps what Redis has missed.
 type CreditsOptions struct {
 	Table *counters.Table
 	Sync  *Sync
 	Dir   string
 	Log   *slog.Logger
+	// Warnings hears what is wrong with the state folder; nil = only Log does.
+	Warnings *statedir.Warnings
 }
 
 // CreditSpec describes a limit that is paid for in credits.
@@ -74,6 +79,7 @@ type operation struct {
 	amount, initial int64
 	onError         counters.FailMode
 	id              uint64
+	node            string // whose id it is, if it was put off; a restart may change the node's
 	receipt         *Receipt
 	waker           counters.Waker
 	done            chan<- operation
@@ -116,14 +122,16 @@ type Credits struct {
 
 // OpenCredits opens the ledger. Close it before the Sync.
 func OpenCredits(o CreditsOptions) (*Credits, error) {
+	o.Log = orDiscard(o.Log)
+	o.Warnings = cmp.Or(o.Warnings, statedir.NewWarnings(o.Log))
 	c := &Credits{
-		now: o.Table.Now, log: orDiscard(o.Log), nextID: rand.Uint64(),
+		now: o.Table.Now, log: o.Log, nextID: rand.Uint64(),
 		operations: make(chan operation, maxOperations), stop: make(chan struct{}),
 	}
 	if o.Sync != nil {
-		c.bank, c.now = newRedisBank(o.Sync, c.log), o.Sync.now
+		c.bank, c.now = newRedisBank(o), o.Sync.now
 	} else {
-		bank, err := openFileBank(o.Dir, c.log)
+		bank, err := openFileBank(o)
 		if err != nil {
 			return nil, err
 		}
@@ -288,7 +296,7 @@ func (c *Credits) finish(op *operation) {
 	}
 	switch {
 	case op.err != nil:
-		*op.receipt = Receipt{Decision: counters.Decision{Outcome: counters.Unavailable, RetryAfter: time.Second}}
+		*op.receipt = Receipt{Decision: counters.Decision{Outcome: counters.Unavailable, NoLedger: !errors.Is(op.err, errRedisDown), RetryAfter: time.Second}}
 	case !op.holds:
 		*op.receipt = Receipt{Decision: refusal(op.balance, first)}
 	case op.deferred:

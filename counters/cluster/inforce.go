@@ -41,6 +41,9 @@ type Switch struct {
 
 // publish leaves out records that it does not understand, which a newer version may have written.
 func (c *Changes) publish() {
+	if !c.isOpen {
+		return
+	}
 	var f InForce
 	now := c.now()
 	c.nextEnd = 0

@@ -1,17 +1,13 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"seawall/counters/cluster/internal/statedir"
+	"seawall/counters"
 )
 
 // record is the latest state of one ban, allow, override or switch. Times are microseconds on the cluster's clock.
@@ -43,102 +39,43 @@ func parseRecord(text string) (record, bool) {
 type records map[string]record
 
 // merge takes the newer of each, and reports whether that changed anything.
-// Of two with one version the greater text wins, so that all nodes agree.
 func (rs records) merge(others records) (changed bool) {
 	for id, other := range others {
-		if own, ok := rs[id]; !ok || other != own && other.String() > own.String() {
+		if rs.isOutdatedBy(id, other) {
 			rs[id], changed = other, true
 		}
 	}
 	return changed
 }
 
-const (
-	changesFile   = "changes"
-	changesHeader = "seawall changes 1"
-)
+// isOutdatedBy lets the greater text win of two with one version, so that all nodes agree.
+func (rs records) isOutdatedBy(id string, other record) bool {
+	own, ok := rs[id]
+	return !ok || other != own && other.String() > own.String()
+}
 
 // encode writes a line for each record: its quoted id, a space and the record.
-func (rs records) encode() []byte {
-	b := []byte(changesHeader + "\n")
+func (rs records) encode() (b []byte) {
 	for _, id := range slices.Sorted(maps.Keys(rs)) {
 		b = fmt.Appendf(b, "%q %s\n", id, rs[id])
 	}
 	return b
 }
 
-func decodeRecords(b []byte) (records, error) {
-	rs := make(records)
-	headed := false
-	for number, line := range strings.Split(string(withoutBOM(b)), "\n") {
-		line = strings.TrimSpace(line)
-		switch {
-		case line == "" || line[0] == '#':
-			continue
-		case !headed && line != changesHeader:
-			return nil, fmt.Errorf("it does not begin with %q", changesHeader)
-		case !headed:
-			headed = true
-			continue
-		}
-		quoted, err := strconv.QuotedPrefix(line)
-		id, _ := strconv.Unquote(quoted)
-		r, ok := parseRecord(strings.TrimSpace(line[len(quoted):]))
-		if err != nil || !ok {
-			return nil, fmt.Errorf("line %d is not a change", number+1)
-		}
-		rs[id] = r
+// takeLine undoes a line of encode. A later line replaces an earlier one.
+func (rs records) takeLine(line string, hasEnd bool) bool {
+	quoted, err := strconv.QuotedPrefix(line)
+	id, _ := strconv.Unquote(quoted)
+	r, ok := parseRecord(strings.TrimSpace(line[len(quoted):]))
+	if err != nil || !ok || !hasEnd && !isWholeValue(r.value) {
+		return false
 	}
-	return rs, nil
+	rs[id] = r
+	return true
 }
 
-// recordFile keeps records in a state folder, which two processes share during an upgrade.
-type recordFile struct {
-	dir  string // "" keeps nothing
-	seen fs.FileInfo
-}
-
-func (f *recordFile) path() string { return filepath.Join(f.dir, changesFile) }
-
-// load returns nothing if the file is as this process last saw it.
-func (f *recordFile) load() (records, error) {
-	if f.dir == "" {
-		return nil, nil
-	}
-	info, err := os.Stat(f.path())
-	if errors.Is(err, fs.ErrNotExist) ||
-		err == nil && f.seen != nil && os.SameFile(info, f.seen) && info.ModTime().Equal(f.seen.ModTime()) && info.Size() == f.seen.Size() {
-		return nil, nil
-	}
-	b, err := os.ReadFile(f.path())
-	if err != nil {
-		return nil, err
-	}
-	rs, err := decodeRecords(b)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; mend or remove it", f.path(), err)
-	}
-	f.seen = info
-	return rs, nil
-}
-
-// save adds to rs what another process has written meanwhile, lets prune thin it out, and writes the whole.
-func (f *recordFile) save(rs records, prune func(records)) error {
-	if f.dir == "" {
-		prune(rs)
-		return nil
-	}
-	unlock, err := statedir.Lock(f.path())
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	f.seen = nil
-	theirs, err := f.load()
-	if err != nil {
-		return err
-	}
-	rs.merge(theirs)
-	prune(rs)
-	return statedir.Replace(f.path(), rs.encode())
+// isWholeValue keeps a torn "removed" from being read as a ban.
+func isWholeValue(value string) bool {
+	_, err := counters.ParseRate(value) // also off
+	return err == nil || value == "on" || value == removed
 }

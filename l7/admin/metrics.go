@@ -146,15 +146,12 @@ func (r *reading) policy(s *Server, state *State) {
 	r.add("build_info", "Always 1; the label has the version.", 1, "version", s.options.Version)
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
 	r.add("shield", "1 while the shield is on.", oneIf(state.InForce.Shield))
-	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(state.Warnings)+len(proxy.Warnings)))
+	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(s.warnings(state, proxy))))
 }
 
 func (r *reading) store(s *Server, state *State) {
 	now, changes := s.options.Table.Now(), s.options.Changes.InForce()
-	table, automatic := s.options.Table.Stats(now), 0
-	for range s.score(state).Bans(now) {
-		automatic++
-	}
+	table, automatic := s.options.Table.Stats(now), s.score(state).CountBans(now)
 	for kind, n := range map[string]int{"automatic": automatic, "manual": len(changes.Bans)} {
 		r.add("bans", "Bans in force, those from other nodes included.", float64(n), "kind", kind)
 	}

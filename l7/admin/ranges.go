@@ -78,6 +78,9 @@ func (s *Server) done(result string, d time.Duration, notes ...string) Outcome {
 	if s.options.Sync != nil && !s.options.Sync.Status().Healthy {
 		notes = append(notes, "Redis is down; the other nodes get this change once it is back")
 	}
+	if why := s.options.Changes.Unsaved(); why != "" {
+		notes = append(notes, why)
+	}
 	return Outcome{Result: result, Until: after(d), Notes: notes}
 }
 

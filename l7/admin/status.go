@@ -31,16 +31,14 @@ func (s *Server) status(c call) (any, error) {
 		Limits: s.limits(c.State, proxy), Overrides: map[string]Override{}, Upstreams: map[string]Upstream{},
 		Bans: len(changes.Bans), Allows: len(changes.Allows),
 		Table:    Table{Capacity: table.Capacity, Keys: table.Live, Evicted: table.Evicted, Overflowed: table.Overflowed},
-		Warnings: append(append([]string{}, c.Warnings...), proxy.Warnings...),
+		Warnings: s.warnings(c.State, proxy),
 	}
 	traffic := s.options.Proxy.Traffic()
 	status.GoodRefused, status.LogLinesDropped = traffic.GoodRefused, traffic.LinesDropped
 	for _, n := range traffic.Passed {
 		status.Passed += n
 	}
-	for range s.score(c.State).Bans(s.options.Table.Now()) {
-		status.Bans++
-	}
+	status.Bans += s.score(c.State).CountBans(s.options.Table.Now())
 	for _, o := range changes.Overrides {
 		status.Overrides[o.Name] = Override{Rate: o.Rate.String(), Until: wholeSeconds(o.Until)}
 	}
@@ -54,6 +52,14 @@ func (s *Server) status(c call) (any, error) {
 	}
 	s.addCluster(&status)
 	return status, nil
+}
+
+func (s *Server) warnings(state *State, proxy l7.Status) []string {
+	warnings := append([]string{}, slices.Concat(state.Warnings, proxy.Warnings, s.options.Table.Warnings())...)
+	if s.options.Files != nil {
+		warnings = append(warnings, s.options.Files.List()...)
+	}
+	return warnings
 }
 
 func (s *Server) addCluster(status *Status) {

@@ -75,8 +75,9 @@ func perSecond(r counters.Rate) float64 {
 
 // SamePolicy reports whether two sets of changes make the same policy. Bans belong to the listeners.
 func SamePolicy(a, b cluster.InForce) bool {
-	a.Bans, b.Bans = nil, nil
-	return reflect.DeepEqual(a, b)
+	sameAllows := slices.Equal(a.Allows, b.Allows)
+	a.Bans, b.Bans, a.Allows, b.Allows = nil, nil, nil, nil
+	return sameAllows && reflect.DeepEqual(a, b)
 }
 
 // SameButForLists reports whether two policies differ at most in their allow and deny lists.
@@ -100,6 +101,8 @@ func prefixes(ranges []cluster.Range) []netip.Prefix {
 
 // Report logs the changes that have begun and those that have ended.
 func Report(log *slog.Logger, before, after cluster.InForce) {
+	before.Bans, after.Bans = differing(before.Bans, after.Bans)
+	before.Allows, after.Allows = differing(before.Allows, after.Allows)
 	old, current := describe(before), describe(after)
 	for _, subject := range slices.Sorted(maps.Keys(old)) {
 		if _, stays := current[subject]; !stays {
@@ -117,6 +120,17 @@ func Report(log *slog.Logger, before, after cluster.InForce) {
 		}
 		log.Info("live change in force", details...)
 	}
+}
+
+// differing cuts off what two lists begin and end with alike, which after one change is nearly all.
+func differing(a, b []cluster.Range) (restOfA, restOfB []cluster.Range) {
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for len(a) > 0 && len(b) > 0 && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return a, b
 }
 
 type terms struct {

@@ -7,8 +7,14 @@ import (
 	"unicode/utf8"
 )
 
-// maxText cuts what a client wrote, so that a line has a bounded length.
-const maxText = 1024
+const (
+	// maxText cuts what a client wrote, so that a line has a bounded length.
+	maxText = 1024
+	// maxLine is PIPE_BUF: a pipe keeps a write of up to this size whole, whoever else writes to it.
+	maxLine = 4096
+	// maxDetails leaves room for the time and the repeats.
+	maxDetails = maxLine - 80
+)
 
 // Entry is one request.
 type Entry struct {
@@ -45,8 +51,20 @@ func appendMillis(line []byte, d time.Duration) []byte {
 	return appendThousandths(append(strconv.AppendInt(line, d.Milliseconds(), 10), '.'), int(d.Microseconds()%1000))
 }
 
-// appendDetails writes all between the time and the closing brace.
+// appendDetails writes all between the time and the closing brace. Where escapes make that too long, it cuts the texts further.
 func (e *Entry) appendDetails(line []byte) []byte {
+	whole := e.appendFields(line)
+	for cut := maxText / 2; len(whole)-len(line) > maxDetails && cut > 0; cut /= 2 {
+		short := *e
+		for _, text := range [...]*[]byte{&short.Method, &short.Host, &short.Path, &short.UserAgent} {
+			*text = (*text)[:min(len(*text), cut)]
+		}
+		whole = short.appendFields(whole[:len(line)])
+	}
+	return whole
+}
+
+func (e *Entry) appendFields(line []byte) []byte {
 	line = e.Client.AppendTo(append(line, `,"client":"`...))
 	line = appendText(append(line, `","method":`...), e.Method)
 	line = appendText(append(line, `,"host":`...), e.Host)

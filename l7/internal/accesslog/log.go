@@ -6,8 +6,11 @@ package accesslog
 
 import (
 	"bytes"
+	"cmp"
 	"hash/maphash"
 	"io"
+	"io/fs"
+	"log/slog"
 	"net/netip"
 	"strconv"
 	"sync"
@@ -22,8 +25,10 @@ const (
 	maxBuffered = 2 << 20
 	wakeAt      = 256 << 10
 	writeEvery  = 200 * time.Millisecond
-	// closeTimeout bounds the wait for a writer that is stuck.
-	closeTimeout = time.Second
+	// At the end, a reader is waited for until it has taken nothing for closeStall, or for closeTimeout in all.
+	closeStall, closeTimeout = time.Second, 20 * time.Second
+	// A run of dropped lines has one event, and ends after this long without a drop.
+	dropsEndAfter = time.Minute
 
 	// A run of refusals of one client for one reason gets its first line, and then one with a count for
 	// each countEvery. A loop follows runSlots runs; one that is displaced gets its count early.
@@ -39,6 +44,12 @@ type Log struct {
 	seed    maphash.Seed
 	dropped atomic.Uint64
 	closed  atomic.Bool
+	// inHand is the bytes that the writer has taken and not yet written, and written those that it has.
+	inHand, written atomic.Int64
+	// tick alone touches what it last saw dropped, and when.
+	events    *slog.Logger
+	reported  uint64
+	droppedAt time.Time
 	// writer alone touches spare, and torn, which is set when a write ended in the middle of a line.
 	writer offload.Pool
 	spare  []byte
@@ -66,9 +77,10 @@ type run struct {
 	shownAt, last time.Time
 }
 
-// New starts a log that is written to out until Close.
-func New(out io.Writer, loops int, now func() time.Time) *Log {
-	l := &Log{out: out, now: now, lanes: make([]lane, loops), seed: maphash.MakeSeed(), writer: offload.Pool{Workers: 1, Queue: 1}}
+// New starts a log that is written to out until Close. Unless out has a Stat that shows a regular file, it is
+// written in pieces that a pipe keeps whole.
+func New(out io.Writer, loops int, now func() time.Time, events *slog.Logger) *Log {
+	l := &Log{out: out, now: now, events: cmp.Or(events, slog.New(slog.DiscardHandler)), lanes: make([]lane, loops), seed: maphash.MakeSeed(), writer: offload.Pool{Workers: 1, Queue: 1}}
 	for i := range l.lanes {
 		l.lanes[i].runs = map[uint64]*run{}
 	}
@@ -79,8 +91,20 @@ func New(out io.Writer, loops int, now func() time.Time) *Log {
 func (l *Log) tick() {
 	if !l.closed.Load() {
 		l.writer.Submit(l.write)
+		l.reportDrops()
 		time.AfterFunc(writeEvery, l.tick)
 	}
+}
+
+func (l *Log) reportDrops() {
+	dropped, now := l.dropped.Load(), l.now()
+	if dropped == l.reported {
+		return
+	}
+	if now.Sub(l.droppedAt) > dropsEndAfter {
+		l.events.Warn("the access log does not take its lines; they are dropped and counted", "dropped", dropped)
+	}
+	l.reported, l.droppedAt = dropped, now
 }
 
 // Add never blocks.
@@ -138,7 +162,37 @@ func (l *Log) Dropped() uint64 { return l.dropped.Load() }
 // Close writes what is left, unless the writer is stuck.
 func (l *Log) Close() {
 	l.closed.Store(true)
-	l.writer.Finish(l.write, closeTimeout)
+	before, written := l.dropped.Load(), l.written.Load()
+	done := make(chan struct{})
+	l.writer.Finish(func() { l.write(); close(done) }, 0)
+	for range closeTimeout / closeStall {
+		select {
+		case <-done:
+			if lost := l.dropped.Load() - before; lost > 0 {
+				l.events.Warn(lostAtTheEnd, "lines", lost)
+			}
+			return
+		case <-time.After(closeStall):
+		}
+		now := l.written.Load()
+		if now == written {
+			break
+		}
+		written = now
+	}
+	l.events.Warn(lostAtTheEnd, "bytes", l.unwritten())
+}
+
+const lostAtTheEnd = "the access log has not taken its last lines; they are dropped"
+
+func (l *Log) unwritten() int64 {
+	size := l.inHand.Load()
+	for i := range l.lanes {
+		l.lanes[i].mu.Lock()
+		size += int64(len(l.lanes[i].lines))
+		l.lanes[i].mu.Unlock()
+	}
+	return size
 }
 
 func (l *Log) write() {
@@ -174,10 +228,27 @@ func (l *Log) writeOut(lines []byte) {
 		n, _ := l.out.Write([]byte{'\n'})
 		l.torn = n == 0
 	}
-	written := 0
-	if !l.torn {
-		written, _ = l.out.Write(lines) // the count of lost lines tells of a failure
-		l.torn = written > 0 && lines[written-1] != '\n'
+	inPieces := !l.isRegularFile()
+	for isFailing := l.torn; len(lines) > 0 && !isFailing; {
+		piece := lines
+		if end := bytes.LastIndexByte(lines[:min(len(lines), maxLine)], '\n'); inPieces && end >= 0 {
+			piece = lines[:end+1]
+		}
+		l.inHand.Store(int64(len(lines)))
+		n, err := l.out.Write(piece) // the count of lost lines tells of a failure
+		l.written.Add(int64(n))
+		l.torn, isFailing = n > 0 && piece[n-1] != '\n', err != nil
+		lines = lines[n:]
 	}
-	l.dropped.Add(uint64(bytes.Count(lines[written:], []byte{'\n'})))
+	l.inHand.Store(0)
+	l.dropped.Add(uint64(bytes.Count(lines, []byte{'\n'})))
+}
+
+func (l *Log) isRegularFile() bool {
+	file, ok := l.out.(interface{ Stat() (fs.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
 }

@@ -22,7 +22,7 @@ func entry() *Entry {
 
 func TestRunOfRefusalsIsItsFirstLineAndACount(t *testing.T) {
 	var out bytes.Buffer
-	log := New(&out, 1, func() time.Time { return start })
+	log := New(&out, 1, func() time.Time { return start }, nil)
 	e := entry()
 	log.Add(0, e)
 	e.Status, e.Reason, e.Limit = 429, "rate", "ip"
@@ -41,7 +41,7 @@ func TestRunOfRefusalsIsItsFirstLineAndACount(t *testing.T) {
 func TestStuckOrFullOutputDropsAndCounts(t *testing.T) {
 	const lines = 50000
 	reader, stuck := io.Pipe()
-	log := New(stuck, 1, time.Now)
+	log := New(stuck, 1, time.Now, nil)
 	for range lines {
 		log.Add(0, entry())
 	}
@@ -61,7 +61,7 @@ func TestStuckOrFullOutputDropsAndCounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer full.Close()
-	log = New(full, 2, time.Now)
+	log = New(full, 2, time.Now, nil)
 	log.Add(0, entry())
 	log.Add(1, entry())
 	if log.Close(); log.Dropped() != 2 {

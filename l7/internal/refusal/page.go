@@ -32,7 +32,7 @@ func explain(reason screen.Reason) (title, cause string) {
 		return "The site is not answering", "The fault is at the site, not with you."
 	case screen.UpstreamTimeout:
 		return "The site took too long", "The fault is at the site, not with you."
-	case screen.Overload, screen.RedisDown:
+	case screen.Overload, screen.RedisDown, screen.LedgerDown:
 		return "The site is busy", "It cannot take your request just now."
 	case screen.BadSignature, screen.MissingKey:
 		return "Not authorized", "This address needs a key or a signature that your request did not have."

@@ -25,6 +25,7 @@ const (
 	Concurrency
 	Credits
 	RedisDown
+	LedgerDown
 	Challenge
 	NoRoute
 	// Honeypot is never told to the client.
@@ -53,6 +54,7 @@ var reasons = [...]struct {
 	Concurrency:     {"concurrency", fasthttp.StatusTooManyRequests, "concurrent"},
 	Credits:         {"credits", fasthttp.StatusTooManyRequests, ""},
 	RedisDown:       {"redis_down", fasthttp.StatusServiceUnavailable, "--on-redis-error"},
+	LedgerDown:      {"ledger_down", fasthttp.StatusServiceUnavailable, "--state-dir"},
 	Challenge:       {"challenge", fasthttp.StatusForbidden, "--challenge"},
 	NoRoute:         {"no_route", fasthttp.StatusNotFound, "the lack of an upstream named default"},
 	Honeypot:        {"honeypot", fasthttp.StatusOK, "honeypot"},

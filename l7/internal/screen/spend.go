@@ -250,7 +250,9 @@ func (s *Screen) noteRefusal(p *State, c *charge, d counters.Decision, now count
 		s.record(p, counters.Flood, now)
 	}
 	refusal := Refusal{Reason: Rate, Limit: c.limit.name, Setting: c.counter.setting, RetryAfter: d.RetryAfter}
-	if d.Outcome == counters.Unavailable {
+	if d.NoLedger {
+		refusal.Reason, refusal.Setting = LedgerDown, ""
+	} else if d.Outcome == counters.Unavailable {
 		refusal.Reason, refusal.Setting = RedisDown, ""
 	} else if c.counter.gauge != nil {
 		refusal.Reason = Concurrency

@@ -127,6 +127,10 @@ func (q *Queue) spill() error {
 		q.reserved = at + size
 	}
 	n, err := q.onDisk(func() (int, error) { return q.writeFile(q.memory[q.taken:][:size], at) })
+	if !q.hasFile { // or it would be evicted for space that it does not have
+		q.store.release(q.reserved, q.capped())
+		q.reserved = 0
+	}
 	q.wrote += int64(n)
 	q.dropMemory(n)
 	return err
@@ -141,7 +145,7 @@ func (q *Queue) onDisk(call func() (int, error)) (n int, err error) {
 
 func (q *Queue) writeFile(p []byte, at int64) (int, error) {
 	if !q.hasFile {
-		fd, err := openUnlinked(*q.store.dir.Load())
+		fd, err := q.store.open()
 		if err != nil {
 			return 0, err
 		}

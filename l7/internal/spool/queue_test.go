@@ -114,7 +114,7 @@ func TestFolderThatCannotBeUsed(t *testing.T) {
 	var queue Queue
 	queue.Use(&store, 0, inPool{})
 	queue.Append(make([]byte, 2*memorySize))
-	if !Starved(queue.Room()) || queue.Len() != 2*memorySize {
+	if !Starved(queue.Room()) || queue.Len() != 2*memorySize || queue.OnDisk() || store.Fault() == nil {
 		t.Fatalf("after the folder has gone: %v, %d bytes held", queue.Room(), queue.Len())
 	}
 }

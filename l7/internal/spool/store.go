@@ -17,6 +17,7 @@ import (
 // Store is the disk budget. Its settings may change while queues hold space.
 type Store struct {
 	dir         atomic.Pointer[string]
+	fault       atomic.Pointer[error]
 	limit, used atomic.Int64
 	// usedByCapped is the part of used that queues with a cap hold. Those can do without the disk, so
 	// they leave a quarter of the budget to the others.
@@ -24,20 +25,40 @@ type Store struct {
 	disk         offload.Pool
 }
 
-// Configure sets the folder and the budget; a limit of zero is none.
+// Configure sets the folder and the budget; a limit of zero is none. They hold even after an error, since the folder may be mended.
 func (s *Store) Configure(dir string, limit int64) error {
 	if dir == "" {
 		dir = os.TempDir()
-	}
-	fd, err := openUnlinked(dir)
-	if err != nil {
-		return fmt.Errorf("cannot spool to %s (--spool-dir): %w", dir, err)
 	}
 	if s.dir.Swap(&dir) == nil {
 		s.disk.Workers, s.disk.Queue = 16, 4096
 	}
 	s.limit.Store(limit)
+	fd, err := s.open()
+	if err != nil {
+		return s.Fault()
+	}
 	return unix.Close(fd)
+}
+
+// Fault says why the last file could not be made, or returns nil.
+func (s *Store) Fault() error {
+	cause := s.fault.Load()
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot spool to %s, so a request body over %d KiB gets 503 unless it is streamed (--body stream), "+
+		"and a slow reader holds its upstream; name a usable folder with --spool-dir: %w", *s.dir.Load(), memorySize>>10, *cause)
+}
+
+func (s *Store) open() (int, error) {
+	fd, err := openUnlinked(*s.dir.Load())
+	if err != nil {
+		s.fault.Store(&err)
+		return fd, err
+	}
+	s.fault.Store(nil)
+	return fd, nil
 }
 
 // Used returns the bytes that queues hold on disk.

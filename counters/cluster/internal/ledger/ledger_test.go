@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"seawall/counters/statedir"
 )
 
 func must(t *testing.T, err error) {
@@ -18,10 +20,15 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, path string) (*Ledger, *bytes.Buffer) {
 	log := new(bytes.Buffer)
-	l, err := Open(path, slog.New(slog.NewTextHandler(log, nil)))
-	must(t, err)
+	l := New(path, statedir.NewWarnings(slog.New(slog.NewTextHandler(log, nil))))
+	must(t, l.Update(func() {}))
 	t.Cleanup(l.Close)
 	return l, log
+}
+
+func add(l *Ledger, a Account, amount int64) {
+	balance, _ := l.Balance(a)
+	l.Change(a, balance, balance+amount)
 }
 
 func wantBalance(t *testing.T, l *Ledger, a Account, wanted int64) {
@@ -37,16 +44,15 @@ func TestTwoProcessesFollowEachOtherThroughRewrites(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "credits")
 	a, _ := open(t, path)
 	b, _ := open(t, path)
-	for i := range 40 {
+	for i := range 60 {
 		l := []*Ledger{a, b}[i%2]
 		must(t, l.Update(func() {
-			for range 1000 {
-				balance, _ := l.Balance(Account{1})
-				l.Set(Account{1}, balance+1)
+			for account := range byte(250) {
+				add(l, Account{account}, 1)
 			}
 		}))
 	}
-	wantBalance(t, a, Account{1}, 40_000)
+	wantBalance(t, a, Account{1}, 60)
 	if info, err := os.Stat(path); err != nil || info.Size() > 2*spareRecords*recordSize {
 		t.Errorf("the file keeps growing: %v, %v", info.Size(), err)
 	}
@@ -64,18 +70,51 @@ func TestTornAndDamagedRecords(t *testing.T) {
 	l, log := open(t, path)
 	wantBalance(t, l, Account{1}, 10)
 	wantBalance(t, l, Account{2}, 20)
-	if !strings.Contains(log.String(), "records=1") {
+	if !strings.Contains(log.String(), "2 of its records") {
 		t.Errorf("log: %s", log)
 	}
-	must(t, l.Update(func() { l.Set(Account{2}, 18) }))
+	must(t, l.Update(func() { add(l, Account{2}, -2) }))
 	l, _ = open(t, path)
 	wantBalance(t, l, Account{2}, 18)
+}
+
+func TestACutBetweenRecordsIsNoticed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "credits")
+	running, _ := open(t, path)
+	for range 3 {
+		must(t, running.Update(func() { add(running, Account{1}, 1) }))
+	}
+	cut := func() {
+		info, err := os.Stat(path)
+		must(t, err)
+		must(t, os.Truncate(path, info.Size()-recordSize))
+	}
+	cut()
+	wantBalance(t, running, Account{1}, 3)
+	must(t, running.Update(func() { add(running, Account{1}, 1) }))
+	cut()
+	restarted, log := open(t, path)
+	wantBalance(t, restarted, Account{1}, 3)
+	if !strings.Contains(log.String(), "bytes long, and was") {
+		t.Errorf("log: %s", log)
+	}
+}
+
+func TestUnsavedChangesAddUpAcrossProcesses(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "credits")
+	a, _ := open(t, path)
+	b, _ := open(t, path)
+	must(t, a.Update(func() { add(a, Account{1}, 100) }))
+	add(a, Account{1}, -10)
+	must(t, b.Update(func() { add(b, Account{1}, -1) }))
+	wantBalance(t, a, Account{1}, 89)
+	wantBalance(t, b, Account{1}, 89)
 }
 
 func TestAnotherFileIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "credits")
 	must(t, os.WriteFile(path, []byte("seawall credits 2\nmore"), 0o600))
-	if _, err := Open(path, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), path) {
+	if err := New(path, statedir.NewWarnings(slog.New(slog.DiscardHandler))).Update(func() {}); err == nil || !strings.Contains(err.Error(), path) {
 		t.Errorf("got %v", err)
 	}
 	if content, _ := os.ReadFile(path); string(content) != "seawall credits 2\nmore" {
