@@ -12,6 +12,7 @@ import (
 	"seawall/counters"
 	"seawall/netedge/internal/account"
 	"seawall/netedge/internal/proxyproto"
+	"seawall/netedge/internal/resolve"
 	"seawall/netedge/internal/sys"
 )
 
@@ -31,12 +32,13 @@ const (
 // or a new one. The connection holds one such socket at a time, until its Close, Reset or Release.
 func (c *Conn) Connect(u *Upstream, maxIdle time.Duration, deadline counters.Instant) (s *Socket, reused bool, err error) {
 	first := u.choose(c.Now())
-	if pooled := u.servers[first].takeIdle(c.loop, maxIdle); pooled != nil {
+	address := u.servers[first].nextAddress(c.Now())
+	if pooled := u.servers[first].takeIdle(c.loop, address, maxIdle); pooled != nil {
 		c.adopt(pooled)
 		return pooled, true, nil
 	}
 	for step, target := range u.inTurn(first, c.Now()) {
-		s, err = c.connect(u, target, c.failoverBy(deadline, step < len(u.servers)-1))
+		s, err = c.connect(u, target, address, c.failoverBy(deadline, step < len(u.servers)-1))
 		if !isServersFault(err) {
 			break
 		}
@@ -56,17 +58,20 @@ func isServersFault(err error) bool {
 }
 
 // connect makes a new connection, and marks the server down if it is to blame for a failure.
-func (c *Conn) connect(u *Upstream, target *server, deadline counters.Instant) (_ *Socket, err error) {
+func (c *Conn) connect(u *Upstream, target *server, address resolve.Choice, deadline counters.Instant) (_ *Socket, err error) {
 	defer func() {
 		if isServersFault(err) {
 			target.markDown(c.Now(), err)
 		}
 	}()
-	s, err := c.dialServer(target, deadline)
+	s, err := c.dialServer(target, address, deadline)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.greet(s, u, deadline); err != nil {
+		if isServersFault(err) {
+			s.origin.dialled.Failed(c.Now())
+		}
 		s.Reset()
 		return nil, err
 	}
@@ -93,7 +98,8 @@ func (c *Conn) greet(s *Socket, u *Upstream, deadline counters.Instant) error {
 	return err
 }
 
-func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, error) {
+// dialServer begins with the given address, if that is still one of the server's.
+func (c *Conn) dialServer(target *server, address resolve.Choice, deadline counters.Instant) (*Socket, error) {
 	for target.network == "unix" {
 		s, err := c.dial(target, &unix.SockaddrUnix{Name: target.target}, unix.AF_UNIX, deadline)
 		if !errors.Is(err, unix.EAGAIN) {
@@ -107,18 +113,23 @@ func (c *Conn) dialServer(target *server, deadline counters.Instant) (*Socket, e
 	for until := target.name.WaitUntil(c, c.Now()); c.Wait(0, until) == nil; {
 		until = target.name.WaitUntil(nil, c.Now())
 	}
-	known := target.name.Result()
-	err, first := known.Err, int(target.preferred.Load())
-	for step := range known.Addrs {
-		index := (first + step) % len(known.Addrs)
-		name, family := sys.Sockaddr(known.Addrs[index])
+	if known := target.name.Result(); known != address.Result {
+		address = known.Next(c.Now())
+	}
+	err := address.Err
+	for step, choice := range address.ThenOthers() {
+		name, family := sys.Sockaddr(choice.Addrs[choice.Index])
 		var s *Socket
-		s, err = c.dial(target, name, family, c.failoverBy(deadline, step < len(known.Addrs)-1))
+		s, err = c.dial(target, name, family, c.failoverBy(deadline, step < len(choice.Addrs)-1))
 		if err == nil {
-			target.preferred.Store(int32(index))
-			s.origin.dialled = known
+			choice.Connected()
+			s.origin.dialled = choice
 			return s, nil
 		}
+		if !isServersFault(err) {
+			break
+		}
+		choice.Failed(c.Now())
 	}
 	return nil, err
 }

@@ -25,7 +25,6 @@ type server struct {
 	// network is tcp or unix, and target is the address without its prefix.
 	network, target string
 	name            resolve.Name
-	preferred       atomic.Int32 // the index of the name's address that worked last
 	log             *slog.Logger
 	// tls is nil for a server that speaks plain text.
 	tls   *tls.Config
@@ -46,14 +45,20 @@ type pool struct {
 type origin struct {
 	socket Socket
 	server *server
-	// dialled is what the server's name stood for at the time.
-	dialled   *resolve.Result
+	// dialled is one of the addresses that the server's name stood for at the time.
+	dialled   resolve.Choice
 	idleSince counters.Instant
 	// single marks a socket that must not serve a second client.
 	single bool
 }
 
 func (s *server) renew(now counters.Instant) { s.name.Renew(s.failedAt.Load() != 0, now) }
+
+// nextAddress returns the one whose turn it is.
+func (s *server) nextAddress(now counters.Instant) resolve.Choice {
+	s.renew(now)
+	return s.name.Result().Next(now)
+}
 
 func (s *server) markDown(now counters.Instant, cause error) {
 	if s.failedAt.Swap(int64(now)) == 0 {
@@ -62,17 +67,21 @@ func (s *server) markDown(now counters.Instant, cause error) {
 }
 
 // Blame has the socket's server passed over for a while, as it has failed a request.
-func (s *Socket) Blame(cause error) { s.origin.server.markDown(s.loop.now, cause) }
+func (s *Socket) Blame(cause error) {
+	s.origin.dialled.Failed(s.loop.now)
+	s.origin.server.markDown(s.loop.now, cause)
+}
 
 // MarkUp notes that the socket's server has answered.
 func (s *Socket) MarkUp() {
+	s.origin.dialled.Answered()
 	if server := s.origin.server; server.failedAt.Load() != 0 && server.failedAt.Swap(0) != 0 {
 		server.log.Info("upstream is up", "server", server.address)
 	}
 }
 
 // Outdated reports whether the name of the socket's server has come to stand for other addresses.
-func (s *Socket) Outdated() bool { return s.origin.dialled != s.origin.server.name.Result() }
+func (s *Socket) Outdated() bool { return s.origin.dialled.Result != s.origin.server.name.Result() }
 
 func (c *Conn) adopt(s *Socket) {
 	s.owner, c.task.upstream = c, s
@@ -105,18 +114,20 @@ func (s *Socket) Release() {
 	}
 }
 
-// takeIdle returns the most recently used connection, so that the others age and retire.
-func (s *server) takeIdle(l *loop, maxIdle time.Duration) *Socket {
-	s.renew(l.now)
-	for pool := &s.pools[l.index]; len(pool.idle) > 0; {
-		last := len(pool.idle) - 1
-		newest := pool.idle[last]
+// takeIdle returns the most recently used connection to the address, so that the others age and retire.
+func (s *server) takeIdle(l *loop, to resolve.Choice, maxIdle time.Duration) *Socket {
+	pool := &s.pools[l.index]
+	for i := len(pool.idle) - 1; i >= 0; i-- {
+		newest := pool.idle[i]
 		// Input means stray bytes, or the server's close.
-		sound := newest.stream.Open && !newest.stream.HasInput() && !newest.Outdated()
+		sound := newest.stream.Open && !newest.stream.HasInput() && newest.origin.dialled.Result == to.Result
 		if sound && l.now.Sub(newest.origin.idleSince) >= maxIdle {
 			break
 		}
-		pool.idle[last], pool.idle = nil, pool.idle[:last]
+		if sound && newest.origin.dialled != to {
+			continue
+		}
+		pool.idle = slices.Delete(pool.idle, i, i+1)
 		if sound {
 			return newest
 		}

@@ -3,6 +3,8 @@ package netedge
 import (
 	"slices"
 	"time"
+
+	"seawall/netedge/internal/resolve"
 )
 
 // sharedDialTimeout bounds the dial of a connection that many requests wait for, each with a deadline of its own.
@@ -11,7 +13,8 @@ const sharedDialTimeout = time.Minute
 // Server is one address of an upstream, for a protocol that keeps its own connections and sends many
 // requests over each. It is comparable, and a new policy that lists the address again has an equal one.
 type Server struct {
-	server *server
+	server  *server
+	address resolve.Choice
 }
 
 // HTTP2 reports whether the upstream's servers speak HTTP/2.
@@ -25,9 +28,8 @@ func (c *Conn) Pick(u *Upstream, failed Server) Server {
 		i = (slices.Index(u.servers, failed.server) + 1) % len(u.servers)
 	}
 	s := u.servers[i]
-	s.renew(c.Now())
 	s.busy.Add(1)
-	return Server{s}
+	return Server{s, s.nextAddress(c.Now())}
 }
 
 // Done ends what [Conn.Pick] began.
@@ -35,7 +37,7 @@ func (s Server) Done() { s.server.busy.Add(-1) }
 
 // ConnectTo is [Conn.Connect] for a new connection to one server of an HTTP/2 upstream.
 func (c *Conn) ConnectTo(u *Upstream, to Server) (*Socket, error) {
-	return c.connect(u, to.server, c.failoverBy(c.Now().Add(sharedDialTimeout), len(u.servers) > 1))
+	return c.connect(u, to.server, to.address, c.failoverBy(c.Now().Add(sharedDialTimeout), len(u.servers) > 1))
 }
 
 // Secure reports whether the server is reached over TLS.

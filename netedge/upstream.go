@@ -90,6 +90,11 @@ func (o *UpstreamOptions) clientTLS(address string) *tls.Config {
 // Servers returns the number of servers.
 func (u *Upstream) Servers() int { return len(u.servers) }
 
+// HasChoice reports whether there is more than one address to send a request to.
+func (u *Upstream) HasChoice() bool {
+	return len(u.servers) > 1 || u.servers[0].name.Result().Several()
+}
+
 // SetHealth records the verdict of a check on server i. Sick servers are used only if all are.
 func (u *Upstream) SetHealth(i int, problem error) {
 	s := u.servers[i]

@@ -107,6 +107,33 @@ func TestNameIsFollowedToItsNewAddress(t *testing.T) {
 	client.reaches("new", blue)
 }
 
+func TestRequestsAreSpreadOverTheAddressesOfAName(t *testing.T) {
+	var addrs []netip.AddrPort
+	var listeners []net.Listener
+	for range 3 {
+		addr, listener := openPort(t)
+		addrs, listeners = append(addrs, addr), append(listeners, listener)
+	}
+	r := newRig(t, Options{Loops: 1}, Rules{})
+	r.lookUp = func(context.Context, string) ([]netip.AddrPort, error) { return addrs, nil }
+	client, upstream := r.connectTo("app.example:80")
+	for i := range 90 {
+		client.reaches("any", addrs[(i+1)%3])
+	}
+	r.Visit(0, func() {
+		if idle := len(upstream.servers[0].pools[0].idle); idle != len(addrs) {
+			t.Errorf("%d connections were made", idle)
+		}
+	})
+
+	listeners[1].Close()
+	client.reaches("new", addrs[2])
+	for range 5 {
+		client.reaches("new", addrs[2])
+		client.reaches("new", addrs[0])
+	}
+}
+
 func TestServersThatNobodyUsesAreForgotten(t *testing.T) {
 	r := newRig(t, Options{Loops: 1}, Rules{})
 	inUse := UpstreamOptions{Servers: []string{"unix:kept"}}

@@ -43,12 +43,6 @@ func LookUp(ctx context.Context, address string) ([]netip.AddrPort, error) {
 	return addrs, err
 }
 
-// Result is what a name stands for, or why it has never stood for anything.
-type Result struct {
-	Addrs []netip.AddrPort
-	Err   error
-}
-
 // Name follows one host:port. The zero value has no result and is never looked up.
 type Name struct {
 	pool       *offload.Pool // nil if the address cannot change
@@ -81,7 +75,7 @@ func (n *Name) resolve() {
 	defer cancel()
 	addrs, err := n.lookUp(ctx)
 	if old := n.Result(); old == nil || len(old.Addrs) == 0 || err == nil && !sameAddrs(old.Addrs, addrs) {
-		n.result.Store(&Result{addrs, err})
+		n.result.Store(&Result{Addrs: addrs, Err: err, restUntil: make([]atomic.Int64, len(addrs))})
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
