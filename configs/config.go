@@ -125,6 +125,7 @@ func (b *builder) build() (*Config, error) {
 		return nil, err
 	}
 	b.warnOfDoubts()
+	b.warnOfDeniedProxies()
 	c := &b.result
 	c.File, c.Policy = b.config.value, &b.policy
 	c.Table.Path, c.Table.IsDefault = b.shm.or(b.usualTablePath()), !b.shm.isSet

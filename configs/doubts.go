@@ -103,6 +103,19 @@ func (b *builder) forgottenUpstreams() []string {
 	return doubts
 }
 
+// warnOfDeniedProxies names the first trusted range that the deny list reaches into, as lists of bogons and of clouds do.
+func (b *builder) warnOfDeniedProxies() {
+	for i := range b.result.Listeners {
+		for trusted := range b.result.Listeners[i].Rules.Trusted.Ranges() {
+			if b.policy.Deny.Overlaps(trusted) && !b.policy.Allow.Covers(trusted) {
+				b.warn("%s: the deny list covers addresses of the trusted proxy %s; its connections are let in, "+
+					"but a request in which it names no other client gets 403", b.whereSet("deny"), trusted)
+				return
+			}
+		}
+	}
+}
+
 func doubtHost(host string) string {
 	if !strings.HasPrefix(host, ".") {
 		return ""

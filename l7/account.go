@@ -61,7 +61,7 @@ func (x *request) count() {
 		traffic.CacheHits++
 	}
 	if x.Status != 0 {
-		traffic.Passed[x.Status/100]++
+		traffic.Passed[min(x.Status/100, 5)]++ // any higher status is an error too (RFC 9110 §15)
 	} else if request.Refused && x.seemsGood(settled, &outcome) {
 		traffic.GoodRefused++
 	}
@@ -111,7 +111,7 @@ func (x *request) logAccess() {
 	entry := accesslog.Entry{
 		Began: x.Loop.WallTime(x.Began, now), Client: x.Client, Status: cmp.Or(x.Status, x.OwnStatus, statusLeft),
 		RequestSize: x.bodySize(), ReplySize: x.ReplySize, Duration: now.Sub(x.Began), Upstream: x.UpstreamTime,
-		Cache: x.cache.Status(), Reason: x.Refusal.Reason.String(), Limit: x.Refusal.Limit,
+		Cache: x.cache.Status(), Reason: x.Refusal.Reason.String(), Limit: x.Refusal.Limit, Cause: x.Refusal.CauseText(),
 	}
 	if x.Parsed {
 		// The query is left out, as it may hold a key or a token.

@@ -44,7 +44,7 @@ func TestPolicyCreditsAreDebitedFirstAndRefundedOnListedStatuses(t *testing.T) {
 			t.Fatalf("with the request at the upstream, the balance is %d", got)
 		}
 		upstream.send(emptyReply(200))
-		client.reply().is(t, 200).withFields(t, "RateLimit", `"x";r=8`, "RateLimit-Policy", `"x";q=10;qu="credits"`)
+		client.reply().is(t, 200).withFields(t, "RateLimit", `"x";r=8;a=8`, "RateLimit-Policy", `"x";q=10;qu="credits"`)
 		for _, c := range []struct {
 			status int
 			want   int64

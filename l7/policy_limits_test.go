@@ -87,7 +87,7 @@ func TestPolicyConcurrencyIsFreedHoweverARequestEnds(t *testing.T) {
 	for _, end := range []func(client, upstream *peer){
 		func(client, upstream *peer) {
 			upstream.send("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
-			client.reply().is(t, 204).withFields(t, "RateLimit", `"x";r=0`, "RateLimit-Policy", `"x";q=1;qu="concurrent-requests"`)
+			client.reply().is(t, 204).withFields(t, "RateLimit", `"x";r=0;a=0`, "RateLimit-Policy", `"x";q=1;qu="concurrent-requests"`)
 		},
 		func(client, upstream *peer) { upstream.Close(); client.reply().is(t, 502) },
 		func(client, _ *peer) { must(t, client.SetLinger(0)) },
@@ -113,11 +113,11 @@ func TestPolicyRateLimitFieldsAndWarning(t *testing.T) {
 		s.route("/api/*", "shared", "own")
 	})
 	s.gets("200", "GET /").withFields(t, "RateLimit", "")
-	s.gets("200 200", "GET /api").withFields(t, "RateLimit", `"own";r=2;t=60, "shared";r=98;t=60`,
+	s.gets("200 200", "GET /api").withFields(t, "RateLimit", `"own";r=2;t=60;a=2;w=60, "shared";r=98;t=60;a=98;w=60`,
 		"RateLimit-Policy", `"own";q=4;w=60, "shared";q=100;w=60`, "RateLimit-Warning", "")
 	s.advance(20 * time.Second)
 	s.gets("200 200", "GET /api").withFields(t, "RateLimit-Warning", `"own"`)
-	s.gets("429", "GET /api").withFields(t, "RateLimit", `"own";r=0;t=40`, "Retry-After", "40")
+	s.gets("429", "GET /api").withFields(t, "RateLimit", `"own";r=0;t=40;a=0;w=40`, "Retry-After", "40")
 	s.logged("limits.own.warn_at", 1)
 	s.logged("limits.own.rate", 1)
 }
@@ -129,7 +129,7 @@ func TestPolicyDryRunOfOneLimit(t *testing.T) {
 		s.Limits = map[string]policy.Limit{"trial": trial, "real": windowOf(3)}
 		s.route("/*", "trial", "real")
 	})
-	s.gets("200 200 200", "GET /").withFields(t, "RateLimit", `"real";r=0;t=60`)
+	s.gets("200 200 200", "GET /").withFields(t, "RateLimit", `"real";r=0;t=60;a=0;w=60`)
 	s.gets("429", "GET /").is(t, 429, `"limit":"real"`)
 	if spared := s.edge.Census().WouldRefuse["rate"]; spared != 2 {
 		t.Errorf("%d would be refused", spared)

@@ -50,9 +50,10 @@ func TestHeadSizeCap(t *testing.T) {
 	fields := func(n int) string { return "GET / HTTP/1.1\r\nHost: a\r\n" + strings.Repeat("A: 1\r\n", n-1) + "\r\n" }
 	s.ask(sized(32<<10)).is(t, 200)
 	s.ask(fields(128)).is(t, 200)
-	for _, request := range []string{sized(32<<10 + 1), sized(1 << 20), fields(129), "GET /" + strings.Repeat("x", 40<<10)} {
+	for _, request := range []string{sized(32<<10 + 1), sized(1 << 20), fields(129)} {
 		s.ask(request).is(t, 431, `"reason":"header_size"`)
 	}
+	s.ask("GET /"+strings.Repeat("x", 40<<10)).is(t, 414, `"reason":"header_size"`)
 }
 
 func TestRefusalSaysWhenToComeBack(t *testing.T) {

@@ -25,10 +25,11 @@ func (x *request) order(s *snapshot) pipeline.Steps {
 		x.shield.ReadCookies,                      // takes ours out of the request, and sets them on the reply
 		x.screen.Check,                            // lists, bans, the route, identity and limits
 		x.shield.Challenge,                        // solutions, and the proof of work where it is always required
+		local.MaxForwards,                         // an OPTIONS or TRACE that may go no further
 		pipeline.BufferBody,                       // the whole body, unless the route streams
 		x.cache.Lookup,                            // a hit, or one fetch for all who wait; stores the reply
 		x.shield.Queue,                            // a seat at the upstream, a rung, or a refusal
-		x.cache.Depart,                            // has a miss ask only for what is in its key
+		x.cache.Depart,                            // has a refresh ask only for news of what is in its key
 		x.forward.Fetch,                           // the request and the reply, at once
 	}
 }
@@ -71,6 +72,8 @@ func (x *request) begin(c *netedge.Conn, s *snapshot) {
 	}
 	r.Parsed, x.counted = err == nil, false
 	switch {
+	case errors.Is(err, wire.ErrLongTarget):
+		r.Refusal = screen.Refusal{Reason: screen.HeaderSize, Cause: err}
 	case errors.Is(err, wire.ErrTooLarge):
 		r.Refusal.Reason = screen.HeaderSize
 	case err != nil:

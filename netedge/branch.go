@@ -71,7 +71,7 @@ func (c *Conn) branch(channel Channel) *Conn {
 		c.destination = new(c.localAddr())
 	}
 	child := c.loop.takeConn(c.listener)
-	child.destination, child.fingerprints = c.destination, c.fingerprints
+	child.destination, child.fingerprints, child.tlsAtProxy = c.destination, c.fingerprints, c.tlsAtProxy
 	child.account.Client = account.Client{Peer: c.account.Peer, Key: c.account.Key, Trusted: c.Trusted(), Allowed: c.account.Allowed}
 	child.stream.OpenChannel(channel)
 	return child

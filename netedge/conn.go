@@ -38,6 +38,12 @@ func (s *Socket) Send(p []byte) (int, error) { return s.stream.Send(&[3][]byte{p
 // SendParts is Send for three slices in a row.
 func (s *Socket) SendParts(parts [3][]byte) (int, error) { return s.stream.Send(&parts) }
 
+// Sent counts the bytes that the kernel has taken or is to take. It first makes a send that is waiting for the loop's batch.
+func (s *Socket) Sent() int64 {
+	s.stream.Flush()
+	return s.stream.Sent
+}
+
 // Writable reports whether a Send is worth trying.
 func (s *Socket) Writable() bool { return s.stream.Writable || !s.stream.Open }
 
@@ -86,6 +92,7 @@ type Conn struct {
 	flushing    bool
 	scheduled   bool
 	multiplexed bool
+	tlsAtProxy  bool
 }
 
 // Channel carries one stream of a connection that holds many. Its methods run on the stream's coroutine.

@@ -43,7 +43,7 @@ func (l *loop) drop(c *Conn, end func(fd int)) {
 func (l *loop) recycle(c *Conn) {
 	c.stream, c.account = stream.Stream{}, account.Account{}
 	c.listener, c.destination, c.pending, c.fingerprints = nil, nil, nil, nil
-	c.state, c.flushing, c.multiplexed = unused, false, false
+	c.state, c.flushing, c.multiplexed, c.tlsAtProxy = unused, false, false, false
 	l.freeConns.Put(c)
 }
 

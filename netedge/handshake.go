@@ -47,7 +47,7 @@ type connKey struct{}
 func (ln *Listener) serverTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		NextProtos: []string{"h2", "http/1.1"},
+		NextProtos: []string{"h2", "http/1.1", "http/1.0"},
 		// HTTP/2 allows no others (RFC 9113 §9.2.2).
 		CipherSuites: []uint16{
 			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
@@ -138,6 +138,9 @@ func (c *Conn) shakeHands() Next {
 
 // Secure reports whether the client came over TLS.
 func (c *Conn) Secure() bool { return c.fingerprints != nil }
+
+// ClientUsesTLS is [Conn.Secure], or a PROXY header's word that the client came to the balancer over TLS.
+func (c *Conn) ClientUsesTLS() bool { return c.Secure() || c.tlsAtProxy }
 
 // JA4 returns the fingerprint of the client's TLS, which must not be changed, or nil without TLS.
 func (c *Conn) JA4() []byte {

@@ -19,7 +19,9 @@ type Refusal struct {
 	Setting string
 	// Limit and Route are names from the policy, where they apply.
 	Limit, Route string
-	DryRun       bool
+	// Cause says more than the reason, such as what an upstream did.
+	Cause  string
+	DryRun bool
 }
 
 // cause is a refusal of this package's own.
@@ -79,7 +81,7 @@ func (c *Conn) Report(r *Refusal) {
 		return
 	}
 	details := []any{"client", r.Client.String(), "reason", r.Reason}
-	for _, detail := range [][2]string{{"limit", r.Limit}, {"route", r.Route}, {"setting", r.Setting}} {
+	for _, detail := range [][2]string{{"limit", r.Limit}, {"route", r.Route}, {"cause", r.Cause}, {"setting", r.Setting}} {
 		if detail[1] != "" {
 			details = append(details, detail[0], detail[1])
 		}
@@ -92,6 +94,9 @@ var refusalSeed = maphash.MakeSeed()
 // startsRun lets a run of like refusals log one line. A pause of a minute ends the run.
 func (l *loop) startsRun(r *Refusal) bool {
 	hash := counters.AddrKey(r.Client, 128).Hash() ^ maphash.String(refusalSeed, r.Reason) + maphash.String(refusalSeed, r.Limit)
+	if r.Cause != "" {
+		hash ^= maphash.String(refusalSeed, r.Cause)
+	}
 	continues := l.edge.refused.Has(hash, time.Minute, l.now)
 	l.edge.refused.Add(hash, l.now)
 	return !continues

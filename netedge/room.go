@@ -117,7 +117,7 @@ func (l *loop) readProxyHeader(c *Conn, data []byte) {
 		l.drop(c, sys.Reset)
 		return
 	}
-	c.destination, c.pending = &destination, nil
+	c.destination, c.pending, c.tlsAtProxy = &destination, nil, header.TLS
 	// A balancer sends its header as it connects, which may be long before the client's first request.
 	l.greet(c, data[size:], c.Rules().IdleTimeout)
 }
@@ -151,16 +151,22 @@ func (l *loop) expire(c *Conn) {
 		c.refuseSlow(causeSlowHead)
 		l.drop(c, sys.Reset)
 	default:
+		if c.Secure() && c.state != closing {
+			c.stream.CloseWrite() // the closure alert (RFC 9112 §9.8)
+		}
 		// Browsers open connections that they never use, and would take a 408 for their next reply.
 		l.drop(c, sys.Close)
 	}
 }
 
-// drain shortens the wait of connections that are between requests.
+// drain shortens the wait of connections that are between requests, and wakes the requests, some of which can end early.
 func (l *loop) drain() {
 	l.draining = true
+	for _, stream := range l.branches {
+		l.schedule(stream.conn)
+	}
 	for c := range l.clients {
-		if c.multiplexed {
+		if c.multiplexed || c.state == serving {
 			l.schedule(c)
 		}
 		if !c.flushing && c.task == nil && c.state != closing && c.state != readingHead {

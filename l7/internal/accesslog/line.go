@@ -26,8 +26,8 @@ type Entry struct {
 	RequestSize, ReplySize int64
 	Duration, Upstream     time.Duration
 	// The rest is left out of the line where it is empty. Reason marks a refusal.
-	Route, Reason, Limit, Cache string
-	UserAgent                   []byte
+	Route, Reason, Limit, Cause, Cache string
+	UserAgent                          []byte
 }
 
 // clock formats times, of which a loop sees many in one second.
@@ -77,6 +77,7 @@ func (e *Entry) appendFields(line []byte) []byte {
 	line = appendOptional(line, `,"route":`, e.Route)
 	line = appendOptional(line, `,"reason":`, e.Reason)
 	line = appendOptional(line, `,"limit":`, e.Limit)
+	line = appendOptional(line, `,"cause":`, e.Cause)
 	line = appendOptional(line, `,"cache":`, e.Cache)
 	return appendOptional(line, `,"user_agent":`, e.UserAgent)
 }

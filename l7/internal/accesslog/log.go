@@ -66,8 +66,8 @@ type lane struct {
 }
 
 type runKey struct {
-	client        netip.Addr
-	reason, limit string
+	client               netip.Addr
+	reason, limit, cause string
 }
 
 type run struct {
@@ -127,7 +127,7 @@ func (l *Log) Add(loop int, e *Entry) {
 }
 
 func (l *Log) continuesRun(lane *lane, e *Entry) bool {
-	key := runKey{e.Client, e.Reason, e.Limit}
+	key := runKey{e.Client, e.Reason, e.Limit, e.Cause}
 	slot := maphash.Comparable(l.seed, key) % runSlots
 	r := lane.runs[slot]
 	switch {

@@ -34,6 +34,10 @@ type Sample struct {
 	Trusted bool
 	// Field is a forwarding field that was sent and did not name the client; see ForwardingField.
 	Field string
+	// Unnamed is set if a trusted peer sent no forwarding field at all.
+	Unnamed bool
+	// Relay is the address that was taken for the client, if the field has another before it.
+	Relay netip.Addr
 	// Limited is set if a rate limit refused the request.
 	Limited bool
 }
@@ -62,6 +66,8 @@ const (
 	onePeer topic = iota
 	untrustedField
 	wrongField
+	noField
+	untrustedRelay
 	topics
 )
 
@@ -119,6 +125,15 @@ func (w *Watcher) Review() (fresh []string) {
 			found[onePeer] = fmt.Sprintf("most requests come from %s and share one address's limits; if that is your proxy, "+
 				"add --trusted-proxy %[1]s and have it send X-Forwarded-For, or use --proxy-protocol", w.leader)
 		}
+		if s, ok := w.most(func(s Sample) bool { return s.Relay.IsValid() }); ok {
+			found[untrustedRelay] = fmt.Sprintf("%s is taken for a client, but most requests name another address before it; if it is your "+
+				"balancer or CDN, its clients share one address's limits: add --trusted-proxy %[1]s, or the CDN's ranges", s.Relay)
+		}
+		// A balancer's own checks name no client either, but no limit refuses those.
+		if s, ok := w.most(func(s Sample) bool { return s.Unnamed }); ok && slices.ContainsFunc(w.samples, func(s Sample) bool { return s.Unnamed && s.Limited }) {
+			found[noField] = fmt.Sprintf("the trusted proxy %s names no client, so its clients share one address's limits; "+
+				"have it send X-Forwarded-For, or use --proxy-protocol", s.Peer)
+		}
 		w.samples = w.samples[:0]
 		w.full.Store(false)
 	}
@@ -132,6 +147,17 @@ func (w *Watcher) Review() (fresh []string) {
 
 func (w *Watcher) isMost(count int) bool {
 	return len(w.samples) >= minSamples && count*100 >= len(w.samples)*mostPercent
+}
+
+// most reports whether most samples show something, and returns one that does.
+func (w *Watcher) most(shows func(Sample) bool) (example Sample, ok bool) {
+	count := 0
+	for _, s := range w.samples {
+		if shows(s) {
+			example, count = s, count+1
+		}
+	}
+	return example, w.isMost(count)
 }
 
 func isNear(peer netip.Addr) bool {

@@ -25,11 +25,14 @@ func TestWarnings(t *testing.T) {
 			}
 			return s
 		}},
-		"a limited proxy on this host": {always(Sample{Peer: from("127.0.0.1"), Limited: true}), 1, "--trusted-proxy 127.0.0.1"},
-		"a private balancer":           {always(Sample{Peer: from("10.0.0.1")}), 1, "--trusted-proxy 10.0.0.1"},
-		"a public balancer":            {always(Sample{Peer: from("192.0.2.1")}), publicRounds, "--trusted-proxy 192.0.2.1"},
-		"an untrusted field":           {always(Sample{Peer: from("10.0.0.1"), Field: "Forwarded"}), 1, "Forwarded from 10.0.0.1 is ignored"},
-		"the wrong field":              {always(Sample{Peer: from("10.0.0.1"), Trusted: true, Field: "X-Real-IP"}), 1, "--client-ip-header X-Real-IP"},
+		"a limited proxy on this host":            {always(Sample{Peer: from("127.0.0.1"), Limited: true}), 1, "--trusted-proxy 127.0.0.1"},
+		"a private balancer":                      {always(Sample{Peer: from("10.0.0.1")}), 1, "--trusted-proxy 10.0.0.1"},
+		"a public balancer":                       {always(Sample{Peer: from("192.0.2.1")}), publicRounds, "--trusted-proxy 192.0.2.1"},
+		"an untrusted field":                      {always(Sample{Peer: from("10.0.0.1"), Field: "Forwarded"}), 1, "Forwarded from 10.0.0.1 is ignored"},
+		"the wrong field":                         {always(Sample{Peer: from("10.0.0.1"), Trusted: true, Field: "X-Real-IP"}), 1, "--client-ip-header X-Real-IP"},
+		"a balancer's checks":                     {sample: always(Sample{Peer: from("10.0.0.1"), Trusted: true, Unnamed: true})},
+		"no field at all":                         {always(Sample{Peer: from("10.0.0.1"), Trusted: true, Unnamed: true, Limited: true}), 1, "10.0.0.1 names no client"},
+		"a balancer that appends its own address": {always(Sample{Peer: from("10.0.0.1"), Trusted: true, Relay: from("192.0.2.9")}), 1, "--trusted-proxy 192.0.2.9"},
 		"a CDN": {func(i int) Sample {
 			return Sample{Peer: crowd(i).Peer, Field: "X-Forwarded-For"}
 		}, 1, "--trusted-proxy"},

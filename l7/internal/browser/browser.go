@@ -15,7 +15,7 @@ func PrefersHTML(accept []byte) bool {
 
 // IsNavigation reports whether a browser will show the reply. Over plain HTTP it sends no Sec-Fetch-Mode.
 func IsNavigation(r *wire.Request) bool {
-	return string(r.Method) == "GET" && r.BodySize == 0 && !r.WebSocket && isShown(r)
+	return string(r.Method) == "GET" && r.BodySize == 0 && !r.Upgrades && isShown(r)
 }
 
 func isShown(r *wire.Request) bool {

@@ -49,7 +49,7 @@ type visit struct {
 // Begin reads a GET or HEAD, and reports whether the cache may answer it. Of the request's own
 // Cache-Control only no-store counts, or any client could send all its requests to the upstream.
 func (l *Lookup) Begin(c *Cache, rules *Rules, r *wire.Request, way Way) bool {
-	if r.BodySize != 0 || r.WebSocket {
+	if r.BodySize != 0 || r.Upgrades {
 		return false
 	}
 	l.request, l.added, l.authorized = r, way.Added, way.Verified

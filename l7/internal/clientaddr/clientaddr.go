@@ -3,6 +3,7 @@ package clientaddr
 
 import (
 	"bytes"
+	"iter"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -32,30 +33,60 @@ type Trusted interface {
 // trusted. All to the left of that is the client's own claim. An item that is no address ends the
 // walk at the proxy that wrote it.
 func (h Header) Client(fields *wire.Fields, peer netip.Addr, trusted Trusted) netip.Addr {
-	client, hops := peer, 0
-	for i := fields.Len() - 1; i >= 0; i-- {
-		if !wire.EqualFold(fields.Name(i), h.name) {
-			continue
+	client := peer
+	for item := range fromTheRight(fields, h.name) {
+		addr, ok := h.address(item)
+		if !ok {
+			break
 		}
-		for item, list := []byte(nil), fields.Value(i); len(list) > 0; {
-			list, item = cutLast(list, ',')
-			if len(item) == 0 {
-				continue
-			}
-			if h.name == "forwarded" { // its items are parameter lists (RFC 7239)
-				item = forParameter(item)
-			}
-			addr, ok := parse(item)
-			if !ok {
-				return client
-			}
-			client, hops = addr, hops+1
-			if hops == maxHops || !trusted.Contains(addr) {
-				return client
-			}
+		client = addr
+		if !trusted.Contains(addr) {
+			break
 		}
 	}
 	return client
+}
+
+// NamesAnother reports whether the field has another address to the left of the client's.
+func (h Header) NamesAnother(fields *wire.Fields, client netip.Addr) bool {
+	passed := false
+	for item := range fromTheRight(fields, h.name) {
+		addr, ok := h.address(item)
+		if passed && addr != client {
+			return ok
+		}
+		passed = addr == client
+	}
+	return false
+}
+
+func (h Header) address(item []byte) (netip.Addr, bool) {
+	if h.name == "forwarded" { // its items are parameter lists (RFC 7239)
+		item = parameter(item, "for")
+	}
+	return parse(item)
+}
+
+// fromTheRight yields the last maxHops items of the field with that lower-case name.
+func fromTheRight(fields *wire.Fields, name string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		hops := 0
+		for i := fields.Len() - 1; i >= 0; i-- {
+			if !wire.EqualFold(fields.Name(i), name) {
+				continue
+			}
+			for item, list := []byte(nil), fields.Value(i); len(list) > 0; {
+				list, item = cutLast(list, ',')
+				if len(item) == 0 {
+					continue
+				}
+				hops++
+				if !yield(item) || hops == maxHops {
+					return
+				}
+			}
+		}
+	}
 }
 
 // cutLast splits off the last item. It reads quotes from the right, so that an unbalanced one in the
@@ -73,10 +104,10 @@ func cutLast(list []byte, separator byte) (rest, item []byte) {
 	return nil, wire.TrimSpace(list)
 }
 
-func forParameter(element []byte) []byte {
+func parameter(element []byte, wanted string) []byte {
 	for pair := []byte(nil); len(element) > 0; {
 		element, pair = cutLast(element, ';')
-		if name, value, _ := bytes.Cut(pair, []byte{'='}); wire.EqualFold(wire.TrimSpace(name), "for") {
+		if name, value, _ := bytes.Cut(pair, []byte{'='}); wire.EqualFold(wire.TrimSpace(name), wanted) {
 			return wire.TrimSpace(value)
 		}
 	}

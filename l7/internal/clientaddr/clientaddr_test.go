@@ -44,6 +44,21 @@ func TestSpellingsOfRealBalancers(t *testing.T) {
 	}
 }
 
+func TestNamesAnother(t *testing.T) {
+	for list, want := range map[string]bool{
+		"203.0.113.7, 192.0.2.9": true, "203.0.113.7,192.0.2.9:80, 10.2.3.4": true,
+		"192.0.2.9": false, "192.0.2.9, 192.0.2.9": false, "unknown, 192.0.2.9": false, "192.0.2.9, 10.2.3.4": false,
+	} {
+		var fields wire.Request
+		if _, err := new(wire.Parser).Request(&fields, []byte("GET / HTTP/1.0\r\nX-Forwarded-For: "+list+"\r\n\r\n")); err != nil {
+			t.Fatal(err)
+		}
+		if got := NewHeader("X-Forwarded-For").NamesAnother(&fields.Fields, netip.MustParseAddr("192.0.2.9")); got != want {
+			t.Errorf("%q: %v", list, got)
+		}
+	}
+}
+
 // FuzzClaim holds that nothing a client writes can change what a proxy appended.
 func FuzzClaim(f *testing.F) {
 	for _, seed := range []string{"1.1.1.1", `for="`, `\"`, "[", "10.0.0.2,"} {

@@ -18,12 +18,19 @@ import (
 	"seawall/netedge"
 )
 
+var (
+	errNoUpstream   = errors.New("the route has no upstream")
+	errNoConnection = errors.New("no connection to the upstream in time")
+	errSilent       = errors.New("the upstream was silent for too long")
+)
+
 // Step is one request's state. The zero value is ready, and it is reused.
 type Step struct {
 	// patience is how long the upstream may be silent.
 	patience time.Duration
 	// unanswered is set while the request counts in its upstream's demand.
 	unanswered bool
+	events     eventStream
 	http1      h1upstream.Transport
 	// http2 is large, so it is made when it is first needed.
 	http2 *h2upstream.Transport
@@ -42,10 +49,10 @@ func (s *Step) transport(upstream *pipeline.Upstream) pipeline.Transport {
 // Fetch takes the whole reply, part of which may be left in the client's backlog.
 func (s *Step) Fetch(r *pipeline.Request, _ pipeline.Steps) error {
 	if r.Upstream == nil {
-		return r.RefuseFor(screen.UpstreamError)
+		return r.Refuse(screen.Refusal{Reason: screen.UpstreamError, Cause: errNoUpstream})
 	}
 	r.AddHeadFilter(s)
-	r.SentAt, s.patience = r.Conn.Now(), r.Route.UpstreamTimeout
+	r.SentAt, s.patience, s.events = r.Conn.Now(), r.Route.UpstreamTimeout, eventStream{}
 	// A long poll or a streamed upload waits for something other than a worker.
 	s.unanswered = !r.Route.LongPoll && r.Body.Received()
 	if s.unanswered {
@@ -84,6 +91,10 @@ func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
 	r.UpstreamTime = max(r.Conn.Now().Sub(r.SentAt), 1)
 	if wire.IsEventStream(head.First(wire.ContentType)) || r.IsCall() && head.IsGRPC() {
 		s.patience = r.Conn.Rules().StreamIdleTimeout
+		s.events.open = string(r.Method) == fasthttp.MethodGet && head.BodySize < 0
+	}
+	if s.events.open {
+		r.AddBodyFilter(&s.events)
 	}
 	if !head.Has(wire.Date) && head.Status != fasthttp.StatusSwitchingProtocols {
 		head.Added = append(head.Added, r.Loop.DateLine(r.Conn.Now())...)
@@ -98,6 +109,9 @@ func (s *Step) pump(r *pipeline.Request, transport pipeline.Transport) error {
 		return err
 	}
 	for pieces := 1; ; pieces++ {
+		if s.events.open && r.Conn.Draining() && s.events.mayEnd(r.Conn.Now()) {
+			return r.Write(wire.Piece{Last: true})
+		}
 		sent, err := transport.Send()
 		if err != nil {
 			return err
@@ -141,6 +155,9 @@ func (s *Step) await(r *pipeline.Request, transport pipeline.Transport, lastMove
 	if full != nil {
 		deadline = r.SeekRoom(full)
 	}
+	if s.events.endBy != 0 {
+		return lastMoved, r.WaitUntil(awaited, s.events.endBy)
+	}
 	err := r.Wait(awaited, deadline)
 	if deadline == netedge.Never || full != nil {
 		lastMoved = r.Conn.Now()
@@ -155,9 +172,9 @@ func refuseUnreached(r *pipeline.Request, err error) error {
 	case errors.Is(err, netedge.ErrNoDescriptors):
 		return r.Refuse(screen.Refusal{Reason: screen.Overload, Setting: "the open-file limit", RetryAfter: time.Second})
 	case errors.Is(err, netedge.ErrDeadline):
-		return r.RefuseFor(screen.UpstreamTimeout)
+		return r.Refuse(screen.Refusal{Reason: screen.UpstreamTimeout, Cause: errNoConnection})
 	}
-	return r.RefuseFor(screen.UpstreamError)
+	return r.Refuse(screen.Refusal{Reason: screen.UpstreamError, Cause: err})
 }
 
 // refuseFault turns a fault of the upstream's into a refusal, and leaves other endings as they are.
@@ -165,9 +182,9 @@ func refuseFault(r *pipeline.Request, err error) error {
 	switch {
 	case errors.Is(err, pipeline.ErrAnswered):
 	case errors.Is(err, pipeline.ErrUpstreamClosed), errors.Is(err, pipeline.ErrBadReply):
-		return r.RefuseFor(screen.UpstreamError)
+		return r.Refuse(screen.Refusal{Reason: screen.UpstreamError, Cause: err})
 	case errors.Is(err, netedge.ErrDeadline):
-		return r.RefuseFor(screen.UpstreamTimeout)
+		return r.Refuse(screen.Refusal{Reason: screen.UpstreamTimeout, Cause: errSilent})
 	}
 	return err
 }

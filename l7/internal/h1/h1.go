@@ -75,10 +75,16 @@ func AppendLastReply(dst []byte, head *pipeline.Head, body []byte) []byte {
 // appendHead leaves the head open for the fields about the connection.
 func appendHead(dst []byte, head *pipeline.Head) []byte {
 	dropped := wire.PerHop
-	if head.Status == fasthttp.StatusSwitchingProtocols {
+	// Other replies may advertise an upgrade too, but only for the upstream's own hop (RFC 9110 §7.8).
+	upgrades := head.Status == fasthttp.StatusSwitchingProtocols || head.Status == fasthttp.StatusUpgradeRequired && head.Has(wire.Upgrade)
+	if upgrades {
 		dropped &^= wire.Upgrade
 	}
-	return append(head.AppendExcept(head.AppendStatusLine(dst), dropped), head.Added...)
+	dst = append(head.AppendExcept(head.AppendStatusLine(dst), dropped), head.Added...)
+	if upgrades {
+		dst = append(dst, "Connection: Upgrade\r\n"...)
+	}
+	return dst
 }
 
 // WriteHead leaves out a 1xx for HTTP/1.0, which knows none.
@@ -89,9 +95,7 @@ func (f *Front) WriteHead(head *pipeline.Head, first wire.Piece) error {
 	}
 	out := appendHead(r.Loop.Out[:0], head)
 	f.chunked = head.BodySize < 0 && r.HTTP11
-	if head.Status == fasthttp.StatusSwitchingProtocols {
-		out = append(out, "Connection: Upgrade\r\n"...)
-	} else if !head.Interim() {
+	if head.Status >= fasthttp.StatusOK {
 		out = f.appendFraming(out, head)
 	}
 	if f.sentAhead > 0 {

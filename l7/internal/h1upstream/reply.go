@@ -1,7 +1,9 @@
 package h1upstream
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/valyala/fasthttp"
@@ -18,6 +20,29 @@ const (
 	// spliceSize is the least of a body that is cheaper to splice than to copy.
 	spliceSize = 32 << 10
 )
+
+var (
+	errChunks       = badReply(errors.New("bad chunks"))
+	errManyHeads    = badReply(errors.New("too many 1xx heads"))
+	errOtherUpgrade = badReply(errors.New("a 101 to a protocol that was not offered"))
+	errEarlyUpgrade = badReply(errors.New("a 101 before the end of the request"))
+)
+
+func badReply(fault error) error { return fmt.Errorf("%w: %w", pipeline.ErrBadReply, fault) }
+
+// closed says how far the reply had come when reading it failed.
+func (t *Transport) closed(err error) error {
+	when := "without a reply"
+	if t.inBody {
+		when = "before the end of the reply"
+	} else if len(t.partial) > 0 {
+		when = "inside the reply's head"
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w %s", pipeline.ErrUpstreamClosed, when)
+	}
+	return fmt.Errorf("%w %s: %w", pipeline.ErrUpstreamClosed, when, err)
+}
 
 // Receive splices a large body if it can. After a 101 it runs the tunnel, and so waits.
 func (t *Transport) Receive() (moved bool, err error) {
@@ -39,7 +64,7 @@ func (t *Transport) Receive() (moved bool, err error) {
 	case errors.Is(err, io.EOF) && t.inBody && !t.socket.Broken() && t.body.EndOfInput():
 		t.reusable = false
 	case err != nil:
-		return false, pipeline.ErrUpstreamClosed
+		return false, t.closed(err)
 	}
 	t.heardAny = true
 	if !t.inBody {
@@ -55,7 +80,7 @@ func (t *Transport) Receive() (moved bool, err error) {
 func (t *Transport) decode(input []byte) (wire.Piece, error) {
 	piece, stray, err := t.body.Decode(input)
 	if err != nil {
-		return piece, pipeline.ErrBadReply
+		return piece, errChunks
 	}
 	t.reusable = t.reusable && len(stray) == 0
 	return piece, nil
@@ -66,19 +91,22 @@ func (t *Transport) readHeads(input []byte) error {
 	if seen := len(t.partial); seen > 0 {
 		t.partial = append(t.partial, input...)
 		input = t.partial
-		if !wire.HeadEnds(input, seen) && len(input) < maxHead {
+		if bytes.IndexByte(input[seen:], '\n') < 0 && len(input) < maxHead {
 			return nil
 		}
 	}
 	for len(input) > 0 {
 		head := t.r.Loop.NewHead(0)
-		size, err := t.r.Loop.Parser.Response(&head.Response, input)
-		if errors.Is(err, wire.ErrTooLarge) && len(input) < maxHead && !wire.HeadEnds(input, 0) {
+		size, err := t.parseHead(head, input)
+		if err != nil {
+			return badReply(err)
+		}
+		if size == 0 {
 			break
 		}
 		t.heads++
-		if err != nil || t.heads > maxHeads {
-			return pipeline.ErrBadReply
+		if t.heads > maxHeads {
+			return errManyHeads
 		}
 		input = input[size:]
 		t.settleLength(head)
@@ -91,6 +119,20 @@ func (t *Transport) readHeads(input []byte) error {
 	}
 	t.partial = append(t.partial[:0], input...)
 	return nil
+}
+
+// parseHead returns 0 for a head that has yet to end.
+func (t *Transport) parseHead(head *pipeline.Head, input []byte) (size int, err error) {
+	parser := &t.r.Loop.Parser
+	size, err = parser.Response(&head.Response, input)
+	if err == nil {
+		return size, nil
+	}
+	size, err = parser.RepairResponse(&head.Response, input, t.r.IsHead())
+	if size == 0 && err == nil && len(input) >= maxHead {
+		return 0, wire.ErrTooLarge
+	}
+	return size, err
 }
 
 // settleLength takes out a Content-Length that the status forbids (RFC 9110 §8.6), and restates one that is padded.
@@ -111,6 +153,7 @@ func (t *Transport) passFinalHead(head *pipeline.Head, rest []byte) error {
 	if head.Status == fasthttp.StatusSwitchingProtocols {
 		return t.upgrade(head, rest)
 	}
+	t.body.Lenient = true
 	t.body.Reset(head.BodySize)
 	t.inBody, t.reusable = true, head.Persistent
 	// An upstream that has refused an upload has no use for the rest of it.
@@ -126,8 +169,13 @@ func (t *Transport) passFinalHead(head *pipeline.Head, rest []byte) error {
 
 // upgrade accepts only the change of protocol that the client asked for.
 func (t *Transport) upgrade(head *pipeline.Head, rest []byte) error {
-	if !t.r.WebSocket || !head.Lists(wire.Upgrade, "websocket") {
-		return pipeline.ErrBadReply
+	switch {
+	case !t.r.AgreesTo(&head.Response):
+		return errOtherUpgrade
+	case !t.ended || len(t.unsent) > 0:
+		return errEarlyUpgrade
+	case !head.Has(wire.Upgrade):
+		head.Added = t.r.AppendUpgrade(head.Added)
 	}
 	if err := t.r.WriteHead(head, wire.Piece{Data: rest}); err != nil {
 		return err

@@ -34,9 +34,10 @@ type attempt struct {
 	reused bool
 
 	// unsent is what the socket has yet to take of the pieces so far, of which the last has come if ended.
-	unsent                  []byte
-	chunked, ended          bool
-	sentAny, stoppedSending bool
+	unsent                         []byte
+	chunked, ended, stoppedSending bool
+	// sentBefore is what the socket had sent for earlier requests.
+	sentBefore int64
 
 	// partial collects a head that comes in pieces, and heads counts the whole ones.
 	partial                    []byte
@@ -57,12 +58,16 @@ func (t *Transport) Open(r *pipeline.Request, retry bool, deadline counters.Inst
 		return err
 	}
 	size := r.UpstreamBodySize()
-	t.attempt = attempt{r: r, socket: socket, reused: reused, chunked: size == wire.Chunked}
+	t.attempt = attempt{r: r, socket: socket, reused: reused, chunked: size == wire.Chunked, sentBefore: socket.Sent()}
 	first := wire.Piece{Last: size == 0}
 	if r.Body.Inline != nil {
 		first, _ = r.NextPiece(math.MaxInt) // cannot fail for a body that is in memory
 	}
 	t.sendPiece(appendHead(r.Loop.Out[:0], r, size), first)
+	// A body that is not in memory cannot be taken twice, so it waits until the head has found the connection alive.
+	if reused && !t.ended && !t.sentAny() {
+		t.stoppedSending = socket.Broken()
+	}
 	return nil
 }
 
@@ -80,10 +85,10 @@ func appendHead(head []byte, r *pipeline.Request, size int64) []byte {
 		dropped |= wire.ContentLength
 	}
 	head = append(r.AppendExcept(head, dropped), added...)
-	if r.WebSocket {
-		head = append(head, "Connection: Upgrade\r\nUpgrade: websocket\r\n"...)
+	if r.Upgrades {
+		head = r.AppendUpgrade(append(head, "Connection: Upgrade\r\n"...))
 	} else if r.HTTP11 && r.Lists(wire.TE, "trailers") {
-		head = append(head, "TE: trailers\r\n"...)
+		head = append(head, "Connection: TE\r\nTE: trailers\r\n"...)
 	}
 	switch {
 	case size == wire.Chunked:
@@ -151,14 +156,19 @@ func (t *Transport) sendPiece(out []byte, piece wire.Piece) {
 func (t *Transport) send(parts [3][]byte) [3][]byte {
 	n, err := pipeline.SendParts(t.socket, &parts)
 	if n > 0 {
-		t.sentAny, t.r.Sent = true, true
+		t.r.Sent = true
 	}
 	t.stoppedSending = err != nil
 	return parts
 }
 
+// sentAny reports whether the kernel has taken part of the request. Until the loop's batch has run, a send may yet fail.
+func (t *Transport) sentAny() bool { return t.socket.Sent() > t.sentBefore }
+
 // Close pools, closes or resets the connection.
 func (t *Transport) Close(err error) (retry bool) {
+	closedUnheard := !t.heardAny && errors.Is(err, pipeline.ErrUpstreamClosed)
+	harmless := closedUnheard && (t.r.Replayable() || !t.sentAny())
 	switch {
 	case t.socket == nil:
 	case !t.inBody || !t.body.Done() || !t.ended || len(t.unsent) > 0 || t.stoppedSending:
@@ -169,14 +179,14 @@ func (t *Transport) Close(err error) (retry bool) {
 		t.socket.Close()
 	}
 	t.unsent, t.partial = nil, nil
-	if t.heardAny || !errors.Is(err, pipeline.ErrUpstreamClosed) {
+	if !closedUnheard {
 		return false
 	}
 	// A pooled connection may have been closed as we took it; a new one that closes is the server's fault.
 	if !t.reused {
 		t.socket.Blame(err)
 	}
-	return (t.reused || t.r.Upstream.Servers() > 1) && (!t.sentAny || t.r.Replayable())
+	return harmless && (t.reused || t.r.Upstream.HasChoice())
 }
 
 // authenticatesConnection reports whether the upstream may take the whole connection for this client's.

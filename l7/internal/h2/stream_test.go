@@ -34,7 +34,7 @@ func FuzzRequest(f *testing.F) {
 		if err != nil && st.request.Named("trailer") != nil {
 			return // fasthttp refuses some announcements of trailers; we drop those trailers
 		}
-		if err != nil || end != len(head) || request.BodySize != st.request.BodySize || request.WebSocket || request.Len() < st.request.Len() ||
+		if err != nil || end != len(head) || request.BodySize != st.request.BodySize || request.Upgrades || request.Len() < st.request.Len() ||
 			string(request.Method) != st.head.Pseudo[framing.Method] || string(request.Target) != st.head.Pseudo[framing.Path] {
 			t.Fatalf("%q is read as another request (%v)", head, err)
 		}

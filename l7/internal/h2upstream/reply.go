@@ -2,6 +2,7 @@ package h2upstream
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/valyala/fasthttp"
@@ -20,6 +21,15 @@ var (
 	errCancelled = errors.New("the server has cancelled the request")
 )
 
+// resetError is how an upstream hangs up on one request.
+type resetError framing.Code
+
+func (e resetError) Error() string {
+	return fmt.Sprintf("the upstream reset the stream with HTTP/2 error %d", framing.Code(e))
+}
+
+func (resetError) Unwrap() error { return pipeline.ErrUpstreamClosed }
+
 // incoming is how far the reply has come. The connection's coroutine writes it, and the request's reads it.
 type incoming struct {
 	interim []framing.Section
@@ -34,7 +44,7 @@ type incoming struct {
 func statusOf(head *framing.Section) int {
 	text := head.Pseudo[framing.Status]
 	status, _ := strconv.Atoi(text)
-	if len(text) != 3 || status < 100 || status > 599 || head.Malformed || head.Oversize ||
+	if len(text) != 3 || status < 100 || head.Malformed || head.Oversize ||
 		head.Pseudo != (framing.Pseudo{framing.Status: text}) {
 		return 0
 	}
@@ -98,14 +108,14 @@ func (t *Transport) acceptReset(code framing.Code) {
 	case framing.Cancel:
 		t.lose(errCancelled)
 	default:
-		t.lose(pipeline.ErrUpstreamClosed)
+		t.lose(resetError(code))
 	}
 }
 
 // reject resets a stream on which the server has broken the protocol.
 func (t *Transport) reject(code framing.Code) {
 	t.conn.Send(framing.Reset, t.flow.ID, uint32(code))
-	t.lose(pipeline.ErrBadReply)
+	t.lose(fmt.Errorf("%w: HTTP/2 error %d", pipeline.ErrBadReply, code))
 }
 
 func (t *Transport) lose(fault error) {
@@ -120,8 +130,8 @@ func (t *Transport) Receive() (moved bool, err error) {
 	r := t.r
 	switch {
 	case t.flow.ID == 0:
-		if t.attach() != nil {
-			return false, pipeline.ErrUpstreamClosed
+		if err := t.attach(); err != nil {
+			return false, fmt.Errorf("%w, and no other could be made: %s", pipeline.ErrUpstreamClosed, err.Error())
 		}
 		return t.flow.ID != 0, nil
 	case len(t.interim) > 0:
@@ -177,12 +187,14 @@ func (t *Transport) writeFinalHead(first wire.Piece) error {
 // giveUp acts on the stream's fault. It returns nil if the request is sent again.
 func (t *Transport) giveUp() error {
 	switch {
-	case errors.Is(t.fault, pipeline.ErrBadReply):
+	case errors.Is(t.fault, pipeline.ErrBadReply), errors.Is(t.fault, pipeline.ErrUpstreamClosed):
 		return t.fault
 	case errors.Is(t.fault, errNotBegun) && t.heads == 0:
 		return t.resend()
 	case errors.Is(t.fault, errCancelled) && t.call.active:
 		return t.endCancelledCall()
+	case errors.Is(t.fault, errCancelled):
+		return resetError(framing.Cancel)
 	}
 	return pipeline.ErrUpstreamClosed
 }

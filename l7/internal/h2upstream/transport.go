@@ -75,7 +75,7 @@ func (t *Transport) attach() error {
 		if c.nextID == 1 && !c.hasRoom() {
 			c.retire()
 			t.failedDials++
-			if t.failedDials >= t.r.Upstream.Servers() {
+			if u := t.r.Upstream; t.failedDials >= u.Servers() && (t.failedDials > 1 || !u.HasChoice()) {
 				return cmp.Or(c.failure, pipeline.ErrUpstreamClosed)
 			}
 			t.pickAgain()
@@ -105,7 +105,7 @@ func (t *Transport) pickAgain() {
 // resend starts a request anew that the server has not begun.
 func (t *Transport) resend() error {
 	if t.resends == maxResends || !t.out.rewind() {
-		return pipeline.ErrUpstreamClosed
+		return resetError(framing.RefusedStream)
 	}
 	t.resends++
 	t.detach()

@@ -1,6 +1,6 @@
 // Package local is the step that answers what needs neither the screen nor an upstream: the ready path,
 // ACME's files and the redirect to HTTPS. It comes before all limits, since a balancer's check and a
-// certificate's renewal must work in an attack.
+// certificate's renewal must work in an attack. [MaxForwards] is a step of its own, after the limits.
 package local
 
 import (
@@ -41,7 +41,7 @@ func Step(readyPath string, unready *atomic.Bool) pipeline.Step {
 			return nil
 		case r.Listener.ACMEWebroot != "" && bytes.HasPrefix(r.Target, []byte(acmePrefix)) && r.Replayable():
 			return answerACME(r)
-		case r.Listener.RedirectPort != 0 && !r.Conn.Secure():
+		case r.Listener.RedirectPort != 0 && !r.OverHTTPS():
 			return redirect(r)
 		}
 		return nil

@@ -113,6 +113,11 @@ func (r *Request) IsCall() bool {
 // Proxied reports whether the peer is a trusted proxy that speaks for the client.
 func (r *Request) Proxied() bool { return r.Conn.Trusted() && r.Settings.ClientHeader.Name() != "" }
 
+// OverHTTPS reports whether the client came over TLS, to Seawall or to a trusted proxy.
+func (r *Request) OverHTTPS() bool {
+	return r.Conn.ClientUsesTLS() || r.Proxied() && clientaddr.SaysHTTPS(&r.Fields, r.Conn.Rules().Trusted)
+}
+
 // Refuse returns the error with which a step ends a request that it refuses.
 func (r *Request) Refuse(refusal screen.Refusal) error {
 	r.Refusal = refusal
@@ -128,7 +133,7 @@ func (r *Request) RefuseFor(reason screen.Reason) error {
 func (r *Request) Report(refusal *screen.Refusal, dryRun bool) {
 	report := netedge.Refusal{
 		Client: r.Client, Reason: refusal.Reason.String(), Limit: refusal.Limit,
-		Setting: cmp.Or(refusal.Setting, refusal.Reason.Setting()), DryRun: dryRun,
+		Setting: cmp.Or(refusal.Setting, refusal.Reason.Setting()), Cause: refusal.CauseText(), DryRun: dryRun,
 	}
 	if r.Route != nil {
 		report.Route = r.Route.Name

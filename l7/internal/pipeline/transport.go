@@ -83,7 +83,7 @@ func (r *Request) appendForwarding(lines []byte, dropped wire.Kind) []byte {
 	}
 	switch {
 	case r.Has(wire.ForwardedProto &^ dropped):
-	case r.Conn.Secure():
+	case r.OverHTTPS():
 		lines = append(lines, "X-Forwarded-Proto: https\r\n"...)
 	default:
 		lines = append(lines, "X-Forwarded-Proto: http\r\n"...)

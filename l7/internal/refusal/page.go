@@ -49,7 +49,7 @@ func (r *reply) appendPage(page []byte) []byte {
 	page = append(append(append(page, notice.Top+"<title>"...), title...), "</title><h1>"...)
 	page = append(append(append(append(page, title...), "</h1><p>"...), cause...), "</p>"...)
 	page = r.appendFormAdvice(r.appendAdvice(page))
-	page = strconv.AppendInt(append(page, "<p><small>Error "...), int64(r.Reason.Status()), 10)
+	page = strconv.AppendInt(append(page, "<p><small>Error "...), int64(r.status()), 10)
 	return append(append(append(page, " ("...), r.Reason.String()...), ")</small></p></html>\n"...)
 }
 

@@ -3,6 +3,7 @@
 package refusal
 
 import (
+	"errors"
 	"strconv"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"seawall/l7/internal/browser"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
+	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
 
@@ -56,6 +58,9 @@ func (r *reply) status() int {
 	if r.canned != nil {
 		return r.canned.Status
 	}
+	if errors.Is(r.Cause, wire.ErrLongTarget) {
+		return fasthttp.StatusRequestURITooLong
+	}
 	return r.Reason.Status()
 }
 
@@ -84,12 +89,23 @@ func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeli
 	if seconds := r.retrySeconds(); seconds > 0 {
 		head.Added = append(strconv.AppendInt(append(head.Added, "Retry-After: "...), seconds, 10), "\r\n"...)
 	}
+	if head.Status == fasthttp.StatusUnauthorized {
+		head.Add(fasthttp.HeaderWWWAuthenticate, r.challenge())
+	}
 	loop.Text = body
 	return head, body
 }
 
+// challenge names a scheme, as every 401 must (RFC 9110 §15.5.2). Browsers prompt for neither.
+func (r *reply) challenge() string {
+	if errors.Is(r.Cause, screen.ErrNoToken) {
+		return `Bearer realm="Seawall"`
+	}
+	return `Key realm="Seawall"`
+}
+
 func (r *reply) appendJSON(body []byte) []byte {
-	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.Reason.Status())...)
+	body = append(append(body, `{"error":"`...), fasthttp.StatusMessage(r.status())...)
 	body = append(append(append(body, `","reason":"`...), r.Reason.String()...), '"')
 	if r.Limit != "" {
 		body = append(append(append(body, `,"limit":"`...), r.Limit...), '"') // package vet allows no name that needs escaping

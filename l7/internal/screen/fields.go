@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"seawall/l7/internal/clientaddr"
 	"seawall/l7/internal/glob"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -139,7 +140,7 @@ func (s *Screen) AppendReplyFields(dst []byte, p *State, own bool) []byte {
 		dst = p.appendRateLimit(dst)
 	}
 	if p.visitorState == visitorNew {
-		secure := p.Secure || p.PeerTrusted && wire.EqualFold(p.Request.First(wire.ForwardedProto), "https")
+		secure := p.Secure || p.PeerTrusted && clientaddr.SaysHTTPS(&p.Request.Fields, p.Trusted)
 		dst = s.visitors.AppendField(dst, p.visitor, secure)
 	}
 	return dst
@@ -169,11 +170,7 @@ func (p *State) appendRateLimit(dst []byte) []byte {
 	start, warn := len(dst), false
 	for i := range p.charges {
 		if c := &p.charges[i]; c.shown() {
-			dst = strconv.AppendInt(append(appendItem(dst, start, "RateLimit: ", c), ";r="...), c.remaining, 10)
-			warn = warn || c.warn
-			if c.counter.rate != nil {
-				dst = strconv.AppendInt(append(dst, ";t="...), wholeSeconds(c.reset), 10)
-			}
+			dst, warn = c.appendLeft(appendItem(dst, start, "RateLimit: ", c)), warn || c.warn
 		}
 	}
 	if len(dst) == start {
@@ -192,6 +189,23 @@ func (p *State) appendRateLimit(dst []byte) []byte {
 		}
 	}
 	return append(dst, "\r\n"...)
+}
+
+// appendLeft gives both numbers twice: the draft's r and t have become a and w, and clients know either pair.
+func (c *charge) appendLeft(dst []byte) []byte {
+	first := len(dst)
+	dst = strconv.AppendInt(append(dst, ";r="...), c.remaining, 10)
+	window := len(dst) - first
+	if c.counter.rate != nil {
+		dst = strconv.AppendInt(append(dst, ";t="...), wholeSeconds(c.reset), 10)
+	}
+	second := len(dst)
+	dst = append(dst, dst[first:]...)
+	dst[second+1] = 'a'
+	if c.counter.rate != nil {
+		dst[second+window+1] = 'w'
+	}
+	return dst
 }
 
 // appendItem adds a limit's name to the list at start, which it opens if need be.

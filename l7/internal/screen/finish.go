@@ -8,6 +8,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/advice"
+	"seawall/l7/internal/clientaddr"
 	"seawall/netedge"
 )
 
@@ -58,6 +59,10 @@ func (s *Screen) sample(p *State) {
 	// With no field to read, the PROXY protocol names the client, and the fields are the client's own.
 	if p.Client == p.Peer && s.fields.clientHeader != "" && (!p.PeerTrusted || p.Request.Named(s.fields.clientHeader) == nil) {
 		sample.Field = advice.ForwardingField(&p.Request.Fields)
+		sample.Unnamed = p.PeerTrusted && sample.Field == ""
+	}
+	if p.Client != p.Peer && clientaddr.NewHeader(s.fields.clientHeader).NamesAnother(&p.Request.Fields, p.Client) {
+		sample.Relay = p.Client
 	}
 	s.advice.Add(sample)
 }

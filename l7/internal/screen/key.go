@@ -119,6 +119,10 @@ func (k *key) readsBody() bool {
 	return k.source == fromField || slices.ContainsFunc(k.firstOf, (*key).readsBody)
 }
 
+func (k *key) readsToken() bool {
+	return k.source == fromClaim || slices.ContainsFunc(k.firstOf, (*key).readsToken)
+}
+
 // salted keeps a cookie with the value 42 from being counted as user 42.
 func (k *key) salted(room *[]byte, value []byte) counters.Key {
 	*room = append(append(append((*room)[:0], k.name...), 0), value...)

@@ -89,6 +89,9 @@ func (p *State) addCharge(l *limit, c *counter, value counters.Key) {
 func (s *Screen) refuseMissing(p *State, l *limit) Step {
 	l.tally.refuse(p.Loop)
 	refusal := Refusal{Reason: MissingKey, Limit: l.name}
+	if slices.ContainsFunc(l.by, (*key).readsToken) {
+		refusal.Cause = ErrNoToken
+	}
 	if l.DryRun {
 		p.Spared = append(p.Spared, refusal)
 		return Pass

@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"errors"
 	"io"
 	"net/netip"
 	"time"
@@ -42,6 +43,19 @@ type Refusal struct {
 	// Setting overrides the reason's.
 	Setting    string
 	RetryAfter time.Duration
+	// Cause, if set, tells the operator more than the reason does. It holds no text of a client's or a reply's.
+	Cause error
+}
+
+// ErrNoToken is the Cause of a missing key that a token would have given.
+var ErrNoToken = errors.New("no valid token")
+
+// CauseText is empty without a Cause.
+func (r *Refusal) CauseText() string {
+	if r.Cause == nil {
+		return ""
+	}
+	return r.Cause.Error()
 }
 
 // State is one request's way through the screen. It is reused from request to request.

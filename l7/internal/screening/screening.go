@@ -42,7 +42,7 @@ func (s *Step) Begin(inForce *screen.Screen) {
 	s.state.Begin(s.r.Request, s.r.Client)
 	s.state.Arrival = screen.Arrival{
 		Peer: c.Peer(), PeerTrusted: c.Trusted(), Trusted: rules.Trusted, Banned: rules.Banned,
-		Waker: c, Loop: c.Loop(), Secure: c.Secure(), Bans: rules.Bans != netedge.BansOff,
+		Waker: c, Loop: c.Loop(), Secure: c.ClientUsesTLS(), Bans: rules.Bans != netedge.BansOff,
 	}
 }
 

@@ -143,12 +143,12 @@ func (s *Step) takeSolution(solution []byte) error {
 		head.Status = fasthttp.StatusForbidden
 	case isWork && p.on:
 		// The pass is set for this host alone too, in case the browser refuses the domain.
-		head.Added = p.puzzles.AppendWorkPass(head.Added, work, "", s.overHTTPS(), s.now())
+		head.Added = p.puzzles.AppendWorkPass(head.Added, work, "", s.r.OverHTTPS(), s.now())
 		if domain := provenance.Domain(s.publicHost()); domain != "" {
-			head.Added = p.puzzles.AppendWorkPass(head.Added, work, domain, s.overHTTPS(), s.now())
+			head.Added = p.puzzles.AppendWorkPass(head.Added, work, domain, s.r.OverHTTPS(), s.now())
 		}
 	default:
-		head.Added, ok = p.puzzles.Redeem(head.Added, solution, s.passCookies(), s.r.Client, s.overHTTPS(), s.now())
+		head.Added, ok = p.puzzles.Redeem(head.Added, solution, s.passCookies(), s.r.Client, s.r.OverHTTPS(), s.now())
 		if !ok {
 			return s.r.RefuseFor(screen.Challenge)
 		}

@@ -130,7 +130,7 @@ func (s *Step) appendVisit(lines []byte) []byte {
 	if !s.hasCookie {
 		visit = history.New(network, now)
 	}
-	return p.history.AppendField(lines, visit.Counted(network, now), s.overHTTPS())
+	return p.history.AppendField(lines, visit.Counted(network, now), s.r.OverHTTPS())
 }
 
 func (s *Step) appendSpentRecord(lines []byte) []byte {
@@ -138,7 +138,7 @@ func (s *Step) appendSpentRecord(lines []byte) []byte {
 	if spent.SiteWide() {
 		domain = provenance.Domain(s.publicHost())
 	}
-	return spent.AppendClear(lines, domain, s.overHTTPS())
+	return spent.AppendClear(lines, domain, s.r.OverHTTPS())
 }
 
 // carryRecordOn renews the record if the reply is a redirect, which the browser follows with the
@@ -164,5 +164,5 @@ func (s *Step) carryRecordOn(lines []byte, head *pipeline.Head) []byte {
 			domain = own
 		}
 	}
-	return s.settings.provenance.AppendForRedirect(lines, &s.from, s.second(), domain, s.overHTTPS())
+	return s.settings.provenance.AppendForRedirect(lines, &s.from, s.second(), domain, s.r.OverHTTPS())
 }

@@ -53,7 +53,7 @@ func (s *Step) takeSeat() error {
 	if r.Upstream == nil || r.Route.Exempt {
 		return nil
 	}
-	isLong := r.Route.LongPoll || r.WebSocket || !r.Body.Received() || wire.IsEventStream(r.First(wire.Accept))
+	isLong := r.Route.LongPoll || r.Upgrades || !r.Body.Received() || wire.IsEventStream(r.First(wire.Accept))
 	if g == nil {
 		s.watched = !isLong
 		if s.watched {

@@ -49,7 +49,7 @@ func (s *Step) sendRung(rung uint8, page, manual *challenge.Page) error {
 		visit = history.New(p.history.Network(r.Client), s.second())
 	}
 	if !s.hasCookie && s.page {
-		head.Added = p.history.AppendField(head.Added, visit, s.overHTTPS())
+		head.Added = p.history.AppendField(head.Added, visit, s.r.OverHTTPS())
 	}
 	if s.search.Found {
 		head.Added = s.appendSpentRecord(head.Added)
@@ -58,7 +58,7 @@ func (s *Step) sendRung(rung uint8, page, manual *challenge.Page) error {
 	}
 	if s.page && (s.search.Found || !s.search.Full()) {
 		s.from.Rung = rung
-		head.Added = p.provenance.AppendForPage(head.Added, &s.from, r.Target, s.second(), s.overHTTPS())
+		head.Added = p.provenance.AppendForPage(head.Added, &s.from, r.Target, s.second(), s.r.OverHTTPS())
 	} else if s.from.Foreign() {
 		page = manual
 	}

@@ -91,10 +91,6 @@ func (s *Step) now() counters.Instant { return s.r.Conn.Now() }
 
 func (s *Step) second() uint32 { return uint32(int64(s.now()) / int64(time.Second)) }
 
-func (s *Step) overHTTPS() bool {
-	return s.r.Conn.Secure() || s.r.Proxied() && wire.EqualFold(s.r.First(wire.ForwardedProto), "https")
-}
-
 // publicHost is the name in the browser's address bar, without the port.
 func (s *Step) publicHost() []byte {
 	host := s.r.Host

@@ -41,6 +41,9 @@ const (
 
 // Body takes the framing off a body, piece by piece. The zero value is a body that has ended.
 type Body struct {
+	// Lenient is for replies. It allows bare line feeds where they have one meaning, and drops bad trailers.
+	Lenient bool
+
 	state     bodyState
 	remaining int64
 	size      int64
@@ -84,7 +87,7 @@ func (b *Body) Skip(n int) { b.tookData(int64(n)) }
 
 // EndOfInput reports whether the body is whole if its connection ends here.
 func (b *Body) EndOfInput() bool {
-	if b.state == inRest {
+	if b.state == inRest || b.Lenient && b.state == inTrailers && len(b.line) == 0 {
 		b.state = bodyDone
 	}
 	return b.Done()
@@ -137,6 +140,9 @@ func (b *Body) tookData(n int64) {
 }
 
 func (b *Body) expect(input []byte, c byte, next bodyState) ([]byte, error) {
+	if input[0] != c && b.Lenient && input[0] == '\n' {
+		c, next = '\n', inSizeLine
+	}
 	if input[0] != c {
 		return nil, ErrMalformed
 	}
@@ -156,7 +162,11 @@ func (b *Body) collectLine(input []byte, limit int) (rest []byte, ended bool, er
 	}
 	b.line = append(b.line, input[:n]...)
 	if ended && !bytes.HasSuffix(b.line, []byte("\r\n")) {
-		return nil, false, ErrMalformed
+		// Some readers take a line feed for a part of an extension.
+		if !b.Lenient || b.state == inSizeLine && bytes.IndexByte(b.line, ';') >= 0 {
+			return nil, false, ErrMalformed
+		}
+		b.line = append(b.line[:len(b.line)-1], "\r\n"...)
 	}
 	return input[n:], ended, nil
 }
@@ -201,7 +211,10 @@ func (b *Body) readTrailers(input []byte) ([]byte, error) {
 		return rest, err
 	}
 	if end, err := b.trailers.scan(b.line, 0, maxRequestFields); err != nil || end != len(b.line) {
-		return nil, ErrMalformed
+		if !b.Lenient {
+			return nil, ErrMalformed
+		}
+		b.trailers.Clear()
 	}
 	b.state = bodyDone
 	return rest, nil

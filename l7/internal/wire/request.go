@@ -22,8 +22,8 @@ type Request struct {
 	HTTP11     bool
 	Absolute   bool
 	Persistent bool
-	// WebSocket is set for a request to upgrade to that protocol.
-	WebSocket bool
+	// Upgrades is set for a request to change to a protocol that may be tunnelled, such as WebSocket.
+	Upgrades bool
 	// ExpectsContinue is set when the client waits for a 100 before it sends the body.
 	ExpectsContinue bool
 }
@@ -52,7 +52,7 @@ func (p *Parser) Request(r *Request, data []byte) (size int, err error) {
 	if r.BodySize == UntilClose {
 		r.BodySize = 0
 	}
-	r.WebSocket = r.HTTP11 && r.BodySize == 0 && read.IsGet() && r.Lists(Upgrade, "websocket") && r.Lists(Connection, "upgrade")
+	r.Upgrades = r.Has(Upgrade) && r.HTTP11 && r.Lists(Connection, "upgrade") && r.offers(nil)
 	r.ExpectsContinue = r.HTTP11 && r.Lists(Expect, "100-continue")
 	return size, r.findHost()
 }
@@ -65,6 +65,8 @@ func (r *Request) checkLine(data []byte, at int) (int, error) {
 	switch {
 	case methodEnd < len(data) && (methodEnd == at || data[methodEnd] != ' '):
 		return 0, ErrMalformed
+	case targetEnd == len(data) && targetEnd > methodEnd:
+		return 0, ErrLongTarget
 	case targetEnd == len(data):
 		return 0, errShort
 	case targetEnd == methodEnd+1 || data[targetEnd] != ' ' || data[methodEnd+1] == '?':

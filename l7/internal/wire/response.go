@@ -32,7 +32,7 @@ func (p *Parser) Response(r *Response, data []byte) (size int, err error) {
 		return 0, err
 	}
 	// fasthttp takes any three digits, and reads 000 as 200.
-	if len(line) < 2 || line[0] != ' ' || line[1]-'1' > 4 {
+	if len(line) < 2 || line[0] != ' ' || line[1]-'1' > 8 {
 		return 0, ErrMalformed
 	}
 	size, err = r.scanHead(data, at, maxResponseFields)

@@ -76,6 +76,37 @@ func FuzzResponse(f *testing.F) {
 	})
 }
 
+// FuzzRepair holds that a repaired head is clean, and ends in the same place however it arrives.
+func FuzzRepair(f *testing.F) {
+	for _, seed := range []string{
+		"HTTP/1.1 200 OK\nContent-Length : 3, 3\n\nabc", "\r\nHTTP/2  999x\r\r\nA: \x00\n b\nword\nA/b: 1\n\r\n",
+		"HTTP/1.1 200\nTransfer-Encoding: identity\nTransfer-Encoding:\n chunked\n\n",
+	} {
+		f.Add([]byte(seed))
+	}
+	var parser Parser
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var r, strict Response
+		size, err := parser.RepairResponse(&r, data, false)
+		if err != nil || size == 0 {
+			return
+		}
+		if n, err := parser.Response(&strict, data); err == nil && (n != size || strict.Status != r.Status || strict.BodySize != r.BodySize) {
+			t.Fatalf("a sound head of %d bytes with a body of %d becomes %d and %d", n, strict.BodySize, size, r.BodySize)
+		}
+		sent := append(r.AppendExcept(r.AppendStatusLine(nil), 0), "\r\n"...)
+		theirs, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(sent)), nil)
+		if err != nil || theirs.StatusCode != r.Status || !r.Bodyless() && theirs.ContentLength != max(r.BodySize, -1) {
+			t.Fatalf("net/http reads %q as %+v: %v", sent, theirs, err)
+		}
+		for cut := range min(size, 200) {
+			if n, err := parser.RepairResponse(&r, data[:cut], false); n != 0 || err != nil {
+				t.Fatalf("the first %d bytes give %d, %v", cut, n, err)
+			}
+		}
+	})
+}
+
 // decodeInPieces returns the data, what follows the body, and the body framed anew.
 func decodeInPieces(input []byte, pieceSize int) (data, rest, reframed []byte, done bool) {
 	var body Body

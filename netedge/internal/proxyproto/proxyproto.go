@@ -25,6 +25,9 @@ const (
 	familyInet6  = 0x2
 	familyUnix   = 0x3
 	streamBit    = 0x1
+
+	// The first byte of the TLV of typeSSL has clientSSLBit if the client came over TLS.
+	typeSSL, clientSSLBit = 0x20, 0x1
 )
 
 // ErrMalformed means that the bytes are not, and cannot become, a PROXY header.
@@ -34,6 +37,8 @@ var ErrMalformed = errors.New("malformed PROXY protocol header")
 // itself, as in a health check.
 type Header struct {
 	Source, Destination netip.AddrPort
+	// TLS says that the client came to the sender over TLS. It is read, and never written.
+	TLS bool
 }
 
 // Parse reads the header at the start of data and returns its size, or 0 if it is not whole yet.
@@ -71,7 +76,7 @@ func parseText(data []byte) (Header, int, error) {
 	if !source.IsValid() || !destination.IsValid() {
 		return Header{}, 0, ErrMalformed
 	}
-	return Header{source, destination}, end + 1, nil
+	return Header{Source: source, Destination: destination}, end + 1, nil
 }
 
 func parseEnd(host, port string) netip.AddrPort {
@@ -110,7 +115,23 @@ func parseBinary(data []byte) (Header, int, error) {
 		addr, _ := netip.AddrFromSlice(block[i*width:][:width])
 		return netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16(block[2*width+2*i:]))
 	}
-	return Header{end(0), end(1)}, size, nil
+	return Header{end(0), end(1), saysTLS(block[2*width+4:])}, size, nil
+}
+
+// saysTLS reads the TLVs as far as they are whole.
+func saysTLS(tlvs []byte) bool {
+	const typeAndLength = 3
+	for len(tlvs) >= typeAndLength {
+		end := typeAndLength + int(binary.BigEndian.Uint16(tlvs[1:]))
+		if end > len(tlvs) {
+			break
+		}
+		if tlvs[0] == typeSSL && end > typeAndLength {
+			return tlvs[typeAndLength]&clientSSLBit != 0
+		}
+		tlvs = tlvs[end:]
+	}
+	return false
 }
 
 // Append writes the header in version 1 or 2.

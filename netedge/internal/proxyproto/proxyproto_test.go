@@ -37,8 +37,20 @@ func TestSamples(t *testing.T) {
 	}
 }
 
+func TestTheSSLTLVSaysWhetherTheClientUsesTLS(t *testing.T) {
+	for tlvs, want := range map[string]bool{
+		"": false, "\x20\x00\x05\x07\x00\x00\x00\x00": true, "\x20\x00\x05\x00\x00\x00\x00\x00": false, "\x20\x00\x00\x01": false,
+		"\x01\x00\x02h2\x20\x00\x01\x01": true, "\x04\x00\x04\x20\x00\x01\x01": false, "\x20\x00\x09\x01": false,
+	} {
+		text := binaryPrefix + "\x21\x11\x00" + string(rune(len(inetBlock+tlvs))) + inetBlock + tlvs
+		if header, _, err := Parse([]byte(text)); err != nil || header.TLS != want {
+			t.Errorf("%q gives %v, %v", tlvs, header, err)
+		}
+	}
+}
+
 func TestMixedFamiliesAreWrittenAsIPv6(t *testing.T) {
-	header := Header{netip.MustParseAddrPort("203.0.113.7:1"), netip.MustParseAddrPort("[2001:db8::2]:2")}
+	header := Header{Source: netip.MustParseAddrPort("203.0.113.7:1"), Destination: netip.MustParseAddrPort("[2001:db8::2]:2")}
 	if got := string(header.Append(nil, 1)); got != "PROXY TCP6 ::ffff:203.0.113.7 2001:db8::2 1 2\r\n" {
 		t.Error(got)
 	}
@@ -58,6 +70,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("the first %d bytes give %d, %v", cut, n, err)
 			}
 		}
+		header.TLS = false
 		for version := 1; version <= 2; version++ {
 			if again, _, err := Parse(header.Append(nil, version)); again != header {
 				t.Fatalf("version %d reads back as %v, %v", version, again, err)
