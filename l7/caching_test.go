@@ -117,7 +117,7 @@ func TestCacheFollowsTheRoutesTerms(t *testing.T) {
 	})
 	s.gets("200 200", "GET /off").is(t, 200, "call 2").withFields(t, "Cache-Status", "")
 	s.gets("200 200", "GET /poll").is(t, 200, "call 4")
-	s.do("GET /list?utm=1&page=2").is(t, 200, "call 5 for /list?page=2.")
+	s.do("GET /list?page=2").is(t, 200, "call 5 for /list?page=2.")
 	s.do("GET /list?page=2&utm=2\nCookie: theme=dark").is(t, 200, "call 5")
 	s.do("GET /list?page=2&utm=2\nCookie: sid_2=a").is(t, 200, "call 6 for /list?page=2&utm=2.").cacheSays(t, "fwd=bypass")
 	s.do("GET /tenant"+signedInAs("ann", "acme")).is(t, 200, "call 7 for /tenantacme.")

@@ -131,6 +131,7 @@ func (c *Cache) store(l *Lookup, e *Entry, now counters.Instant) bool {
 	c.items.Set(c.hash(l.key[:l.urlEnd]), item{resource: &next})
 	c.items.Set(c.hash(l.key), item{entry: e})
 	c.forgetPass(l.hash)
+	c.forgetPass(^l.hash)
 	c.forgetPass(c.hash(l.key))
 	return true
 }

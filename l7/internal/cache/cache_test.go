@@ -12,34 +12,55 @@ import (
 func TestFreshnessIsOnlyWhatTheUpstreamStates(t *testing.T) {
 	const inAMinute = "Expires: Fri, 15 Jan 2027 08:01:00 GMT"
 	for fields, seconds := range map[string]time.Duration{
-		"X: none":                                 0,
-		"Last-Modified: " + startDate:             0,
-		"Cache-Control: public":                   0,
-		aMinute:                                   60,
-		`cache-control: Public,MAX-AGE="60"`:      60,
-		aMinute + ", s-maxage=5":                  5,
-		aMinute + ", s-maxage=0":                  0,
-		aMinute + "|Cache-Control: max-age=7":     7,
-		aMinute + "|Age: 50":                      10,
-		aMinute + "|Age: 50, 3":                   10,
-		aMinute + "|Age: 60":                      0,
-		aMinute + "|Age: -5":                      60,
-		aMinute + "|Expires: 0":                   60,
-		aMinute + "|Cache-Control: private":       0,
-		aMinute + "; private":                     0,
-		aMinute + `, private="X-User"`:            0,
-		aMinute + `, a="b, private`:               0,
-		aMinute + `, a="b\", private"`:            60,
-		aMinute + ", no-store":                    0,
-		aMinute + ", no-cache":                    0,
-		aMinute + "|Set-Cookie: a=b":              0,
-		aMinute + "|Vary: Accept, *":              0,
-		aMinute + "|Vary: X-Real-IP":              0,
-		"Cache-Control: max-age=-1":               0,
-		"Cache-Control: max-age=1x|" + inAMinute:  0,
-		inAMinute:                                 60,
-		"Expires: 0":                              0,
-		"Expires: Friday, 15-Jan-27 08:01:00 GMT": 60,
+		"X: none":                                        0,
+		"Last-Modified: " + startDate:                    0,
+		"Cache-Control: public":                          0,
+		aMinute:                                          60,
+		`cache-control: Public,MAX-AGE="60"`:             60,
+		aMinute + ", s-maxage=5":                         5,
+		aMinute + ", s-maxage=0":                         0,
+		aMinute + "|Cache-Control: max-age=7":            7,
+		aMinute + "|Age: 50":                             10,
+		aMinute + "|Age: 50, 3":                          10,
+		aMinute + "|Age: 60":                             0,
+		aMinute + "|Age: -5":                             60,
+		aMinute + "|Expires: 0":                          60,
+		aMinute + "|Cache-Control: private":              0,
+		aMinute + "; private":                            0,
+		aMinute + `, private="X-User"`:                   0,
+		aMinute + `, a="b, private`:                      0,
+		aMinute + `, a="b\", private"`:                   60,
+		aMinute + ", no-store":                           0,
+		aMinute + ", no-cache":                           0,
+		aMinute + "|Set-Cookie: a=b":                     0,
+		aMinute + "|Vary: Accept, *":                     0,
+		aMinute + "|Vary: X-Real-IP":                     0,
+		"Cache-Control: max-age=-1":                      0,
+		"Cache-Control: max-age=1x|" + inAMinute:         0,
+		inAMinute:                                        60,
+		"Expires: Fri Jan 15 08:01:00 2027":              60,
+		"Expires: FRI, 15 JAN 2027 08:01:00 GMT":         60,
+		"Expires: Fri, 15 Jan 2027 8:01:00 GMT":          0,
+		"Expires: Fri, 15  Jan  2027 08:01:00 GMT":       0,
+		"Expires: Fri, 15 Jan 2027  8:01:00 GMT":         0,
+		"Expires: Fri, 15 Jan 2027 08:01:00.5 GMT":       0,
+		"Expires: Fri, 15 Jan 2027 08:01:00 UTC":         0,
+		"Expires: Friday, 15-Jan-27 08:01:00 EST":        0,
+		"CDN-" + aMinute:                                 60,
+		"CDN-" + aMinute + "|Cache-Control: no-store":    60,
+		"CDN-" + aMinute + "|Set-Cookie: a=b":            0,
+		"CDN-" + aMinute + "|CDN-Cache-Control: private": 0,
+		"CDN-" + aMinute + "; private":                   0,
+		"CDN-" + aMinute + ", private=?0, other=(a b)":   60,
+		"CDN-" + aMinute + ", max-age=5;x=y|Age: 2":      3,
+		"CDN-Cache-Control: no-store|" + aMinute:         0,
+		"CDN-Cache-Control: public|" + inAMinute:         0,
+		`CDN-Cache-Control: max-age="9"`:                 0,
+		"CDN-Cache-Control: max-age=9, &&|" + aMinute:    60,
+		"CDN-Cache-Control: max-age =9|" + aMinute:       60,
+		"CDN-Cache-Control:|" + aMinute:                  60,
+		"Expires: 0":                                     0,
+		"Expires: Friday, 15-Jan-27 08:01:00 GMT":        60,
 		"Date: Fri, 15 Jan 2027 07:00:00 GMT|Expires: Fri, 15 Jan 2027 07:00:30 GMT": 30,
 		"Cache-Control: max-age=99999999999999999999999":                             maxSeconds,
 		aMinute + "|Content-Type: text/event-stream; charset=utf-8":                  0,
@@ -58,8 +79,11 @@ func TestFreshnessIsOnlyWhatTheUpstreamStates(t *testing.T) {
 	}
 }
 
-func TestOnlyWholeRepliesOfKnownStatusAreStored(t *testing.T) {
-	for status, stored := range map[int]bool{200: true, 301: true, 404: true, 206: false, 304: false, 400: false, 403: false, 500: false, 299: false} {
+func TestOnlyWholeRepliesThatAreAboutTheURLAreStored(t *testing.T) {
+	for status, stored := range map[int]bool{
+		200: true, 299: true, 301: true, 400: true, 404: true, 499: true, 500: true, 503: true,
+		206: false, 304: false, 401: false, 412: false, 416: false, 426: false, 429: false, 431: false, 511: false, 600: false,
+	} {
 		b := newBench(t)
 		b.fetch(b.begin("GET /"), status, "page", aMinute)
 		equal(t, fmt.Sprint(status), b.hit("GET /") != "", stored)
@@ -75,6 +99,31 @@ func TestOnlyWholeRepliesOfKnownStatusAreStored(t *testing.T) {
 	l.End()
 	b.wantHit("", "GET /")
 	equal(t, "bytes filling", b.cache.filling.Load(), 0)
+}
+
+func TestMustUnderstandKeepsAnUnknownStatusOut(t *testing.T) {
+	for status, want := range map[int]string{200: "page", 299: ""} {
+		b := newBench(t)
+		b.fetch(b.begin("GET /"), status, "page", aMinute+", must-understand")
+		b.wantHit(want, "GET /")
+	}
+}
+
+func TestAnErrorIsStoredBrieflyAndDisplacesNoPage(t *testing.T) {
+	const forever = "Cache-Control: max-age=99999, stale-while-revalidate=99999"
+	b := newBench(t)
+	b.fetch(b.begin("GET /"), 400, "error", forever)
+	b.advance(maxErrorLifetime - 1)
+	b.wantHit("error", "GET /")
+	b.advance(1)
+	equal(t, "usable", b.begin("GET /").found.UsableWhileRevalidating(b.now), false)
+
+	b.fetch(b.begin("GET /"), 200, "page", aMinute)
+	b.advance(time.Minute)
+	for _, status := range []int{400, 500} {
+		b.fetch(b.begin("GET /"), status, "error", forever)
+		equal(t, "stored", string(b.begin("GET /").found.body), "page")
+	}
 }
 
 func TestTheUpstreamsTimeCountsAsAge(t *testing.T) {
@@ -156,7 +205,7 @@ func TestKeepQueryAndBypass(t *testing.T) {
 		"/a": "/a", "/a?": "/a", "/a?r=1": "/a", "/a?r=1&page=2&&page&x": "/a?page=2&page", "/a?p%61ge=%20&Page=1": "/a?p%61ge=%20",
 		"/a?f%5Bsize%5D=9": "/a?f%5Bsize%5D=9", "http://app.example?page=1&r": "/?page=1",
 	} {
-		equal(t, target, string(b.begin("GET "+target).Target()), want)
+		equal(t, target, string(b.begin("GET "+target).target()), want)
 	}
 	for field, cached := range map[string]bool{
 		"Cookie: a=sid; seawall_pass=1": true, "Cookie: a=1;sid=2": false, "Cookie: sid": false, "Content-Length: 1": false,
@@ -165,7 +214,7 @@ func TestKeepQueryAndBypass(t *testing.T) {
 		equal(t, field, new(Lookup).Begin(b.cache, b.rules, b.request("GET /", field), Way{}), cached)
 	}
 	b.rules = NewRules("default", &policy.Cache{KeepQuery: []string{}})
-	equal(t, "target", string(b.begin("GET /a?page=1").Target()), "/a")
+	equal(t, "target", string(b.begin("GET /a?page=1").target()), "/a")
 }
 
 func TestConditionsAndRanges(t *testing.T) {
@@ -325,7 +374,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	}
 	equal(t, "fills", len(filling), 2)
 	filling[0].End()
-	filling[1].Fail()
+	filling[1].Fail(Failed)
 	equal(t, "bytes filling", b.cache.filling.Load(), 0)
 
 	b.cache.Resize(100 << 10)

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"bytes"
-	"net/http"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -11,8 +10,12 @@ import (
 	"seawall/l7/internal/wire"
 )
 
-// maxSeconds stands in for any larger number (RFC 9111 §1.2.2).
-const maxSeconds = 1 << 31
+const (
+	// maxSeconds stands in for any larger number (RFC 9111 §1.2.2).
+	maxSeconds = 1 << 31
+	// disconnectedTime is how long a stale reply stands in for an upstream that is gone, unless it says otherwise.
+	disconnectedTime = time.Hour
+)
 
 // span is a directive's time. One that cannot be read is zero, which makes a reply stale.
 type span struct {
@@ -31,7 +34,7 @@ func (s *span) set(argument []byte) {
 type control struct {
 	maxAge, sharedMaxAge, whileRevalidating, ifError span
 
-	noStore, noCache, private, public, mustRevalidate, proxyRevalidate bool
+	noStore, noCache, private, public, mustRevalidate, proxyRevalidate, mustUnderstand bool
 }
 
 // read adds one line. A no-cache or private that names fields counts for the whole reply.
@@ -39,28 +42,34 @@ func (c *control) read(line []byte) {
 	for len(line) > 0 {
 		var name, argument []byte
 		name, argument, line = nextDirective(line)
-		switch {
-		case wire.EqualFold(name, "max-age"):
-			c.maxAge.set(argument)
-		case wire.EqualFold(name, "s-maxage"):
-			c.sharedMaxAge.set(argument)
-		case wire.EqualFold(name, "stale-while-revalidate"):
-			c.whileRevalidating.set(argument)
-		case wire.EqualFold(name, "stale-if-error"):
-			c.ifError.set(argument)
-		case wire.EqualFold(name, "no-store"):
-			c.noStore = true
-		case wire.EqualFold(name, "no-cache"):
-			c.noCache = true
-		case wire.EqualFold(name, "private"):
-			c.private = true
-		case wire.EqualFold(name, "public"):
-			c.public = true
-		case wire.EqualFold(name, "must-revalidate"):
-			c.mustRevalidate = true
-		case wire.EqualFold(name, "proxy-revalidate"):
-			c.proxyRevalidate = true
-		}
+		c.set(name, argument)
+	}
+}
+
+func (c *control) set(name, argument []byte) {
+	switch {
+	case wire.EqualFold(name, "max-age"):
+		c.maxAge.set(argument)
+	case wire.EqualFold(name, "s-maxage"):
+		c.sharedMaxAge.set(argument)
+	case wire.EqualFold(name, "stale-while-revalidate"):
+		c.whileRevalidating.set(argument)
+	case wire.EqualFold(name, "stale-if-error"):
+		c.ifError.set(argument)
+	case wire.EqualFold(name, "no-store"):
+		c.noStore = true
+	case wire.EqualFold(name, "no-cache"):
+		c.noCache = true
+	case wire.EqualFold(name, "private"):
+		c.private = true
+	case wire.EqualFold(name, "public"):
+		c.public = true
+	case wire.EqualFold(name, "must-revalidate"):
+		c.mustRevalidate = true
+	case wire.EqualFold(name, "proxy-revalidate"):
+		c.proxyRevalidate = true
+	case wire.EqualFold(name, "must-understand"):
+		c.mustUnderstand = true
 	}
 }
 
@@ -84,13 +93,27 @@ func parseSeconds(digits []byte) time.Duration {
 	return time.Duration(n) * time.Second
 }
 
+// dateLayouts are those of RFC 9110 §5.6.7, after the day's name.
+var dateLayouts = [...]string{"02 Jan 2006 15:04:05 GMT", "02-Jan-06 15:04:05 GMT", "Jan _2 15:04:05 2006", "Jan 02 15:04:05 2006"}
+
 // parseDate returns Unix seconds. The usual form takes no allocation.
 func parseDate(text []byte) (seconds int64, ok bool) {
-	date, err := fasthttp.ParseHTTPDate(text)
-	if err != nil && len(text) >= len(time.ANSIC) {
-		date, err = http.ParseTime(string(text))
+	if len(text) < len(time.ANSIC) {
+		return 0, false
 	}
-	return date.Unix(), err == nil
+	date, err := fasthttp.ParseHTTPDate(text)
+	if err != nil {
+		return 0, false
+	}
+	// The parser also takes extra spaces, short hours, fractions and other zones, which do not read back.
+	_, text, _ = bytes.Cut(text, []byte{' '})
+	var room [32]byte
+	for _, layout := range dateLayouts {
+		if bytes.EqualFold(date.AppendFormat(room[:0], layout), text) {
+			return date.Unix(), true
+		}
+	}
+	return 0, false
 }
 
 // terms are what a reply's head says about storing it.
@@ -105,10 +128,13 @@ type terms struct {
 
 func readTerms(reply *wire.Response) (t terms) {
 	hasAge := false
+	var targeted []string
 	for i := range reply.Len() {
 		switch name, value := reply.Name(i), reply.Value(i); {
 		case wire.EqualFold(name, "cache-control"):
 			t.read(value)
+		case wire.EqualFold(name, "cdn-cache-control"):
+			targeted = append(targeted, string(value))
 		case wire.EqualFold(name, "set-cookie"), wire.EqualFold(name, "set-cookie2"):
 			t.setsCookie = true
 		case wire.EqualFold(name, "vary"):
@@ -121,6 +147,12 @@ func readTerms(reply *wire.Response) (t terms) {
 		}
 	}
 	t.date = reply.First(wire.Date)
+	if targeted == nil {
+		return t
+	}
+	if c, valid := readTargeted(targeted); valid {
+		t.control, t.hasExpires = c, false
+	}
 	return t
 }
 
@@ -148,9 +180,9 @@ func (t *terms) lifetime(now counters.Instant) (lifetime time.Duration, stated b
 // freshness is when a stored reply may be used.
 type freshness struct {
 	// born is when the reply's age was zero; it may lie before the clock's start.
-	born                       counters.Instant
-	lifetime                   time.Duration
-	whileRevalidating, ifError time.Duration
+	born                                       counters.Instant
+	lifetime                                   time.Duration
+	whileRevalidating, ifError, ifDisconnected time.Duration
 }
 
 // freshness takes the age from Age and the time that the upstream took, not from Date, so that the
@@ -160,6 +192,9 @@ func (t *terms) freshness(sentAt, now counters.Instant) (f freshness, usable boo
 	f.lifetime, usable = t.lifetime(now)
 	if !t.mustRevalidate && !t.proxyRevalidate {
 		f.whileRevalidating, f.ifError = t.whileRevalidating.Duration, t.ifError.Duration
+		if !t.ifError.given && !t.sharedMaxAge.given {
+			f.ifDisconnected = disconnectedTime // RFC 9111 §4.2.4
+		}
 	}
 	return f, usable && f.UsableWhileRevalidating(now)
 }
@@ -183,4 +218,8 @@ func (f *freshness) UsableWhileRevalidating(now counters.Instant) bool {
 // UsableOnError reports whether the reply may be sent in place of a failure.
 func (f *freshness) UsableOnError(now counters.Instant) bool {
 	return f.age(now) < f.lifetime+f.ifError
+}
+
+func (f *freshness) usableIfDisconnected(now counters.Instant) bool {
+	return f.age(now) < f.lifetime+f.ifDisconnected
 }

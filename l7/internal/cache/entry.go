@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -28,7 +29,15 @@ type Entry struct {
 	hasModified bool
 	// readers counts Borrows, under the cache's mutex.
 	readers int
+	// answers counts up to popularAt, and is then only read.
+	answers atomic.Int32
 }
+
+// popularAt is the number of answers that earn a reply its next refresh.
+const popularAt = 20
+
+// Popular reports whether the reply has spared the upstream many requests since it was fetched.
+func (e *Entry) Popular() bool { return e.answers.Load() >= popularAt }
 
 // appendFields copies the fields that are stored (RFC 9111 §3.1), less those that an update replaces.
 func appendFields(head []byte, reply, update *wire.Response) []byte {
@@ -97,6 +106,9 @@ type Answer struct {
 // Answer appends the field lines to dst: those of the whole reply, of a 304 or of a part, as the request asks.
 // Fields for which omit, if not nil, reports true are left out.
 func (l *Lookup) Answer(dst []byte, e *Entry, omit func(name []byte) bool, now counters.Instant) Answer {
+	if !e.Popular() {
+		e.answers.Add(1)
+	}
 	a := Answer{Status: e.reply.Status, Body: e.body}
 	from, isHead := 0, l.request.IsHead()
 	switch {

@@ -16,32 +16,39 @@ type fill struct {
 	invalidations uint32
 	// validating is set if the request carries the stored reply's validators in place of the client's.
 	validating bool
+	// asAsked is set if the request keeps parameters that are not in the key. Its reply is then for it alone.
+	asAsked, wantsFetch bool
 	// entry is the reply being received for storing, with the bytes reserved for it.
 	entry    *Entry
 	reserved int64
 }
 
-// Depart marks the moment at which the request goes to the upstream.
-func (l *Lookup) Depart(now counters.Instant) {
+// Depart marks the moment at which the request goes to the upstream, and returns its target. Parameters are left
+// out only to refresh a stored reply, which this client would have got if it were fresh.
+func (l *Lookup) Depart(now counters.Instant) (target []byte) {
 	c := l.cache
+	l.asAsked = l.shortened && (l.found == nil || !l.leads)
 	l.sentAt, l.invalidations = now, c.invalidationsOf(l.key[:l.urlEnd]).Load()
 	if l.leads {
 		c.mu.Lock()
 		l.flight.firm = l.flight.firm || l.flight.leader == l
 		c.mu.Unlock()
 	}
+	if l.asAsked {
+		return l.request.Target
+	}
+	return l.target()
 }
 
-// Revalidate takes the client's own conditions out of a request that refreshes a stored reply, and
-// appends the lines to send in their place.
+// Revalidate takes the client's own conditions out of a leader's request, and appends those that refresh a stored reply.
 func (l *Lookup) Revalidate(lines []byte) []byte {
-	if l.found == nil {
-		return lines
-	}
 	for i := range l.request.Len() {
 		if name := l.request.Name(i); isCondition(name) {
 			l.request.Remove(i)
 		}
+	}
+	if l.found == nil {
+		return lines
 	}
 	l.validating = true
 	if l.found.etag != nil {
@@ -56,51 +63,78 @@ func (l *Lookup) Revalidate(lines []byte) []byte {
 // Head takes the head of the upstream's final reply. It returns the entry to answer with in place of
 // that reply, if the reply confirms it or is an error that it may hide.
 func (l *Lookup) Head(reply *wire.Response, parser *wire.Parser, now counters.Instant) *Entry {
-	switch status := reply.Status; {
+	status := reply.Status
+	isFailure := status == fasthttp.StatusInternalServerError || status >= fasthttp.StatusBadGateway && status <= fasthttp.StatusGatewayTimeout
+	switch {
 	case status == fasthttp.StatusNotModified && l.validating:
 		return l.freshen(reply, parser, now)
-	case status == fasthttp.StatusInternalServerError || status >= fasthttp.StatusBadGateway && status <= fasthttp.StatusGatewayTimeout:
-		stale := l.Stale(now)
-		if stale != nil {
-			l.land(Failed, nil)
-		}
-		l.land(Unshared, nil)
-		return stale
-	case status >= fasthttp.StatusInternalServerError, status == fasthttp.StatusNotModified, status == fasthttp.StatusPartialContent,
-		l.noStore, l.request.IsHead():
+	case isFailure && l.Stale(now) != nil:
+		l.land(Failed, nil)
+		return l.found
+	case status == fasthttp.StatusNotModified, l.noStore, l.request.IsHead():
 		l.land(Unshared, nil) // these say nothing about the next reply
+	case status == fasthttp.StatusPartialContent:
+		size, known := completeLength(reply)
+		_, _, storable := l.admit(reply, size, now)
+		l.wantsFetch = known && storable && l.byteRange != nil
+		l.land(Unshared, nil)
+	case l.asAsked:
+		_, _, l.wantsFetch = l.admit(reply, bodySize(reply), now)
+		if !l.wantsFetch {
+			l.pass(status, now)
+		}
 	case !l.beginFill(reply, parser, now):
-		l.pass(reply.Status, now)
+		l.pass(status, now)
 	}
 	return nil
 }
 
-// storableStatus leaves out the errors that an odd request can provoke from a sound URL.
-func storableStatus(status int) bool {
-	switch status {
-	case fasthttp.StatusOK, fasthttp.StatusNonAuthoritativeInfo, fasthttp.StatusNoContent, fasthttp.StatusMultipleChoices,
-		fasthttp.StatusMovedPermanently, fasthttp.StatusFound, fasthttp.StatusTemporaryRedirect, fasthttp.StatusPermanentRedirect,
-		fasthttp.StatusNotFound, fasthttp.StatusGone:
-		return true
-	}
-	return false
+// WantsFetch reports that the reply was to a range, or to parameters that are not in the key, and that a request
+// for just the key would likely bring one to store. A leader still leads, so that it can hand over.
+func (l *Lookup) WantsFetch() bool { return l.wantsFetch }
+
+// completeLength reads the size of the whole from the head of a part.
+func completeLength(part *wire.Response) (size int64, known bool) {
+	_, digits, _ := bytes.Cut(part.Named("content-range"), []byte{'/'})
+	return wire.ParseNumber(digits, maxBody+1)
 }
 
-// pass notes that the key's replies are not for storing, and lets the waiters go.
+func bodySize(reply *wire.Response) int64 {
+	if reply.Bodyless() {
+		return 0
+	}
+	return reply.BodySize
+}
+
+// pass notes that the replies to such requests are not for storing, and lets the waiters go.
 func (l *Lookup) pass(status int, now counters.Instant) {
-	l.cache.notePass(l.hash, now)
-	if l.found != nil && storableStatus(status) {
-		l.cache.remove(l.found)
+	switch {
+	case status >= fasthttp.StatusInternalServerError: // it says nothing about the next reply
+	case l.asAsked:
+		l.cache.notePass(^l.hash, now)
+	default:
+		l.cache.notePass(l.hash, now)
+		if l.found != nil && !isError(status) {
+			l.cache.remove(l.found)
+		}
 	}
 	l.dropFill()
 	l.land(Unshared, nil)
 }
 
-// admit decides whether a reply with this head may be stored.
-func (l *Lookup) admit(reply *wire.Response, now counters.Instant) (f freshness, vary []string, ok bool) {
+// admit decides whether a reply with this head, and a body of this size, may be stored.
+func (l *Lookup) admit(reply *wire.Response, size int64, now counters.Instant) (f freshness, vary []string, ok bool) {
+	// A body that ends with its connection looks the same when it is cut short.
+	if size == wire.UntilClose || size > l.cache.maxBody() {
+		return f, nil, false
+	}
 	t := readTerms(reply)
 	f, ok = t.freshness(l.sentAt, now)
-	ok = ok && storableStatus(reply.Status) && t.shareable(l.authorized) && !wire.IsEventStream(reply.First(wire.ContentType))
+	if isError(reply.Status) {
+		f = freshness{born: f.born, lifetime: min(f.lifetime, t.age+maxErrorLifetime)}
+		ok = ok && f.Fresh(now) && (l.found == nil || isError(l.found.reply.Status))
+	}
+	ok = ok && storableStatus(reply.Status, t.mustUnderstand) && t.shareable(l.authorized) && !wire.IsEventStream(reply.First(wire.ContentType))
 	if ok && t.varies {
 		vary, ok = varyNames(reply)
 	}
@@ -109,15 +143,8 @@ func (l *Lookup) admit(reply *wire.Response, now counters.Instant) (f freshness,
 
 // beginFill reports false for a reply that can never be stored.
 func (l *Lookup) beginFill(reply *wire.Response, parser *wire.Parser, now counters.Instant) bool {
-	size := reply.BodySize
-	if reply.Bodyless() {
-		size = 0
-	}
-	// A body that ends with its connection looks the same when it is cut short.
-	if size == wire.UntilClose || size > l.cache.maxBody() {
-		return false
-	}
-	f, vary, ok := l.admit(reply, now)
+	size := bodySize(reply)
+	f, vary, ok := l.admit(reply, size, now)
 	if !ok {
 		return false
 	}
@@ -191,7 +218,7 @@ func (l *Lookup) freshen(update *wire.Response, parser *wire.Parser, now counter
 		l.pass(old.reply.Status, now)
 		return old
 	}
-	f, vary, ok := l.admit(&e.reply, now)
+	f, vary, ok := l.admit(&e.reply, 0, now)
 	f.born -= counters.Instant(readTerms(update).age)
 	e.freshness, e.vary, e.body = f, vary, old.body
 	if ok && f.UsableWhileRevalidating(now) {
@@ -216,10 +243,10 @@ func (l *Lookup) dropFill() {
 	l.entry, l.reserved = nil, 0
 }
 
-// Fail ends a fetch to which the upstream gave no whole reply.
-func (l *Lookup) Fail() {
+// Fail ends a fetch to which the upstream gave no whole reply, as Failed or Disconnected.
+func (l *Lookup) Fail(how Outcome) {
 	l.dropFill()
-	l.land(Failed, nil)
+	l.land(how, nil)
 }
 
 // Abandon gives up storing, leading or waiting, through no fault of the upstream's.

@@ -36,8 +36,10 @@ const (
 	Stored
 	// Unshared means that each waiter has to fetch for itself.
 	Unshared
-	// Failed means that the upstream gave an error, or no whole reply.
+	// Failed means that the upstream gave an error or a malformed reply, or had no seat.
 	Failed
+	// Disconnected means that the upstream could not be reached, hung up or fell silent.
+	Disconnected
 	// Again means that nothing was learnt for this waiter, which starts over.
 	Again
 )
@@ -71,12 +73,15 @@ func (l *Lookup) CanLead() bool {
 }
 
 // Uncacheable reports whether a recent reply to such a request was not for storing. Nobody then waits.
-func (l *Lookup) Uncacheable(now counters.Instant) bool { return l.cache.passing(l.hash, now) }
+// Requests with parameters that are not in the key have a mark of their own, so they cannot keep the plain URL out.
+func (l *Lookup) Uncacheable(now counters.Instant) bool {
+	return l.cache.passing(l.hash, now) || l.shortened && l.found == nil && l.cache.passing(^l.hash, now)
+}
 
 // Enter settles the role of a request for which Find had no fresh reply.
 func (l *Lookup) Enter(who Entrant, now counters.Instant) Role {
 	c := l.cache
-	if l.Uncacheable(now) {
+	if c.passing(l.hash, now) {
 		return Alone
 	}
 	c.mu.Lock()

@@ -28,7 +28,7 @@ func TestWaitersLearnTheOutcomeAtOnce(t *testing.T) {
 		"other variant": {func(b *bench, l *Lookup) { b.receive(l, 200, "page", aMinute, "Vary: A") }, Again, Leader},
 		"private":       {head(200, "Content-Length: 9", "Cache-Control: private"), Unshared, Alone},
 		"error":         {head(500, "Content-Length: 9"), Unshared, Leader},
-		"no reply":      {func(_ *bench, l *Lookup) { l.Fail() }, Failed, Leader},
+		"no reply":      {func(_ *bench, l *Lookup) { l.Fail(Failed) }, Failed, Leader},
 		"leader gone":   {func(_ *bench, l *Lookup) { l.End() }, Again, Leader},
 		"invalidated": {func(b *bench, l *Lookup) {
 			b.invalidate("PUT /", 200)
@@ -95,7 +95,7 @@ func TestARegularDoesNotWaitForAQueuedStranger(t *testing.T) {
 	b.enter(Waiter, waiter, false)
 	b.enter(Leader, regular, true)
 	b.enter(Waiter, b.begin("GET /"), true)
-	stranger.Fail()
+	stranger.Fail(Failed)
 	b.wantOutcome(waiter, Pending)
 	b.fetch(regular, 200, "page", aMinute)
 	b.wantOutcome(waiter, Stored)

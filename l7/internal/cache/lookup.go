@@ -37,6 +37,8 @@ type visit struct {
 	hostEnd, urlEnd, wayEnd int
 	hash                    uint64
 	authorized, noStore     bool
+	// shortened is set if the key lacks some of the target's parameters.
+	shortened bool
 	conditions
 
 	// found is what Find last returned.
@@ -57,6 +59,7 @@ func (l *Lookup) Begin(c *Cache, rules *Rules, r *wire.Request, way Way) bool {
 	l.hostEnd = len(key)
 	key = rules.appendTarget(key, r.Target)
 	l.urlEnd = len(key)
+	l.shortened = rules.filters && !bytes.Equal(key[l.hostEnd:], r.Target)
 	key = append(append(append(key, '\n'), rules.upstream...), '\n')
 	l.key = append(append(key, r.Host...), '\n')
 	for i := range r.Len() {
@@ -117,8 +120,8 @@ func (l *Lookup) readOther(name []byte, i int) bool {
 	return true
 }
 
-// Target returns the target that the upstream is to get, until the next Begin.
-func (l *Lookup) Target() []byte { return l.key[l.hostEnd:l.urlEnd:l.urlEnd] }
+// target returns the one in the key, until the next Begin.
+func (l *Lookup) target() []byte { return l.key[l.hostEnd:l.urlEnd:l.urlEnd] }
 
 // Find returns the stored reply to the request, however old, or nil.
 func (l *Lookup) Find() *Entry {
@@ -146,11 +149,20 @@ func (l *Lookup) Stale(now counters.Instant) *Entry {
 	return l.found
 }
 
-// HandOver moves a flight that l leads to another lookup, which is to refresh the reply that l found.
+// StaleIfDisconnected is Stale for an outcome of Disconnected, which allows more.
+func (l *Lookup) StaleIfDisconnected(now counters.Instant) *Entry {
+	if l.found == nil || !l.found.usableIfDisconnected(now) {
+		return nil
+	}
+	return l.found
+}
+
+// HandOver moves a flight that l leads to another lookup, which is to fetch the whole reply for l's key.
 // The request and its added lines are copies that outlast l's.
 func (l *Lookup) HandOver(to *Lookup, request *wire.Request, added []byte) {
 	to.key, to.visit = append(to.key[:0], l.key...), l.visit
 	to.request, to.added, to.conditions, to.noStore = request, added, conditions{}, false
+	to.shortened, to.fill = false, fill{}
 	l.cache.mu.Lock()
 	if l.flight.leader == l {
 		l.flight.leader = to

@@ -83,6 +83,7 @@ func FuzzExchange(f *testing.F) {
 	f.Add("/a?page=1&x", "Range: bytes=1-2\r\nIf-Range: \"a\"", aMinute+"\r\nETag: \"a\"\r\nVary: A, Cookie", "X: y")
 	f.Add("http://b?page", "If-None-Match: W/\"a\", \"b\"\r\nForwarded: for=a;host=\"b,c\"", "Expires: Sat, 16 Jan 2027 08:00:00 GMT", "Set-Cookie: a")
 	f.Add("/", "If-Modified-Since: "+startDate+"\r\nCookie: a=b", aMinute+", a=\"\\\"\"\r\nAge: 3", "Location: //a/b#c\r\nCache-Control: max-age=3")
+	f.Add("/", "A: b", "CDN-Cache-Control: max-age=9;a, b=(c :ZA==:), d=\"e\"", "CDN-Cache-Control: private=?0")
 	f.Fuzz(func(t *testing.T, target, requestFields, replyFields, updateFields string) {
 		const body = "0123456789"
 		b := newBench(t)

@@ -2,21 +2,16 @@ package caching
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/valyala/fasthttp"
 
 	"seawall/l7/internal/cache"
-	"seawall/l7/internal/forward"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
 )
-
-// maxRefreshes caps those in the background. At the cap a stale reply is sent and left as it is.
-const maxRefreshes = 256
 
 // errUnwanted ends a fetch whose reply is of no more use.
 var errUnwanted = errors.New("the cache does without the reply")
@@ -32,9 +27,9 @@ func (s *Step) fetch() error {
 	case s.instead != nil, failed && !s.departed && s.storedMeanwhile():
 		return s.replay(s.instead, s.insteadHow)
 	case failed:
-		s.lookup.Fail()
-		if stale := s.lookup.Stale(r.Conn.Now()); stale != nil && r.Status == 0 {
-			return s.replay(stale, staleOnError)
+		s.lookup.Fail(s.failure())
+		if stale, how := s.standIn(s.failure()); stale != nil && r.Status == 0 {
+			return s.replay(stale, how)
 		}
 	case errors.Is(err, pipeline.ErrAnswered) && r.Conn.Broken():
 		return pipeline.ErrLeft
@@ -45,6 +40,23 @@ func (s *Step) fetch() error {
 func (s *Step) upstreamFailed(err error) bool {
 	reason := s.r.Refusal.Reason
 	return errors.Is(err, pipeline.ErrRefused) && (reason.UpstreamFault() || reason == screen.Overload)
+}
+
+// failure says how the upstream has failed.
+func (s *Step) failure() cache.Outcome {
+	if refusal := &s.r.Refusal; refusal.Reason.UpstreamFault() && !errors.Is(refusal.Cause, pipeline.ErrBadReply) {
+		return cache.Disconnected
+	}
+	return cache.Failed
+}
+
+// standIn returns the stale reply that may hide a failure, if any, and the end of its Cache-Status.
+func (s *Step) standIn(failure cache.Outcome) (stale *cache.Entry, how string) {
+	now := s.r.Conn.Now()
+	if stale := s.lookup.Stale(now); stale != nil || failure != cache.Disconnected {
+		return stale, staleOnError
+	}
+	return s.lookup.StaleIfDisconnected(now), disconnected
 }
 
 // storedMeanwhile looks again, as another fetch may have ended since the cache was asked.
@@ -59,8 +71,7 @@ func (s *Step) storedMeanwhile() bool {
 	return s.instead != nil
 }
 
-// Depart is the step for a miss that has its seat. It asks for just what is in the key, and as a leader
-// only for news of what is stored.
+// Depart is the step for a miss that has its seat. A leader asks only for news of what is stored.
 func (s *Step) Depart(r *pipeline.Request, _ pipeline.Steps) error {
 	if s.queuedAt == 0 {
 		return nil
@@ -68,11 +79,10 @@ func (s *Step) Depart(r *pipeline.Request, _ pipeline.Steps) error {
 	if s.storedMeanwhile() {
 		return errUnwanted
 	}
-	r.UpstreamTarget = s.lookup.Target()
 	if s.lookup.Leads() {
 		r.Added = s.lookup.Revalidate(r.Added)
 	}
-	s.lookup.Depart(r.Conn.Now())
+	r.UpstreamTarget = s.lookup.Depart(r.Conn.Now())
 	s.departed = true
 	s.share()
 	return nil
@@ -109,6 +119,9 @@ func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
 		return nil
 	case s.departed:
 		s.instead = s.lookup.Head(&head.Response, &r.Loop.Parser, r.Conn.Now())
+		if s.lookup.WantsFetch() {
+			s.fetchPlainURL()
+		}
 		s.share()
 	case cache.Unsafe(r.Method):
 		s.lookup.Invalidate(s.settings.replies, s.settings.filters, r.Request, &head.Response)
@@ -143,29 +156,3 @@ func (s *Step) FilterBody(r *pipeline.Request, piece wire.Piece) (wire.Piece, er
 }
 
 func (s *Step) isRefresh() bool { return s.r.Reply == nil }
-
-// refreshInBackground starts the fetch that lets a stale reply be sent at once, unless one is under way.
-func (s *Step) refreshInBackground() {
-	r := s.r
-	if s.settings.refreshing.Load() >= maxRefreshes || r.Upstream == nil ||
-		s.lookup.Enter(cache.Entrant{MayLead: true, Regular: s.shield.Regular()}, r.Conn.Now()) != cache.Leader {
-		return
-	}
-	side := r.Side(r.Clone(), r.Route)
-	side.Method, side.Added = []byte("GET"), slices.Clone(r.Added)
-	refresh := &Step{r: side, settings: s.settings}
-	refresh.queuedAt, refresh.rest = side.Began, pipeline.Steps{s.shield.SideQueue(side), refresh.Depart, new(forward.Step).Fetch}
-	s.lookup.HandOver(&refresh.lookup, side.Request, side.Added)
-	s.settings.refreshing.Add(1)
-	r.Conn.Spawn(refresh.refresh)
-}
-
-func (s *Step) refresh(c *netedge.Conn) {
-	defer s.settings.refreshing.Add(-1)
-	defer s.End()
-	s.r.Conn = c
-	s.r.AddHeadFilter(s)
-	if s.upstreamFailed(s.rest.Run(s.r)) {
-		s.lookup.Fail()
-	}
-}

@@ -1,6 +1,7 @@
 package caching
 
 import (
+	"errors"
 	"strconv"
 
 	"seawall/counters"
@@ -22,6 +23,7 @@ const (
 	statusField  = "Cache-Status: Seawall; "
 	collapsed    = "; collapsed"
 	staleOnError = "; detail=stale-if-error"
+	disconnected = "; detail=disconnected"
 )
 
 // Screen is what the cache asks of the screen's step.
@@ -102,7 +104,7 @@ func (s *Step) Lookup(r *pipeline.Request, rest pipeline.Steps) error {
 		return nil
 	}
 	s.rest = rest
-	way := cache.Way{Secure: r.Conn.Secure(), Proxied: r.Proxied(), Verified: s.screen.Verified(), Added: r.Added}
+	way := cache.Way{Secure: r.OverHTTPS(), Proxied: r.Proxied(), Verified: s.screen.Verified(), Added: r.Added}
 	// A path that can be read in several ways may be that of a route with other terms.
 	if len(s.screen.Routes()) > 1 || !s.lookup.Begin(s.settings.replies, rules, r.Request, way) {
 		return s.bypass()
@@ -126,10 +128,7 @@ func (s *Step) answer() error {
 	for admitted, flights := false, 0; ; {
 		entry, now := lookup.Find(), s.r.Conn.Now()
 		if entry != nil && entry.UsableWhileRevalidating(now) {
-			if !entry.Fresh(now) {
-				s.refreshInBackground()
-			}
-			return s.replay(entry, "")
+			return s.answerAtOnce(entry)
 		}
 		s.why = "uri-miss"
 		if entry != nil {
@@ -154,13 +153,31 @@ func (s *Step) answer() error {
 			return s.fetchAlone()
 		default:
 			// A request earns its way before it leads, so that nobody waits for one that is refused. The
-			// refresh of a stored reply is free, so that a flood of misses cannot let popular pages lapse.
-			if err := s.admit(entry == nil); err != nil {
-				return err
+			// refresh of a popular reply is free, so that a flood of misses cannot let it lapse.
+			if err := s.admit(entry == nil || !entry.Popular()); err != nil {
+				return s.unlessStale(err)
 			}
 			admitted = true
 		}
 	}
+}
+
+func (s *Step) answerAtOnce(entry *cache.Entry) error {
+	if !entry.Fresh(s.r.Conn.Now()) {
+		if err := s.refreshStale(entry); err != nil {
+			return err
+		}
+	}
+	return s.replay(entry, "")
+}
+
+// unlessStale lets a stale reply stand in for a refusal by the miss limit, as it would for an error.
+func (s *Step) unlessStale(err error) error {
+	stale := s.lookup.Stale(s.r.Conn.Now())
+	if stale == nil || !errors.Is(err, pipeline.ErrRefused) || s.r.Refusal.Limit == "" {
+		return err
+	}
+	return s.replay(stale, staleOnError)
 }
 
 // admit may be called again, and then spends nothing more.
@@ -173,7 +190,7 @@ func (s *Step) admit(spend bool) error {
 
 func (s *Step) fetchAlone() error {
 	if err := s.admit(true); err != nil {
-		return err
+		return s.unlessStale(err)
 	}
 	return s.fetch()
 }
@@ -192,9 +209,9 @@ func (s *Step) awaitFlight(regular bool) error {
 			}
 		case cache.Stored:
 			return s.replay(entry, collapsed)
-		case cache.Failed:
-			if stale := s.lookup.Stale(c.Now()); stale != nil {
-				return s.replay(stale, staleOnError)
+		case cache.Failed, cache.Disconnected:
+			if stale, how := s.standIn(outcome); stale != nil {
+				return s.replay(stale, how)
 			}
 			return nil
 		case cache.Unshared:
@@ -212,7 +229,7 @@ func (s *Step) awaitFlight(regular bool) error {
 func (s *Step) replay(entry *cache.Entry, how string) error {
 	r, now := s.r, s.r.Conn.Now()
 	s.abandon()
-	r.Refusal = screen.Refusal{}
+	r.Refusal, r.CannedReply = screen.Refusal{}, nil
 	head := r.Loop.NewHead(0)
 	answer := s.lookup.Answer(head.Added, entry, s.settings.replaced, now)
 	if len(answer.Body) > copiedBody {
