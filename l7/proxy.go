@@ -126,7 +126,7 @@ func (p *Proxy) Serve(c *netedge.Conn) netedge.Next { return p.serve(c, nil) }
 func (p *Proxy) serve(c *netedge.Conn, options *policy.Listener) netedge.Next {
 	// Without TLS only gRPC's clients need HTTP/2, so other sites do not offer it to attackers.
 	if s := p.current.Load(); c.Multiplexed() || s.hasHTTP2Upstream && !c.Secure() && h2.BeginsPreface(c.Buffered()) {
-		return h2.Serve(c, s.maxHead)
+		return h2.Serve(c, s.maxHead, &p.workers[c.Loop()].streams)
 	}
 	return p.begin(c, options).serve()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"seawall/l7/internal/h2"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/top"
 )
@@ -20,7 +21,8 @@ type worker struct {
 	loop  pipeline.Loop
 	spare []*request
 	// unused is the fewest spares held since they were last dropped.
-	unused int
+	unused  int
+	streams h2.Spares
 
 	traffic Traffic
 	top     top.Table
@@ -52,7 +54,7 @@ func (p *Proxy) dropSpares() {
 		p.options.Edge.Visit(i, func() {
 			w := &p.workers[i]
 			w.spare = slices.Delete(w.spare, 0, w.unused)
-			w.unused = len(w.spare)
+			w.unused, w.streams = len(w.spare), h2.Spares{}
 		})
 	}
 }
@@ -60,6 +62,9 @@ func (p *Proxy) dropSpares() {
 // Shed gives back all that is kept spare, for a process that is short of memory.
 func (p *Proxy) Shed() {
 	for i := range p.workers {
-		p.options.Edge.Visit(i, func() { p.workers[i].spare, p.workers[i].unused = nil, 0 })
+		p.options.Edge.Visit(i, func() {
+			w := &p.workers[i]
+			w.spare, w.unused, w.streams = nil, 0, h2.Spares{}
+		})
 	}
 }

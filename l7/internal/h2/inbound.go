@@ -53,7 +53,7 @@ func (s *session) handleBlock(f framing.Frame) error {
 		return framing.ProtocolError
 	}
 	if f.Kind == framing.Headers {
-		s.next = spareStreams.Get().(*Stream)
+		s.next = s.spares.take()
 		s.next.head.Begin(s.maxHead)
 	}
 	whole, err := s.ReadBlock(f)
@@ -67,7 +67,7 @@ func (s *session) handleBlock(f framing.Frame) error {
 	}
 	err = s.openStream(f.Stream, next)
 	if next.session == nil {
-		spareStreams.Put(next)
+		s.spares.keep(next)
 	}
 	return err
 }

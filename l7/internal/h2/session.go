@@ -23,6 +23,7 @@ const (
 type session struct {
 	framing.Conn
 	maxHead int
+	spares  *Spares
 	// next takes the header block that is being received.
 	next *Stream
 	// lastID is the highest stream that we have taken, and lastReset the highest that was reset or ignored.
@@ -47,8 +48,8 @@ func BeginsPreface(head []byte) bool {
 }
 
 // Serve runs a connection whose buffered bytes begin with the client's preface.
-func Serve(c *netedge.Conn, maxHead int) netedge.Next {
-	s := &session{maxHead: maxHead, idleSince: c.Now(), allowance: allowance{left: maxAllowance, at: c.Now()}}
+func Serve(c *netedge.Conn, maxHead int, spares *Spares) netedge.Next {
+	s := &session{maxHead: maxHead, spares: spares, idleSince: c.Now(), allowance: allowance{left: maxAllowance, at: c.Now()}}
 	// The cap on a block leaves room to answer a head that is somewhat too large with 431, rather than end the connection.
 	limits := framing.Limits{
 		Streams: maxStreams, StreamWindow: streamWindow, ConnectionWindow: connectionWindow,

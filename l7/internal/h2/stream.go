@@ -1,8 +1,8 @@
 package h2
 
 import (
+	"slices"
 	"strings"
-	"sync"
 
 	"seawall/l7/internal/h2/framing"
 	"seawall/l7/internal/pipeline"
@@ -10,7 +10,25 @@ import (
 	"seawall/netedge"
 )
 
-var spareStreams = sync.Pool{New: func() any { return new(Stream) }}
+// Spares are the streams that one loop keeps for reuse. The zero value has none.
+type Spares struct{ streams []*Stream }
+
+func (s *Spares) take() *Stream {
+	last := len(s.streams) - 1
+	if last < 0 {
+		return new(Stream)
+	}
+	st := s.streams[last]
+	s.streams = slices.Delete(s.streams, last, last+1)
+	return st
+}
+
+func (s *Spares) keep(st *Stream) {
+	const most = 1024
+	if len(s.streams) < most {
+		s.streams = append(s.streams, st)
+	}
+}
 
 // Stream is one request: the [netedge.Channel] that carries the bytes of its two bodies, the source of
 // its body and the writer of its reply. It is reused, with its buffers.
@@ -123,5 +141,5 @@ func (st *Stream) End(next netedge.Next) {
 	s.idleSince = st.flow.Task.Now()
 	st.flow.Close()
 	st.line, st.trailersOut, st.progress = framing.Kept(st.line), framing.Kept(st.trailersOut), progress{}
-	spareStreams.Put(st)
+	s.spares.keep(st)
 }

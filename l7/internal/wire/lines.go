@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"strconv"
-	"sync"
 
 	"github.com/valyala/fasthttp"
 )
@@ -35,22 +34,14 @@ func AppendLength(dst []byte, size int64) []byte {
 	return append(strconv.AppendInt(append(dst, "Content-Length: "...), size, 10), "\r\n"...)
 }
 
-// cookies hold the attributes that all of Seawall's cookies have. A fresh one would clean its path each time.
-var cookies = sync.Pool{New: func() any {
-	cookie := new(fasthttp.Cookie)
-	cookie.SetPath("/")
-	cookie.SetHTTPOnly(true)
-	cookie.SetSameSite(fasthttp.CookieSameSiteLaxMode)
-	return cookie
-}}
-
 // EndCookie ends a Set-Cookie line whose name and value have been written. Without a domain the cookie
 // is for its host alone, and a maxAge of 0 deletes it.
 func EndCookie(dst []byte, maxAge int64, domain string, secure bool) []byte {
-	cookie := cookies.Get().(*fasthttp.Cookie)
-	defer cookies.Put(cookie)
+	var cookie fasthttp.Cookie
+	cookie.SetHTTPOnly(true)
+	cookie.SetSameSite(fasthttp.CookieSameSiteLaxMode)
 	cookie.SetMaxAge(cmp.Or(int(maxAge), -1)) // fasthttp leaves 0 out, and writes -1 as 0
 	cookie.SetDomain(domain)
 	cookie.SetSecure(secure)
-	return append(cookie.AppendBytes(dst), "\r\n"...)
+	return append(cookie.AppendBytes(dst), "; path=/\r\n"...) // SetPath would allocate
 }
