@@ -50,7 +50,7 @@ func (f *File) Load(take func(line string, hasEnd bool) bool) (flaw string, err 
 	info, _ := os.Stat(f.Path) // Read has the error
 	content, err := statedir.Read(f.Path)
 	if statedir.IsMissing(err) {
-		*f = File{Path: f.Path, Header: f.Header}
+		f.seen, f.lines, f.isDamaged, f.canAppend = nil, 0, false, false
 		return "", nil
 	}
 	if err != nil {
@@ -111,7 +111,7 @@ func (f *File) Save(added []byte, count int, all func() []byte) error {
 	if err := statedir.Append(f.Path, end, added, len(f.Header)+1, fmt.Appendf(nil, noteFormat, end+int64(len(added)))); err != nil {
 		return err
 	}
-	return f.saved(f.lines, added)
+	return f.saved(f.lines, added, end+int64(len(added)))
 }
 
 // Rewrite replaces the file.
@@ -121,14 +121,18 @@ func (f *File) Rewrite(lines []byte) error {
 			return err
 		}
 	}
-	if err := statedir.Replace(f.Path, append(f.head(len(f.head(0))+len(lines)), lines...)); err != nil {
+	size := len(f.head(0)) + len(lines)
+	if err := statedir.Replace(f.Path, append(f.head(size), lines...)); err != nil {
 		return err
 	}
-	return f.saved(0, lines)
+	return f.saved(0, lines, int64(size))
 }
 
-func (f *File) saved(before int, lines []byte) (err error) {
+func (f *File) saved(before int, lines []byte, size int64) (err error) {
 	f.seen, err = os.Stat(f.Path)
+	if err == nil && f.seen.Size() != size {
+		err = fmt.Errorf("%s was changed while it was being saved", f.Path)
+	}
 	f.lines, f.isDamaged, f.canAppend = before+bytes.Count(lines, []byte("\n")), false, err == nil
 	return err
 }
