@@ -9,8 +9,11 @@ upstream: 127.0.0.1:3000
 # Requests at the upstream at once; the rest queue fairly. If you know its number of workers, write that.
 upstream_concurrency: auto
 
-# Requests per address, and the largest request body.
-rate: 100/s
+# Requests per address. The default also lets a heavy page load at once; with a rate of your own, set the burst.
+#rate: 100/s
+#burst: 3000
+
+# The largest request body.
 max_body: 10MiB
 
 # Log what the limits would refuse, and let it pass.
