@@ -22,7 +22,7 @@ test:
 	CGO_ENABLED=0 bin/golangci-lint run ./...
 	npx --yes oxlint@1.99.0 --deny-warnings l7/admin/dashboard
 	go test -race -vet=off -p 3 $$(go list ./... | grep -vx seawall/bench/drill)
-	CGO_ENABLED=0 go test -vet=off ./l7/internal/gate # its long simulations are left out under the race detector
+	CGO_ENABLED=0 go test -vet=off ./l7/internal/gate ./l7/internal/sinking # their long simulations are left out under the race detector
 	go test -race -vet=off ./bench/drill # alone, since its visitors keep to a schedule
 
 test-tools:
