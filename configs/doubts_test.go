@@ -76,7 +76,7 @@ func TestADenyListThatCoversATrustedProxyGetsAWarning(t *testing.T) {
 	for content, want := range map[string]string{
 		"trusted_proxy: 10.1.0.0/24\ndeny: 10.0.0.0/8":                                      ":2: deny: the deny list covers addresses of the trusted proxy 10.1.0.0/24",
 		"trusted_proxy: 10.1.0.0/24\ndeny: 10.1.0.7":                                        "trusted proxy 10.1.0.0/24",
-		"deny: '2001:db8::/32'\nlisten: [{address: ':8081', trusted_proxy: '2001:db8::1'}]": "trusted proxy 2001:db8::1",
+		"deny: '2001:db8::/32'\nlisteners: [{addr: ':8081', trusted_proxy: '2001:db8::1'}]": "trusted proxy 2001:db8::1",
 		"trusted_proxy: 10.1.0.0/24\ndeny: 10.2.0.0/24":                                     "",
 		"trusted_proxy: 10.1.0.0/24\ndeny: 0.0.0.0/0\nallow: 10.0.0.0/8":                    "",
 	} {

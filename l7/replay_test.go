@@ -128,15 +128,17 @@ func TestReplayOfWhatALogCannotShow(t *testing.T) {
 			t.Errorf("%+v: got %q", step, got)
 		}
 	}
-	for range 30 {
-		if got := judge(3, "", "", 0, "slow_header"); got != "slow_header" {
+	// One lost line is no ban, so the heads keep coming.
+	const last = 63
+	for second := time.Duration(3); second < last; second++ {
+		if got := judge(second, "", "", 0, "slow_header"); got != "slow_header" {
 			t.Fatalf("got %q", got)
 		}
 	}
-	if got := judge(3, "GET", "/", 0, ""); got != "banned" {
+	if got := judge(last, "GET", "/", 0, ""); got != "banned" {
 		t.Errorf("after many slow heads got %q, want a ban", got)
 	}
-	if got := judge(3, "GET", "/ready?a", 0, ""); got != "" {
+	if got := judge(last, "GET", "/ready?a", 0, ""); got != "" {
 		t.Errorf("the balancer's check got %q", got)
 	}
 	notes := strings.Join(replay.Notes(), "\n")

@@ -164,11 +164,13 @@ func counted(counts [4]l7.Outcomes, rank string) l7.Outcomes {
 func (s *shieldSite) load() l7.Load { return s.proxy.Status().Upstreams["default"] }
 
 // warmUp shows the shield what a page costs. Later pages take too little for a wait to end, and enough to use up a turn.
-func (s *shieldSite) warmUp() {
+func (s *shieldSite) warmUp() { s.warmUpWith(reader) }
+
+func (s *shieldSite) warmUpWith(fields string) {
 	s.pace.Store(int64(pageTime))
 	defer s.pace.Store(int64(time.Millisecond))
 	for range 20 {
-		s.do("GET /page"+reader).is(s.t, 200)
+		s.do("GET /page"+fields).is(s.t, 200)
 	}
 }
 

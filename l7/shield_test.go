@@ -140,7 +140,8 @@ func TestAnOverloadIsToldOnceAtEachEnd(t *testing.T) {
 
 func TestADryRunHoldsNothingBackAndSaysWhatItWouldDo(t *testing.T) {
 	s := newShieldSite(t, func(s *setup) { s.DryRun = true })
-	s.warmUp()
+	s.warmUpWith(reader)
+	s.warmUpWith("\nUser-Agent: tool")
 	var crowd []*peer
 	for range 20 {
 		crowd = slices.Concat(crowd, s.joinMany(10, "GET /held"+reader), s.joinMany(10, "GET /held\nUser-Agent: tool"))

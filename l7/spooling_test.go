@@ -14,7 +14,7 @@ import (
 func (s *site) sendWhole(upstream *peer, body string) {
 	s.t.Helper()
 	go fmt.Fprintf(upstream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-	ended := make(chan struct{})
+	ended, before := make(chan struct{}), s.spooled()
 	go func() {
 		defer close(ended)
 		_, _ = io.Copy(io.Discard, upstream.reader)
@@ -25,7 +25,7 @@ func (s *site) sendWhole(upstream *peer, body string) {
 			return
 		case <-time.After(100 * time.Millisecond):
 		}
-		if s.spooled() == 0 {
+		if s.spooled() == before {
 			s.advance(time.Second)
 		}
 		if looks == 600 {

@@ -256,8 +256,7 @@ func TestEveryTransportCutsAStalledReader(t *testing.T) {
 		v := open(origin.address())
 		answer := v.begin(v.request("GET", "/", nil))
 		upstream := origin.next("/")
-		upstream.send(fmt.Sprintf("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
-		upstream.expectEnd()
+		v.sendWhole(upstream, body)
 		response := answer()
 		if v.advance(500 * time.Second); v.edge.Census().Refused["slow_read"] != 0 {
 			t.Fatal("the reader was cut before its credit ran out")

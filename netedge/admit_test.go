@@ -12,10 +12,12 @@ func TestPrivateAddressesAreNotBanned(t *testing.T) {
 	})
 	for address, spared := range map[string]bool{"10.0.0.1": true, "100.64.0.1": true, "169.254.0.1": true, "100.128.0.1": false} {
 		header := strings.Replace("PROXY TCP4 * 192.0.2.1 50000 80\r\n", "*", address, 1)
-		for range 60 {
-			r.dial("127.0.0.1", header+"unfinished")
+		for range 6 {
+			for range 10 {
+				r.dial("127.0.0.1", header+"unfinished")
+			}
+			r.advance(time.Second)
 		}
-		r.advance(time.Second)
 		if next := r.dial("127.0.0.1", header+"who\n"); spared {
 			next.expect(address + "\n")
 		} else {

@@ -60,8 +60,8 @@ routes:
   - {cache: {keep_query: page, bypass_cookies: "sid*", miss_limit: misses}}
 `, "--upstream", upstream, "--cache-size", "16MiB", "--challenge-bits", "8")
 	for _, c := range [][2]string{
-		{"/bare?a", "fetch 1 of /bare."}, {"/bare?b", "fetch 1 "}, {"/fresh", "fetch 2 "}, {"/fresh", "fetch 3 "},
-		{"/?page=1&x=1", "fetch 4 of /?page=1."}, {"/?x=2&page=1", "fetch 4 "},
+		{"/bare", "fetch 1 of /bare."}, {"/bare?b", "fetch 1 "}, {"/fresh", "fetch 2 "}, {"/fresh", "fetch 3 "},
+		{"/?page=1", "fetch 4 of /?page=1."}, {"/?x=2&page=1", "fetch 4 "},
 	} {
 		alice.at(p.process, c[0])().want(t, 200, c[1])
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -217,8 +216,13 @@ func extendsRow(row, released string) bool {
 	return len(wanted) == 0
 }
 
-// raisedDefaults are those that were changed on purpose, as they refused honest traffic.
-var raisedDefaults = map[string]string{"burst 200 default": "burst 3000 default"}
+// withRaisedBurst allows for the one default that was changed on purpose, as it refused honest traffic. A given rate keeps its burst.
+func withRaisedBurst(released []string) []string {
+	if slices.Contains(released, "rate 100/s default") {
+		released[slices.Index(released, "burst 200 default")] = "burst 3000 default"
+	}
+	return released
+}
 
 func TestTheReleasesPoliciesMeanTheSame(t *testing.T) {
 	t.Parallel()
@@ -228,8 +232,7 @@ func TestTheReleasesPoliciesMeanTheSame(t *testing.T) {
 	}
 	for _, policy := range policies {
 		rows := checkedRows(t, binary, policy)
-		for _, released := range pinnedLines(strings.TrimPrefix(policy, pinned) + ".checked") {
-			released = cmp.Or(raisedDefaults[released], released)
+		for _, released := range withRaisedBurst(pinnedLines(strings.TrimPrefix(policy, pinned) + ".checked")) {
 			if !slices.ContainsFunc(rows, func(row string) bool { return extendsRow(row, released) }) {
 				t.Errorf("%s no longer gives: %s", policy, released)
 			}

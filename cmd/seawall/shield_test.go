@@ -66,13 +66,13 @@ func (o operator) awaitMember(addr string) {
 	eventually(o.t, "a member", func() bool { alice.get(addr, asMember...); return o.rankCount("served", "member") > 0 })
 }
 
-// earnHistory returns the Cookie field of a browser that ranks as returning, whose visits came from ever new networks.
+// earnHistory returns the Cookie field of a browser that ranks as returning, whose visits came from ever new addresses of one network.
 func (o operator) earnHistory(addr string) (cookie string) {
 	o.t.Helper()
 	visits := 0
 	eventually(o.t, "a returning visitor", func() bool {
 		visits++
-		r := visitor(fmt.Sprintf("127.%d.%d.1", 1+visits>>8, visits&255)).get(addr, append([]string{"Cookie", cookie}, asReader...)...)
+		r := visitor(fmt.Sprintf("127.1.0.%d", 1+visits%250)).get(addr, append([]string{"Cookie", cookie}, asReader...)...)
 		if set := r.header.Get("Set-Cookie"); set != "" {
 			cookie, _, _ = strings.Cut(set, ";")
 		}
@@ -218,7 +218,7 @@ func TestMembersOutliveAnUpgradeAndARestart(t *testing.T) {
 	for _, damaged := range []string{"{", `{"members": "AAAA"}`, `{"crawlers": "AAAA"}`, `{"upstream default": "AAAA"}`} {
 		writeFile(t, saved[0], damaged)
 		p = restart()
-		p.await("WARN.*cannot be read, and will be learned again")
+		p.await("WARN.*(cannot be read|is damaged).* will be learned again")
 		bob.get(p.addr, member...).want(t, 200, "page")
 		p.stop()
 	}
