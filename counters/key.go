@@ -17,6 +17,10 @@ const digestMark = 0xff
 // AddrKey is the key of an IPv4 address, or of the first ipv6Prefix bits of an IPv6 address.
 // Zones are dropped and IPv4-mapped addresses count as IPv4. A prefix outside 1 to 128 means 64.
 func AddrKey(addr netip.Addr, ipv6Prefix int) Key {
+	if addr.Is4() { // As16 would stall the CPU on its own stores
+		b := addr.As4()
+		return Key{0, 0xffff<<32 | uint64(binary.BigEndian.Uint32(b[:]))}
+	}
 	b := addr.As16()
 	k := Key{binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:])}
 	if k.isIPv4() {

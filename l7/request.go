@@ -39,7 +39,9 @@ type request struct {
 	pipeline.Request
 	proxy  *Proxy
 	worker *worker
-	steps  pipeline.Steps
+	// steps lies in room, so that it is loaded ahead with the rest.
+	steps pipeline.Steps
+	room  [16]pipeline.Step
 	// counted is set once the accounts have the request.
 	counted bool
 
@@ -56,7 +58,7 @@ func newRequest(p *Proxy, w *worker, s *snapshot) *request {
 	x.screen = screening.NewStep(&x.Request, p.options.Table, func() *screen.Screen { return p.current.Load().screen })
 	x.shield = shield.NewStep(&x.Request, s.shield, &x.screen)
 	x.cache = caching.NewStep(&x.Request, s.cache, &x.screen, &x.shield)
-	x.steps = x.order(s)
+	x.steps = append(x.room[:0], x.order(s)...)
 	return x
 }
 
@@ -92,14 +94,14 @@ func (x *request) serve() netedge.Next {
 		err = x.steps.Run(r)
 	}
 	r.Body.Drop()
-	if errors.Is(err, pipeline.ErrRefused) {
+	if !pipeline.Answered(err) && errors.Is(err, pipeline.ErrRefused) {
 		r.Report(&r.Refusal, false)
 		if r.Status != 0 {
 			return r.Reply.BreakOff()
 		}
 		err = refusal.Send(r, &x.screen)
 	}
-	if !errors.Is(err, pipeline.ErrAnswered) {
+	if !pipeline.Answered(err) {
 		return netedge.Abort
 	}
 	// The limits are freed before a slow client has read the reply.

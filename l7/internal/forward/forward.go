@@ -180,7 +180,7 @@ func refuseUnreached(r *pipeline.Request, err error) error {
 // refuseFault turns a fault of the upstream's into a refusal, and leaves other endings as they are.
 func refuseFault(r *pipeline.Request, err error) error {
 	switch {
-	case errors.Is(err, pipeline.ErrAnswered):
+	case pipeline.Answered(err):
 	case errors.Is(err, pipeline.ErrUpstreamClosed), errors.Is(err, pipeline.ErrBadReply):
 		return r.Refuse(screen.Refusal{Reason: screen.UpstreamError, Cause: err})
 	case errors.Is(err, netedge.ErrDeadline):

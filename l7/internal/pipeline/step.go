@@ -16,6 +16,9 @@ var (
 	ErrLeft    = errors.New("the client left")
 )
 
+// Answered reports whether err is ErrAnswered, which nothing wraps. Every request asks, and errors.Is is slow to say no.
+func Answered(err error) bool { return err == ErrAnswered } //nolint:errorlint // see above
+
 // Step is one stage of a request. It returns nil to pass the request on, and otherwise how the request
 // has ended. A step that has work to do afterwards runs the rest itself, and returns their result.
 type Step func(r *Request, rest Steps) error

@@ -219,6 +219,9 @@ func (q *Queue) ReadAt(p []byte, offset int64) (n int, err error) {
 
 // Reset empties the queue and gives its disk space back.
 func (q *Queue) Reset() {
+	if q.store == nil && len(q.memory) == 0 {
+		return
+	}
 	// Closing frees the file's pages, which takes milliseconds for a large one.
 	if fd := q.fd; q.hasFile && !q.store.disk.Submit(func() { _ = unix.Close(fd) }) {
 		_ = unix.Close(fd) // an unlinked file has nothing to lose

@@ -176,8 +176,11 @@ func (f *Fields) removeConnectionFields() error {
 	const maxOptions = 32
 	count := 0
 	for list := range f.Values(Connection) {
+		if string(list) == "keep-alive" {
+			count, list = count+1, nil
+		}
 		for option := []byte(nil); len(list) > 0; count++ {
-			if count == maxOptions {
+			if count >= maxOptions {
 				return ErrMalformed
 			}
 			option, list = NextItem(list)

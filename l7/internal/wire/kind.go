@@ -1,6 +1,9 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // Kind marks the fields that a proxy acts on. Kinds are bits, so that a set of them is one word.
 type Kind uint32
@@ -61,24 +64,36 @@ var namesByLength = func() (table [20][]knownName) {
 	return table
 }()
 
-func kindOf(name []byte) (kind Kind) {
+func kindOf(name []byte) Kind {
 	const forwardedPrefix = "x-forwarded-"
-	if len(name) < len(namesByLength) {
-		for _, known := range namesByLength[len(name)] {
-			if name[0]|0x20 == known.name[0] && SameName(name, known.name) {
-				kind = known.kind
-				break
-			}
+	first := name[0] | 0x20
+	for i := 0; len(name) < len(namesByLength) && i < len(namesByLength[len(name)]); i++ {
+		switch known := &namesByLength[len(name)][i]; {
+		case first != known.name[0]:
+		case sameToken(name, known.name):
+			return known.kind
+		case known.kind&(Framing|Forwarding) != 0 && SameName(name, known.name):
+			return Lookalike
 		}
 	}
-	if kind == 0 && name[0]|0x20 == 'x' && len(name) > len(forwardedPrefix) && SameName(name[:len(forwardedPrefix)], forwardedPrefix) {
-		kind = ForwardedOther
-	}
 	switch {
-	case kind&^(Host|Connection|Accept|Date) == 0 || bytes.IndexByte(name, '_') < 0:
-		return kind
-	case kind&(Framing|Forwarding) != 0:
+	case first != 'x' || len(name) <= len(forwardedPrefix) || !SameName(name[:len(forwardedPrefix)], forwardedPrefix):
+		return 0
+	case bytes.IndexByte(name, '_') >= 0:
 		return Lookalike
 	}
-	return 0
+	return ForwardedOther
+}
+
+// sameToken compares a token with a lower-case word of its length, eight bytes at a time. Of a token's characters,
+// only a capital becomes a letter, digit or hyphen when its bit 0x20 is set.
+func sameToken(token []byte, word string) bool {
+	const lower = 0x2020202020202020
+	same := func(at int) bool {
+		return binary.LittleEndian.Uint64(token[at:])|lower == binary.LittleEndian.Uint64([]byte(word[at:]))
+	}
+	if last := len(token) - 8; last >= 0 {
+		return same(0) && same(last/2) && same(last)
+	}
+	return EqualFold(token, word)
 }

@@ -19,6 +19,7 @@ type Parser struct {
 	buffer   *bufio.Reader
 	request  fasthttp.RequestHeader
 	response fasthttp.ResponseHeader
+	framing  []byte
 }
 
 // feed presents exactly one head to fasthttp, whose buffer must cover it.

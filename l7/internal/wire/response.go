@@ -41,13 +41,25 @@ func (p *Parser) Response(r *Response, data []byte) (size int, err error) {
 	}
 	read := &p.response
 	// It also ignores Transfer-Encoding in HTTP/1.0.
-	if !p.agrees(read.Read(p.feed(data[:size]))) || !read.IsHTTP11() && r.Has(TransferEncoding) {
+	if !p.agrees(read.Read(p.feed(p.framingOf(data[:at], &r.Fields)))) || !read.IsHTTP11() && r.Has(TransferEncoding) {
 		return 0, ErrMalformed
 	}
 	r.StatusLine, r.Status, r.BodySize = line[1:], read.StatusCode(), int64(read.ContentLength())
 	// It would close after any reply without a length, even one to a HEAD.
 	r.Persistent = !read.ConnectionClose() || r.BodySize == UntilClose && read.IsHTTP11() && !r.Lists(Connection, "close")
 	return size, nil
+}
+
+// framingOf leaves out the lines that say nothing of where a reply ends, which fasthttp would copy one by one for nothing.
+func (p *Parser) framingOf(statusLine []byte, fields *Fields) []byte {
+	p.framing = append(p.framing[:0], statusLine...)
+	for i := range fields.lines {
+		if fields.Kind(i)&(ContentLength|TransferEncoding|Connection) != 0 || EqualFold(fields.Name(i), "trailer") {
+			p.framing = append(p.framing, fields.Line(i)...)
+		}
+	}
+	p.framing = append(p.framing, "\r\n"...)
+	return p.framing
 }
 
 // AppendStatusLine writes the line for HTTP/1.1.
