@@ -278,3 +278,31 @@ func TestHonestVisitorsAreServedUnderFleets(t *testing.T) {
 		})
 	}
 }
+
+// Once the upstream's own queue is longer than clients wait, no answer comes back to show that it is.
+func TestSeatsFallWhenEveryClientLeavesBeforeItsAnswer(t *testing.T) {
+	for _, pageTime := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second} {
+		for _, nodes := range []int{1, 3} {
+			var views [classes]tally
+			for seed := range uint64(3) {
+				const workers, lost = 8, 7 * 8
+				s := newSite(seed, pageTime, nodes, workers)
+				people, ignored := s.newResidents(), new([classes]tally)
+				phase, rate := max(20*time.Second, 60*pageTime), 5*s.capacity()
+				s.impatient, s.freeAt = true, make([]counters.Instant, workers+lost)
+				s.arrivals(rate, 3*phase, func() {
+					ignored[0].latencies = nil
+					s.view(s.bot(1, &people, nil), &ignored[0], nil)
+				})
+				s.run(phase)
+				s.freeAt = s.freeAt[:workers]
+				s.run(phase)
+				s.visit(&people, phase, &views, nil)
+				s.run(phase + time.Minute)
+			}
+			if m := views[members]; m.asked == 0 || m.inTime < m.asked*9/10 {
+				t.Errorf("pages of %v on %d nodes: %d of %d members' views were in time", pageTime, nodes, m.inTime, m.asked)
+			}
+		}
+	}
+}

@@ -90,6 +90,9 @@ func (g *Gate) assess(now counters.Instant) {
 	}
 	pause := min(g.limiter.Silence(now), calmAfter)
 	p.excused = max(p.excused, min(g.timesBreadth(pause), p.backlog))
+	if g.limiter.Outwaited() {
+		p.excused = 0
+	}
 	excess := p.backlog - p.excused + p.lately(now)
 	bearable := g.timesBreadth(min(g.patience(), usualPatience)/2 + 2*typical)
 	p.growing = excess > bearable/4

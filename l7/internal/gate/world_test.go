@@ -15,10 +15,12 @@ const queueTimeout = 2 * time.Second
 
 // world runs gates in front of one modelled upstream, on a clock of its own.
 type world struct {
-	gates  []*Gate
-	random *rand.Rand
-	now    counters.Instant
-	events events
+	// impatient clients hang up on a reply that is late, so the gate never sees it.
+	impatient bool
+	gates     []*Gate
+	random    *rand.Rand
+	now       counters.Instant
+	events    events
 	// freeAt is when each of the upstream's workers has finished what it has been given, in order of arrival.
 	freeAt []counters.Instant
 	// extra is time that each request takes without holding a worker.
@@ -118,8 +120,8 @@ type call struct {
 	outcome  outcome
 	then     func(outcome)
 	// pending counts its events, after the last of which it is reused.
-	pending        int
-	review, answer func()
+	pending                int
+	review, answer, hangUp func()
 }
 
 // send makes a request to one of the gates, as the proxy does. A reply that takes longer than patience is wasted.
@@ -130,6 +132,7 @@ func (w *world) send(gate *Gate, r *Request, cost, patience time.Duration, then 
 	} else {
 		c = &call{world: w}
 		c.Waker, c.review, c.answer = c, func() { c.onReview(); c.eventDone() }, func() { c.end(true); c.eventDone() }
+		c.hangUp = func() { c.outcome.step = ladder.Refuse; c.end(false); c.eventDone() }
 	}
 	c.Request, c.gate, c.cost, c.patience, c.began, c.sent, c.then, c.pending = *r, gate, cost, patience, w.now, false, then, 1
 	c.outcome = outcome{queued: !gate.Enter(&c.Ticket, w.now)}
@@ -173,6 +176,11 @@ func (c *call) Wake() {
 	end := start.Add(c.cost)
 	if w.freeAt[first] = end; end.Sub(c.began) <= c.patience {
 		w.busy += max(min(end, w.busyUntil).Sub(max(start, w.busyFrom)), 0)
+	}
+	if w.impatient && c.patience > 0 && end.Sub(c.began) > c.patience {
+		// The proxy keeps the seat for as long as such a request usually takes.
+		w.after(max(c.began.Add(c.patience), w.now.Add(c.Ticket.cost)).Sub(w.now), c.hangUp)
+		return
 	}
 	w.after(end.Sub(w.now)+w.extra, c.answer)
 }

@@ -72,6 +72,8 @@ type Seat struct {
 // Since returns when the request was sent.
 func (s *Seat) Since() counters.Instant { return s.since }
 
+func (s *Seat) mayBeLongPoll() bool { return s.request.Purpose == Other && !s.request.InCrowd }
+
 // Limiter is ready once it has had SetSeats.
 type Limiter struct {
 	// fixed is 0 under Auto.
@@ -227,10 +229,17 @@ func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
 	if !s.waits {
 		l.pace.unanswered -= s.usual
 	}
+	took := max(now.Sub(s.since), minCost)
 	if !answered {
+		// Once the upstream's queue is longer than clients wait, their leaving is all that shows it.
+		if weight > 0 && !s.mayBeLongPoll() && took > l.CostUnanswered(&s.request)*3/2+risk/2 {
+			usual, _ := l.kinds.usual(&s.request)
+			l.pace.noteLateness(usual, took)
+			l.pace.abandoned += usual
+			l.judge(s, weight, usual, took, typical, now)
+		}
 		return
 	}
-	took := max(now.Sub(s.since), minCost)
 	waits := s.waits || l.fixed == 0 && l.kinds.waits(&s.request)
 	// An answer is judged by what was known before it, or a flood of new kinds would hide its own delay.
 	usual, known := l.kinds.usual(&s.request)
@@ -286,7 +295,7 @@ func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Durat
 		prompt, l.proven = true, max(l.proven, s.load)
 	}
 	if prompt && l.pace.lateness < risk/2 {
-		l.pace.pause = 0
+		l.pace.pause, l.pace.abandoned = 0, 0
 	}
 	if prompt && l.pressure != Overloaded {
 		l.idleAllowed = max(l.idleAllowed-1, 2*l.idle)
@@ -338,7 +347,7 @@ func (l *Limiter) Review(pressure Pressure, now counters.Instant) {
 // isWaiting also marks the request's kind, so that the next of that kind needs no seat.
 func (l *Limiter) isWaiting(s *Seat, passed time.Duration) bool {
 	switch {
-	case s.request.Purpose != Other || s.request.InCrowd || passed < passedBy:
+	case !s.mayBeLongPoll() || passed < passedBy:
 		return false
 	case l.kinds.waits(&s.request):
 		return true
@@ -370,6 +379,11 @@ func (l *Limiter) Silence(now counters.Instant) time.Duration {
 		return 0
 	}
 	return now.Sub(l.lastAnswer)
+}
+
+// Outwaited reports that clients have given up on more than the upstream does in its longest pause, so that its silence is no pause.
+func (l *Limiter) Outwaited() bool {
+	return float64(l.pace.abandoned) > max(l.pace.best, l.least)*float64(longestPause)
 }
 
 // Breadth returns how many seconds of work the upstream is known to do in a second.

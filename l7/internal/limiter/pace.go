@@ -38,7 +38,8 @@ type pace struct {
 	// lateness is what answers have lately taken beyond their usual time. pause is the longest silence since they were prompt.
 	lateness, pause time.Duration
 	// unanswered is the usual time of the requests at the upstream.
-	unanswered time.Duration
+	// abandoned is that of those whose clients have given up since answers were prompt. They are probably still there.
+	unanswered, abandoned time.Duration
 	lenient    bool
 }
 
@@ -55,6 +56,10 @@ func (p *pace) send(usual, meanUsual time.Duration, now counters.Instant) {
 func (p *pace) answer(usual, took, meanUsual time.Duration, now counters.Instant) {
 	elapsed := p.answered.add(usual, spanFor(meanUsual), now)
 	p.best = max(p.best*math.Exp2(-float64(elapsed)/float64(paceHalfLife)), p.answered.value)
+	p.noteLateness(usual, took)
+}
+
+func (p *pace) noteLateness(usual, took time.Duration) {
 	// A slow request's own time varies too much to say much about a queue.
 	say := gain * min(float64(risk)/float64(usual), 1)
 	p.lateness += time.Duration(say * float64(took-usual-p.lateness))
@@ -68,5 +73,5 @@ func (p *pace) allows(meanUsual time.Duration, now counters.Instant) bool {
 		bearable += 2 * meanUsual
 	}
 	return p.sent.value < surge*p.best && p.lateness < bearable &&
-		float64(p.unanswered) < p.best*float64(longestPause+2*meanUsual)
+		float64(p.unanswered+p.abandoned) < p.best*float64(longestPause+2*meanUsual)
 }
