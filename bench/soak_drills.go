@@ -21,7 +21,7 @@ const (
 // underDrills plays every drill at once, and fails if a whole reply is wrong.
 func (s *soakRun) underDrills(ctx context.Context) error {
 	stage, err := drill.NewStage(ctx, s.drillsCommand)
-	defer stage.Close()
+	defer stage.Close() //nolint:staticcheck // a stage that failed halfway has parts to close too
 	if err != nil {
 		return err
 	}

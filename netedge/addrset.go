@@ -44,7 +44,7 @@ func (s *AddrSet) With(ranges []netip.Prefix) *AddrSet {
 	if s == nil || more == nil {
 		return cmp.Or(s, more)
 	}
-	return &AddrSet{*s.table.UnionPersist(&more.table)} //nolint:govet // nothing else has the new table
+	return &AddrSet{*s.table.UnionPersist(&more.table)}
 }
 
 // Overlaps reports whether any address of the range lies in the set.

@@ -120,7 +120,7 @@ func TestIdleConnectionsDoNotLockTheOperatorOut(t *testing.T) {
 		t.Helper()
 		fmt.Fprintf(dashboard, "GET /healthz HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n\r\n", o.token)
 		response, err := http.ReadResponse(answers, nil)
-		if err != nil || response.StatusCode != 200 {
+		if err != nil || response.StatusCode != http.StatusOK {
 			t.Fatalf("the operator's connection got %v, %v", response, err)
 		}
 		response.Body.Close()

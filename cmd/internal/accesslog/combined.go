@@ -92,7 +92,7 @@ func (p *parser) cutTime(e *Entry, line []byte) (before, after []byte, err error
 		at += open + 1
 		size := bytes.IndexByte(line[at:min(len(line), at+longest)], ']')
 		// A line may begin with an IPv6 address in brackets.
-		if size < 0 || at == 1 && bytes.IndexAny(line[at:at+size], "/-") < 0 {
+		if size < 0 || at == 1 && !bytes.ContainsAny(line[at:at+size], "/-") {
 			continue
 		}
 		if p.readTime(e, line[at:at+size]) == nil {

@@ -115,7 +115,7 @@ func (t *Transport) acceptReset(code framing.Code) {
 // reject resets a stream on which the server has broken the protocol.
 func (t *Transport) reject(code framing.Code) {
 	t.conn.Send(framing.Reset, t.flow.ID, uint32(code))
-	t.lose(fmt.Errorf("%w: HTTP/2 error %d", pipeline.ErrBadReply, code))
+	t.lose(fmt.Errorf("%w: HTTP/2 error %d", pipeline.ErrBadReply, uint32(code)))
 }
 
 func (t *Transport) lose(fault error) {
