@@ -100,7 +100,7 @@ func (x *request) countByRank(o *shield.Outcome) {
 // seemsGood judges a refused client only by what is at hand, since refusals must stay cheap.
 func (x *request) seemsGood(settled bool, o *shield.Outcome) bool {
 	switch x.Refusal.Reason {
-	case screen.Denied, screen.Malformed, screen.Honeypot, screen.BadSignature:
+	case screen.Denied, screen.Malformed, screen.Honeypot, screen.BadSignature, screen.Password, screen.NoRoute:
 		return false
 	}
 	return settled || o.HasPass || o.HasRank && o.Rank != classifier.Stranger || x.screen.HasToken()

@@ -35,7 +35,7 @@ func NeedsSecret(p *policy.Policy) bool {
 
 // ExplainRequest is a request that is only imagined.
 type ExplainRequest struct {
-	// URL is absolute, or a path.
+	// URL is absolute, or a path on the first site.
 	Method, URL string
 	// Headers are lines such as "Content-Type: text/plain".
 	Headers []string
@@ -52,7 +52,11 @@ type Memory struct{ Standing, Learned map[string][]byte }
 
 // ExplainWith is Explain for a proxy that has the memory, on which a request's rank may depend.
 func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, error) {
-	request, err := r.parse()
+	host := "localhost"
+	if len(p.Sites) > 0 && len(p.Sites[0].Hosts) > 0 {
+		host = strings.Replace(p.Sites[0].Hosts[0], "*", "any", 1)
+	}
+	request, err := r.parse(host)
 	if err != nil {
 		return "", err
 	}
@@ -72,7 +76,7 @@ func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, err
 	return terms + shield.Explain(p, s, &state, shield.Memory{History: memory.Standing, Learned: memory.Learned}, table.Now()), nil
 }
 
-func (r ExplainRequest) parse() (*wire.Request, error) {
+func (r ExplainRequest) parse(usualHost string) (*wire.Request, error) {
 	if !wire.IsToken([]byte(r.Method)) {
 		return nil, fmt.Errorf("%q is not a method; write it like GET", r.Method)
 	}
@@ -81,7 +85,7 @@ func (r ExplainRequest) parse() (*wire.Request, error) {
 		target = "http://" + target
 	}
 	var lines string
-	host := "Host: localhost\r\n"
+	host := "Host: " + usualHost + "\r\n"
 	for _, line := range r.Headers {
 		name, value, found := strings.Cut(line, ":")
 		if !found || !wire.IsToken([]byte(name)) || !wire.IsFieldValue([]byte(value)) {

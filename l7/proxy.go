@@ -11,6 +11,7 @@ import (
 	"seawall/counters"
 	"seawall/counters/cluster"
 	"seawall/l7/internal/accesslog"
+	"seawall/l7/internal/basicauth"
 	"seawall/l7/internal/caching"
 	"seawall/l7/internal/h1"
 	"seawall/l7/internal/h2"
@@ -56,7 +57,8 @@ type Proxy struct {
 	accessLog   *accesslog.Log
 	stopTidying context.CancelFunc
 
-	shield *shield.Shield
+	shield    *shield.Shield
+	passwords func() *basicauth.Checker
 
 	// applying orders the changes of policy, and guards the cache's store.
 	applying sync.Mutex
@@ -67,6 +69,7 @@ type Proxy struct {
 func New(options Options) *Proxy {
 	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops())}
 	p.shield = shield.New(options.Edge, options.Log, shield.Memory{History: options.Standing, Learned: options.Learned})
+	p.passwords = sync.OnceValue(func() *basicauth.Checker { return basicauth.NewChecker(options.Table) })
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now, options.Log)
 	}

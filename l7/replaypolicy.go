@@ -45,6 +45,11 @@ func (r *Replay) adapt(p policy.Policy) *policy.Policy {
 	r.note(skipped, "A log has no tokens, cookies, headers or bodies, so these limits were skipped: %s.")
 	r.note(paid, "A log has no balances, so these limits on credits were skipped: %s.")
 	r.note(byQuery, "These limits need the query, which Seawall's own log leaves out: %s.")
+	if len(p.Sites) > 0 && !slices.ContainsFunc(p.Sites, func(site policy.Site) bool { return slices.Contains(site.Hosts, "*") }) {
+		p.Sites = slices.Clone(p.Sites)
+		p.Sites[0].Hosts = append(slices.Clip(p.Sites[0].Hosts), "*")
+		r.note([]string{p.Sites[0].Name}, "Many logs name no host, so requests for no known one were given to the site %s.")
+	}
 	p.Routes = slices.Clone(p.Routes)
 	r.adaptRoutes(p.Routes)
 	return &p

@@ -3,7 +3,10 @@ package l7
 import (
 	"errors"
 
+	"seawall/l7/internal/basicauth"
 	"seawall/l7/internal/caching"
+	"seawall/l7/internal/canned"
+	"seawall/l7/internal/compress"
 	"seawall/l7/internal/forward"
 	"seawall/l7/internal/h1"
 	"seawall/l7/internal/h2"
@@ -19,19 +22,25 @@ import (
 
 // order is the way of a request, with the cheapest refusal first. A reply comes back through the same
 // steps, from the last to the first. It is called for each new request, which then serves many under one policy.
+// A step that the policy has no use for is nil, and costs nothing.
 func (x *request) order(s *snapshot) pipeline.Steps {
 	return pipeline.Steps{
-		local.Step(s.readyPath, &x.proxy.unready), // the ready path, ACME, the redirect to HTTPS
-		x.shield.ReadCookies,                      // takes ours out of the request, and sets them on the reply
-		x.screen.Check,                            // lists, bans, the route, identity and limits
-		x.shield.Challenge,                        // solutions, and the proof of work where it is always required
-		local.MaxForwards,                         // an OPTIONS or TRACE that may go no further
-		pipeline.BufferBody,                       // the whole body, unless the route streams
-		x.cache.Lookup,                            // a hit, or one fetch for all who wait; stores the reply
-		x.shield.Queue,                            // a seat at the upstream, a rung, or a refusal
-		x.cache.Depart,                            // has a refresh ask only for news of what is in its key
-		x.forward.Fetch,                           // the request and the reply, at once
-	}
+		local.Step(s.readyPath, &x.proxy.unready),           // the ready path, ACME, the redirect to HTTPS
+		x.shield.ReadCookies,                                // takes ours out of the request, and sets them on the reply
+		compress.Step(s.compression, &x.worker.compression), // zstd or gzip, last on the way out
+		x.screen.Check,                                      // lists, bans, the site, the route, identity and limits
+		s.siteHTTPS,                                         // the redirect to HTTPS of a site that has a certificate
+		x.shield.Challenge,                                  // solutions, and the proof of work where it is always required
+		basicauth.Step(s.passwords, &x.screen),              // a name and a password
+		local.MaxForwards,                                   // an OPTIONS or TRACE that may go no further
+		canned.Step(s.hasCanned),                            // a route's redirect or reply
+		s.settings.Rewrite,                                  // request_headers and strip_prefix
+		pipeline.BufferBody,                                 // the whole body, unless the route streams
+		x.cache.Lookup,                                      // a hit, or one fetch for all who wait; stores the reply
+		x.shield.Queue,                                      // a seat at the upstream, a rung, or a refusal
+		x.cache.Depart,                                      // has a refresh ask only for news of what is in its key
+		x.forward.Fetch,                                     // the request and the reply, at once
+	}.InUse()
 }
 
 // request holds a request and the state of its steps in one piece, which a busy loop can load ahead. It is reused.

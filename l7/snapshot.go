@@ -1,9 +1,14 @@
 package l7
 
 import (
+	"seawall/l7/internal/basicauth"
 	"seawall/l7/internal/caching"
+	"seawall/l7/internal/canned"
 	"seawall/l7/internal/clientaddr"
+	"seawall/l7/internal/compress"
+	"seawall/l7/internal/local"
 	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/rewrite"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/shield"
 	"seawall/l7/policy"
@@ -28,6 +33,12 @@ type snapshot struct {
 	settings   *pipeline.Settings
 	cache      *caching.Settings
 	shield     *shield.Settings
+
+	// These are nil or false unless a route needs them.
+	siteHTTPS   pipeline.Step
+	passwords   *basicauth.Checker
+	compression *compress.Settings
+	hasCanned   bool
 
 	hasHTTP2Upstream bool
 }
@@ -76,6 +87,11 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	}
 	next.cache = p.cache.Apply(rules, next.screen.Routes)
 	next.shield = p.shield.Apply(rules, next.screen.Routes)
+	next.siteHTTPS, next.settings.Rewrite = local.SiteHTTPS(rules.Sites), rewrite.Step(next.screen.Routes)
+	next.compression, next.hasCanned = compress.NewSettings(rules, next.screen.Routes), canned.Used(next.screen.Routes)
+	if basicauth.Used(next.screen.Routes) {
+		next.passwords = p.passwords()
+	}
 	next.screen.SetLists(rules.Allow, rules.Deny)
 	p.current.Store(next)
 	return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"seawall/l7/internal/compress"
 	"seawall/l7/internal/h2"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/top"
@@ -21,8 +22,9 @@ type worker struct {
 	loop  pipeline.Loop
 	spare []*request
 	// unused is the fewest spares held since they were last dropped.
-	unused  int
-	streams h2.Spares
+	unused      int
+	streams     h2.Spares
+	compression compress.Loop
 
 	traffic Traffic
 	top     top.Table

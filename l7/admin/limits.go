@@ -21,7 +21,7 @@ func termsOf(p *policy.Policy) map[string]Limit {
 	terms := map[string]Limit{"ip": {Rate: p.Default.Rate.String()}}
 	for _, route := range p.Routes {
 		if route.OwnRate {
-			terms["ip:"+route.Name] = Limit{Rate: route.Rate.String()}
+			terms["ip:"+route.RateName()] = Limit{Rate: route.Rate.String()}
 		}
 	}
 	for name, l := range p.Limits {

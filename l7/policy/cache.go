@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // Cache is how a route uses the cache, which Policy.CacheSize turns on.
 type Cache struct {
 	Off bool
@@ -10,6 +12,8 @@ type Cache struct {
 	BypassCookies []string
 	// MissLimit is a key of Policy.Limits, which only requests that reach the upstream spend.
 	MissLimit string
+	// TTL is how long a reply that states no lifetime is fresh, if its request had neither cookies nor credentials.
+	TTL time.Duration
 }
 
 // Challenge is when a browser has to show proof of work.

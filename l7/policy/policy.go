@@ -18,7 +18,9 @@ type Policy struct {
 	Default Route
 	// RoutesOnly refuses such a request instead.
 	RoutesOnly bool
-	Limits     map[string]Limit
+	// Sites, if there are any, divide the routes by host. A request for a host that none has is refused.
+	Sites  []Site
+	Limits map[string]Limit
 	// Keys add to BuiltInKeys. One named visitor, with no source, sets that key's ValuesPerIP.
 	Keys map[string]Key
 	JWT  *JWT
@@ -68,7 +70,9 @@ type Policy struct {
 // Route is the terms of one kind of request.
 type Route struct {
 	// Name is empty for the default route.
-	Name  string
+	Name string
+	// Site counts Policy.Sites from 1. It is 0 in a policy without sites.
+	Site  int
 	Match Match
 	// Upstream is a key of Policy.Upstreams.
 	Upstream        string
@@ -84,6 +88,8 @@ type Route struct {
 	Rate    counters.Rate
 	Burst   int64
 	OwnRate bool
+	// RateOf, if set, names the route whose own bucket this one shares, as a site's routes do.
+	RateOf string
 	// RiskSize and RiskRate are the baselines of the joint rule, which needs both.
 	RiskSize int64
 	RiskRate counters.Rate
@@ -104,6 +110,18 @@ type Route struct {
 
 	Cache     Cache
 	Challenge Challenge
+
+	// Redirect or Reply answers in place of the upstream.
+	Redirect  *Redirect
+	Reply     *Reply
+	BasicAuth *BasicAuth
+	// RequestHeaders replace the client's fields, Host too, and ResponseHeaders are laid over the policy's. An empty value only removes.
+	RequestHeaders, ResponseHeaders map[string]string
+	// StripPrefix is taken off the path that the upstream gets.
+	StripPrefix string
+	// ErrorPages take the place of Seawall's own, by status.
+	ErrorPages map[int]*Reply
+	Compress   bool
 }
 
 // Match selects requests. Each part that is not empty must match, by any one of its patterns.

@@ -8,6 +8,8 @@ type Members struct {
 	Cookies []string
 	// Check is a target that answers 2xx only to a signed-in session.
 	Check string
+	// With holds patterns for other cookies that Check needs beside a session's. They must sign nobody in by themselves.
+	With []string
 	// Header is a field in which any reply may say that the session is signed in. It is never passed on.
 	Header string
 }

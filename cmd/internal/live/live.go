@@ -45,7 +45,7 @@ func overrideAddressLimit(p *policy.Policy, o cluster.Override) (found bool) {
 	}
 	routeName, isOwn := strings.CutPrefix(o.Name, "ip:")
 	for i := range p.Routes {
-		if route := &p.Routes[i]; isShared && !route.OwnRate || isOwn && route.OwnRate && route.Name == routeName {
+		if route := &p.Routes[i]; isShared && !route.OwnRate || isOwn && route.OwnRate && route.RateName() == routeName {
 			route.Rate, route.Burst, found = o.Rate, 0, true
 		}
 	}

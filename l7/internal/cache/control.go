@@ -124,6 +124,8 @@ type terms struct {
 	hasExpires    bool
 	setsCookie    bool
 	varies        bool
+	// ttl is the operator's lifetime for a reply that states none.
+	ttl time.Duration
 }
 
 func readTerms(reply *wire.Response) (t terms) {
@@ -156,7 +158,7 @@ func readTerms(reply *wire.Response) (t terms) {
 	return t
 }
 
-// lifetime is never guessed: a reply that states none has none (RFC 9111 §4.2.1).
+// lifetime is never guessed: a reply that states none has only what the operator gives it (RFC 9111 §4.2.1).
 func (t *terms) lifetime(now counters.Instant) (lifetime time.Duration, stated bool) {
 	switch {
 	case t.sharedMaxAge.given:
@@ -164,7 +166,7 @@ func (t *terms) lifetime(now counters.Instant) (lifetime time.Duration, stated b
 	case t.maxAge.given:
 		return t.maxAge.Duration, true
 	case !t.hasExpires:
-		return 0, false
+		return t.ttl, t.ttl > 0
 	}
 	expires, ok := parseDate(t.expires)
 	if !ok {

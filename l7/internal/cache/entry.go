@@ -23,6 +23,7 @@ type Entry struct {
 	lines              []byte
 	reply              wire.Response
 	body               []byte
+	bodyID             uint64
 	etag, lastModified []byte
 	// modified is Last-Modified, or else Date, in Unix seconds.
 	modified    int64
@@ -32,6 +33,12 @@ type Entry struct {
 	// answers counts up to popularAt, and is then only read.
 	answers atomic.Int32
 }
+
+// bodies counts those that the process has stored.
+var bodies atomic.Uint64
+
+// BodyID is never 0, and differs between any two bodies.
+func (e *Entry) BodyID() uint64 { return e.bodyID }
 
 // popularAt is the number of answers that earn a reply its next refresh.
 const popularAt = 20
@@ -71,7 +78,7 @@ func replaces(update *wire.Response, name []byte) bool {
 // newEntry takes a head that lacks its blank line. It returns nil if that has too many fields.
 func newEntry(head []byte, parser *wire.Parser) *Entry {
 	head = bytes.Clone(append(head, "\r\n"...))
-	e := &Entry{lines: head[bytes.IndexByte(head, '\n')+1 : len(head)-len("\r\n")]}
+	e := &Entry{lines: head[bytes.IndexByte(head, '\n')+1 : len(head)-len("\r\n")], bodyID: bodies.Add(1)}
 	if _, err := parser.Response(&e.reply, head); err != nil {
 		return nil
 	}

@@ -129,6 +129,9 @@ func (l *Lookup) admit(reply *wire.Response, size int64, now counters.Instant) (
 		return f, nil, false
 	}
 	t := readTerms(reply)
+	if !l.authorized && lastsByNature(reply.Status) {
+		t.ttl = l.ttl
+	}
 	f, ok = t.freshness(l.sentAt, now)
 	if isError(reply.Status) {
 		f = freshness{born: f.born, lifetime: min(f.lifetime, t.age+maxErrorLifetime)}
@@ -220,7 +223,7 @@ func (l *Lookup) freshen(update *wire.Response, parser *wire.Parser, now counter
 	}
 	f, vary, ok := l.admit(&e.reply, 0, now)
 	f.born -= counters.Instant(readTerms(update).age)
-	e.freshness, e.vary, e.body = f, vary, old.body
+	e.freshness, e.vary, e.body, e.bodyID = f, vary, old.body, old.bodyID
 	if ok && f.UsableWhileRevalidating(now) {
 		l.publish(e, now)
 	} else {

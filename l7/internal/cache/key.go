@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -25,12 +26,13 @@ type Rules struct {
 	filters       bool
 	keepQuery     glob.List
 	bypassCookies glob.List
+	ttl           time.Duration
 }
 
 // NewRules compiles the terms of a route to the named upstream.
 func NewRules(upstream string, terms *policy.Cache) *Rules {
 	return &Rules{
-		upstream: upstream, filters: terms.KeepQuery != nil,
+		upstream: upstream, filters: terms.KeepQuery != nil, ttl: terms.TTL,
 		keepQuery: glob.CompileList(terms.KeepQuery, nil), bypassCookies: glob.CompileList(terms.BypassCookies, nil),
 	}
 }
@@ -59,9 +61,10 @@ func (r *Rules) appendTarget(dst, target []byte) []byte {
 	return dst
 }
 
+// bypasses takes any cookie for a session's under a ttl, unless it has been told their names.
 func (r *Rules) bypasses(cookies []byte) bool {
 	if len(r.bypassCookies) == 0 {
-		return false
+		return r.ttl > 0
 	}
 	for pair := range bytes.SplitSeq(cookies, []byte{';'}) {
 		if name, _ := wire.SplitCookie(pair); len(name) > 0 && !bytes.HasPrefix(name, []byte(ownCookiePrefix)) && r.bypassCookies.Match(name) {

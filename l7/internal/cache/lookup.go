@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"time"
 
 	"seawall/counters"
 	"seawall/l7/internal/wire"
@@ -39,6 +40,8 @@ type visit struct {
 	authorized, noStore     bool
 	// shortened is set if the key lacks some of the target's parameters.
 	shortened bool
+	// ttl is the route's, unless the request may be a signed-in user's.
+	ttl time.Duration
 	conditions
 
 	// found is what Find last returned.
@@ -54,7 +57,7 @@ func (l *Lookup) Begin(c *Cache, rules *Rules, r *wire.Request, way Way) bool {
 	if r.BodySize != 0 || r.Upgrades {
 		return false
 	}
-	l.request, l.added, l.authorized = r, way.Added, way.Verified
+	l.request, l.added, l.authorized, l.ttl = r, way.Added, way.Verified, rules.ttl
 	key := appendHost(l.key[:0], r.Host)
 	l.hostEnd = len(key)
 	key = rules.appendTarget(key, r.Target)
@@ -88,6 +91,7 @@ func (l *Lookup) readField(rules *Rules, i int, proxied bool) bool {
 		return l.readOther(r.Name(i), i)
 	case kind&wire.PerHop != 0:
 	case kind == wire.Cookie:
+		l.ttl = 0
 		return !rules.bypasses(r.Value(i))
 	case kind == wire.Accept:
 		return !bytes.HasPrefix(r.Value(i), []byte("text/event-stream"))

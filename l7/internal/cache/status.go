@@ -27,3 +27,12 @@ func storableStatus(status int, mustUnderstand bool) bool {
 	}
 	return status < 600 && (!mustUnderstand || http.StatusText(status) != "")
 }
+
+// lastsByNature finds the statuses that may be given a lifetime which they do not state (RFC 9110 §15.1).
+func lastsByNature(status int) bool {
+	switch status {
+	case 200, 203, 204, 300, 301, 308, 404, 410:
+		return true
+	}
+	return false
+}

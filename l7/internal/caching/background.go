@@ -46,7 +46,7 @@ func (s *Step) leadInBackground() bool {
 func (s *Step) handOver() {
 	r := s.r
 	side := r.Side(r.Clone(), r.Route)
-	side.Method, side.Added = []byte("GET"), slices.Clone(r.Added)
+	side.Method, side.Added, side.Rewritten = []byte("GET"), slices.Clone(r.Added), r.Rewritten
 	refresh := &Step{r: side, settings: s.settings}
 	refresh.queuedAt, refresh.rest = side.Began, pipeline.Steps{s.shield.SideQueue(side), refresh.Depart, new(forward.Step).Fetch}
 	s.lookup.HandOver(&refresh.lookup, side.Request, side.Added)

@@ -231,7 +231,7 @@ func (s *Step) replay(entry *cache.Entry, how string) error {
 	s.abandon()
 	r.Refusal, r.CannedReply = screen.Refusal{}, nil
 	head := r.Loop.NewHead(0)
-	answer := s.lookup.Answer(head.Added, entry, s.settings.replaced, now)
+	answer := s.lookup.Answer(head.Added, entry, s.settings.replaced[r.Route.Index], now)
 	if len(answer.Body) > copiedBody {
 		if !s.settings.replies.Borrow(entry) {
 			return s.bypass()
@@ -246,6 +246,7 @@ func (s *Step) replay(entry *cache.Entry, how string) error {
 	}
 	head.Status, head.StatusLine, head.BodySize = answer.Status, answer.StatusLine, int64(len(answer.Body))
 	head.Added, s.hit = append(lines, "\r\n"...), true
+	r.StoredBody = entry.BodyID()
 	s.shield.CreditHit()
 	return r.WriteHead(head, wire.Piece{Data: answer.Body, Last: true, Lent: s.borrowed != nil})
 }

@@ -2,8 +2,11 @@
 package caching
 
 import (
-	"strings"
+	"fmt"
+	"slices"
 	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
 
 	"seawall/l7/internal/cache"
 	"seawall/l7/internal/screen"
@@ -25,8 +28,8 @@ type Settings struct {
 	rules []*cache.Rules
 	// filters are the rules that shorten a query.
 	filters []*cache.Rules
-	// replaced finds the fields that response_headers replaces; nil if there are none.
-	replaced func(name []byte) bool
+	// replaced finds the fields that response_headers replaces, by route; nil if there are none.
+	replaced []func(name []byte) bool
 }
 
 // Apply keeps the stored replies, unless the cache is turned off and so would miss invalidations. Calls must not overlap.
@@ -40,22 +43,30 @@ func (s *Store) Apply(rules *policy.Policy, routes []*screen.Route) *Settings {
 	default:
 		s.replies.Resize(rules.CacheSize)
 	}
-	p := &Settings{replies: s.replies, refreshing: &s.refreshing, rules: make([]*cache.Rules, len(routes))}
+	p := &Settings{replies: s.replies, refreshing: &s.refreshing, rules: make([]*cache.Rules, len(routes)), replaced: make([]func([]byte) bool, len(routes))}
 	for i, route := range routes {
 		if route.Cache.Off || route.LongPoll {
 			continue
 		}
-		p.rules[i] = cache.NewRules(route.Upstream, &route.Cache)
+		p.rules[i] = newRules(route, rules.MembersOn(route.Route))
 		if route.Cache.KeepQuery != nil {
 			p.filters = append(p.filters, p.rules[i])
 		}
-	}
-	var names []string
-	for name := range rules.ResponseHeaders {
-		names = append(names, strings.ToLower(name))
-	}
-	if names != nil {
-		p.replaced = func(name []byte) bool { return wire.IsOneOf(name, names...) }
+		if names := route.ReplacedFields(); names != nil {
+			p.replaced[i] = func(name []byte) bool { return wire.IsOneOf(name, names...) }
+		}
 	}
 	return p
+}
+
+// newRules keeps apart the replies of routes that ask one upstream different things for one URL.
+func newRules(route *screen.Route, members *policy.Members) *cache.Rules {
+	way, terms := route.Upstream, route.Cache
+	if len(route.RequestHeaders) > 0 || route.StripPrefix != "" || terms.TTL > 0 {
+		way = fmt.Sprintf("%s %x", way, xxhash.Sum64(fmt.Appendf(nil, "%q %q %v", route.RequestHeaders, route.StripPrefix, terms.TTL)))
+	}
+	if terms.TTL > 0 && members != nil {
+		terms.BypassCookies = slices.Concat(terms.BypassCookies, members.Cookies)
+	}
+	return cache.NewRules(way, &terms)
 }

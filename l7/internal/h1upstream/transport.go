@@ -74,12 +74,9 @@ func (t *Transport) Open(r *pipeline.Request, retry bool, deadline counters.Inst
 // appendHead copies the client's own lines, less those that end at this hop, and then adds ours.
 func appendHead(head []byte, r *pipeline.Request, size int64) []byte {
 	dropped, added := r.UpstreamFields()
-	head = r.AppendLine(head, r.UpstreamTarget)
-	switch {
-	case len(r.Host) == 0:
-		head, dropped = wire.AppendField(head, "Host", r.Upstream.Host), dropped|wire.Host
-	case r.Absolute || !r.Has(wire.Host):
-		head, dropped = wire.AppendField(head, "Host", r.Host), dropped|wire.Host
+	head = r.AppendLine(head, r.TargetToSend())
+	if host, asSent := r.HostToSend(); !asSent {
+		head, dropped = wire.AppendField(head, "Host", host), dropped|wire.Host
 	}
 	if hasLeadingZero(&r.Fields) {
 		dropped |= wire.ContentLength

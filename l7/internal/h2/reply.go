@@ -77,6 +77,7 @@ var callStatuses = map[int]string{
 	fasthttp.StatusBadRequest:                  "13", // INTERNAL
 	fasthttp.StatusUnauthorized:                "16", // UNAUTHENTICATED
 	fasthttp.StatusForbidden:                   "7",  // PERMISSION_DENIED
+	fasthttp.StatusNotFound:                    "12", // UNIMPLEMENTED
 	fasthttp.StatusRequestTimeout:              "4",  // DEADLINE_EXCEEDED
 	fasthttp.StatusGatewayTimeout:              "4",
 	fasthttp.StatusRequestEntityTooLarge:       "8", // RESOURCE_EXHAUSTED

@@ -32,20 +32,11 @@ type outgoing struct {
 }
 
 func (o *outgoing) begin(r *pipeline.Request) {
-	target, host := r.Target, r.Host
-	if r.UpstreamTarget != nil {
-		target = r.UpstreamTarget
-	}
-	if r.Absolute && (len(target) == 0 || target[0] != '/') {
-		target = append([]byte{'/'}, target...)
-	}
-	if len(host) == 0 {
-		host = []byte(r.Upstream.Host)
-	}
+	host, _ := r.HostToSend()
 	o.headSize = len(":scheme"+"https") + fieldOverhead
 	addField(o, ":method", r.Method)
 	addField(o, ":authority", host)
-	addField(o, ":path", target)
+	addField(o, ":path", r.TargetToSend())
 
 	dropped, added := r.UpstreamFields()
 	for i := range r.Len() {

@@ -1,6 +1,6 @@
 // Package local is the step that answers what needs neither the screen nor an upstream: the ready path,
 // ACME's files and the redirect to HTTPS. It comes before all limits, since a balancer's check and a
-// certificate's renewal must work in an attack. [MaxForwards] is a step of its own, after the limits.
+// certificate's renewal must work in an attack. [SiteHTTPS] and [MaxForwards] are steps of their own, after the limits.
 package local
 
 import (
@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge/offload"
 )
 
@@ -39,12 +41,34 @@ func Step(readyPath string, unready *atomic.Bool) pipeline.Step {
 			return r.Answer(plainHead(r, fasthttp.StatusOK), []byte("ready\n"))
 		case r.Listener == nil:
 			return nil
-		case r.Listener.ACMEWebroot != "" && bytes.HasPrefix(r.Target, []byte(acmePrefix)) && r.Replayable():
-			return answerACME(r)
-		case r.Listener.RedirectPort != 0 && !r.OverHTTPS():
-			return redirect(r)
+		}
+		if bytes.HasPrefix(r.Target, []byte(acmePrefix)) && r.Replayable() {
+			if err := answerACME(r); err != nil {
+				return err
+			}
+		}
+		if r.Listener.RedirectPort != 0 && !r.OverHTTPS() {
+			return redirect(r, r.Listener.RedirectPort)
 		}
 		return nil
+	}
+}
+
+// SiteHTTPS returns the step that redirects plain requests for the sites that have HTTPS, or nil if none has.
+// It needs the route, so it comes after the limits.
+func SiteHTTPS(sites []policy.Site) pipeline.Step {
+	var secure []bool
+	for _, site := range sites {
+		secure = append(secure, site.HTTPS)
+	}
+	if !slices.Contains(secure, true) {
+		return nil
+	}
+	return func(r *pipeline.Request, _ pipeline.Steps) error {
+		if r.Listener == nil || r.Listener.SecurePort == 0 || !secure[r.Route.Site-1] || r.OverHTTPS() {
+			return nil
+		}
+		return redirect(r, r.Listener.SecurePort)
 	}
 }
 
@@ -54,10 +78,20 @@ func plainHead(r *pipeline.Request, status int) *pipeline.Head {
 	return head
 }
 
+// answerACME passes on a token that is not Seawall's own, unless there is a webroot: it may be the upstream's.
 func answerACME(r *pipeline.Request) error {
+	token := r.Path()[len(acmePrefix):]
+	if own := r.Listener.Validations; own != nil {
+		if answer := own.Answer(token); answer != nil {
+			return r.Answer(plainHead(r, fasthttp.StatusOK), answer)
+		}
+	}
+	if r.Listener.ACMEWebroot == "" {
+		return nil
+	}
 	var answer []byte
 	var found bool
-	err := r.Conn.Offload(disk, func() { answer, found = readACMEAnswer(r.Listener.ACMEWebroot, r.Path()[len(acmePrefix):]) })
+	err := r.Conn.Offload(disk, func() { answer, found = readACMEAnswer(r.Listener.ACMEWebroot, token) })
 	if err != nil {
 		return err
 	}
@@ -88,7 +122,7 @@ func readACMEAnswer(webroot string, token []byte) ([]byte, bool) {
 	return answer, err == nil
 }
 
-func redirect(r *pipeline.Request) error {
+func redirect(r *pipeline.Request, port int) error {
 	host := wire.WithoutPort(r.Host)
 	if len(host) == 0 {
 		return r.Answer(plainHead(r, fasthttp.StatusBadRequest), []byte("This site needs HTTPS, and the request names no host.\n"))
@@ -100,7 +134,7 @@ func redirect(r *pipeline.Request) error {
 	}
 	head := plainHead(r, status)
 	line := append(append(head.Added, "Location: https://"...), host...)
-	if port := r.Listener.RedirectPort; port != httpsPort {
+	if port != httpsPort {
 		line = strconv.AppendInt(append(line, ':'), int64(port), 10)
 	}
 	if !bytes.HasPrefix(r.Target, []byte{'/'}) {

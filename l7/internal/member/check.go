@@ -16,7 +16,7 @@ const (
 	laxFor   = time.Minute
 )
 
-// Check is a GET of Target on Host, with Cookie as its only cookie. Redirects are not to be followed.
+// Check is a GET of Target on Host, with Cookie as its only session cookie. Redirects are not to be followed.
 type Check struct {
 	Target, Host string
 	// Cookie is name=value, and must not be logged.

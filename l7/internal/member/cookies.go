@@ -92,6 +92,21 @@ func (r *Rules) sentCookies(sent cookies, request *wire.Request) cookies {
 	return sent
 }
 
+// Companions returns the request's cookies that go with a check, each after "; ".
+func (r *Rules) Companions(request *wire.Request) (list string) {
+	count := 0
+	for line := range request.Values(wire.Cookie) {
+		for len(line) > 0 && count < maxCookies {
+			c, rest, isSession := r.cutPair(line)
+			if !isSession && r.with.Match(c.name) {
+				list, count = list+"; "+string(c.name)+"="+string(c.value), count+1
+			}
+			line = rest
+		}
+	}
+	return list
+}
+
 // setCookies keeps the last line for each name, as a browser would.
 func (r *Rules) setCookies(set cookies, reply *wire.Response, now counters.Instant) cookies {
 	for i := range reply.Len() {

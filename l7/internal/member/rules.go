@@ -11,8 +11,8 @@ import (
 
 // Rules are a compiled [policy.Members]. Nil rules know no session.
 type Rules struct {
-	cookies glob.List
-	check   string
+	cookies, with glob.List
+	check         string
 	// checkKey ties what is known of a check to its target, so that a new target is tried afresh.
 	checkKey counters.Key
 	header   string // in lower case
@@ -25,11 +25,15 @@ func NewRules(members *policy.Members) *Rules {
 	}
 	return &Rules{
 		cookies:  glob.CompileList(members.Cookies, nil),
+		with:     glob.CompileList(members.With, nil),
 		check:    members.Check,
 		checkKey: counters.TextKey([]byte(members.Check)),
 		header:   strings.ToLower(members.Header),
 	}
 }
+
+// Header returns the lower-case name of the field in which the upstream speaks of sessions, if it has one.
+func (r *Rules) Header() string { return r.header }
 
 // claim is what the header of a reply says of the session.
 type claim struct {

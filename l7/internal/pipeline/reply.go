@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"bytes"
+
 	"github.com/valyala/fasthttp"
 
 	"seawall/l7/internal/wire"
@@ -54,6 +56,22 @@ func (h *Head) Find(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// Drop takes out the fields that have one of the lower-case names. It may overwrite values that were found before.
+func (h *Head) Drop(names ...string) {
+	for i := range h.Len() {
+		if wire.IsOneOf(h.Name(i), names...) {
+			h.Remove(i)
+		}
+	}
+	kept := h.Added[:0]
+	for line := range bytes.Lines(h.Added) {
+		if name, _, _ := bytes.Cut(line, []byte{':'}); !wire.IsOneOf(name, names...) {
+			kept = append(kept, line...)
+		}
+	}
+	h.Added = kept
 }
 
 // WriteHead passes on a head from the upstream or the cache, through the filters. Like Write, it

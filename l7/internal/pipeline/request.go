@@ -22,6 +22,8 @@ type Settings struct {
 	Spool        *spool.Store
 	// ReplySpool caps what one reply may spool. At the cap its upstream is read no faster than its client reads.
 	ReplySpool int64
+	// Rewrite is the step that makes a route's changes to a request, which side requests need too; nil if no route has any.
+	Rewrite Step
 }
 
 // Request is one request, whatever protocol brought it. It is reused, with its buffers.
@@ -61,6 +63,9 @@ type Record struct {
 	BodyCap    int64
 	// UpstreamTarget, if set, is sent in place of Target.
 	UpstreamTarget []byte
+	Rewritten      Rewritten
+	// StoredBody is the same for all replies with the very same body from the cache, and 0 for others.
+	StoredBody uint64
 	// SharedUntil is set while others wait for the reply. Until then the fetch goes on even if the client leaves.
 	SharedUntil counters.Instant
 	// Forwarded is set once an upstream has been reached, and Sent once part of the request has gone to it.
@@ -75,6 +80,15 @@ type Record struct {
 	Began, SentAt     counters.Instant
 	// UpstreamTime runs from SentAt to the reply's head.
 	UpstreamTime time.Duration
+}
+
+// Rewritten is what the upstream is told in place of the truth.
+type Rewritten struct {
+	Host []byte
+	// Stripped is the number of bytes that are taken off the start of the target.
+	Stripped int32
+	// Supplied are the kinds of forwarding field that Added has, and that the transport therefore leaves out.
+	Supplied wire.Kind
 }
 
 // Begin readies r for the next request on a connection.

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"slices"
 
 	"seawall/l7/internal/wire"
 	"seawall/netedge"
@@ -25,6 +26,11 @@ type Step func(r *Request, rest Steps) error
 
 // Steps run in order. The last one always ends the request.
 type Steps []Step
+
+// InUse leaves out the steps that are nil, as those are that a policy has no use for.
+func (steps Steps) InUse() Steps {
+	return slices.DeleteFunc(steps, func(step Step) bool { return step == nil })
+}
 
 // Run returns how the request has ended. The filters that the steps have added end with them.
 func (steps Steps) Run(r *Request) (err error) {

@@ -40,6 +40,30 @@ type Transport interface {
 	Close(err error) (retry bool)
 }
 
+// TargetToSend returns the target that the upstream gets.
+func (r *Request) TargetToSend() []byte {
+	target := r.Target
+	if r.UpstreamTarget != nil {
+		target = r.UpstreamTarget
+	}
+	target = target[r.Rewritten.Stripped:]
+	if (r.Absolute || r.Rewritten.Stripped > 0) && (len(target) == 0 || target[0] != '/') {
+		return append([]byte{'/'}, target...)
+	}
+	return target
+}
+
+// HostToSend returns the host that the upstream gets, and whether the client's Host line says just that.
+func (r *Request) HostToSend() (host []byte, asSent bool) {
+	switch {
+	case r.Rewritten.Host != nil:
+		return r.Rewritten.Host, false
+	case len(r.Host) == 0:
+		return []byte(r.Upstream.Host), false
+	}
+	return r.Host, !r.Absolute && r.Has(wire.Host)
+}
+
 // UpstreamFields settles the fields that the upstream gets: the request's lines that are of none of the
 // dropped kinds, then the added ones, which last until the next wait. The transport adds its own framing.
 func (r *Request) UpstreamFields() (dropped wire.Kind, added wire.Lines) {
@@ -82,13 +106,13 @@ func (r *Request) appendForwarding(lines []byte, dropped wire.Kind) []byte {
 		lines = appendAddr(lines, r.Client)
 	}
 	switch {
-	case r.Has(wire.ForwardedProto &^ dropped):
+	case r.Has(wire.ForwardedProto &^ dropped), r.Rewritten.Supplied&wire.ForwardedProto != 0:
 	case r.OverHTTPS():
 		lines = append(lines, "X-Forwarded-Proto: https\r\n"...)
 	default:
 		lines = append(lines, "X-Forwarded-Proto: http\r\n"...)
 	}
-	if !r.Has(wire.ForwardedHost&^dropped) && len(r.Host) > 0 {
+	if !r.Has(wire.ForwardedHost&^dropped) && len(r.Host) > 0 && r.Rewritten.Supplied&wire.ForwardedHost == 0 {
 		lines = wire.AppendField(lines, "X-Forwarded-Host", r.Host)
 	}
 	return lines

@@ -36,6 +36,8 @@ func explain(reason screen.Reason) (title, cause string) {
 		return "The site is busy", "It cannot take your request just now."
 	case screen.BadSignature, screen.MissingKey:
 		return "Not authorized", "This address needs a key or a signature that your request did not have."
+	case screen.Password:
+		return "Please sign in", "This page needs a name and a password. Reload it to be asked again."
 	case screen.NoRoute:
 		return "Not found", "There is nothing at this address."
 	case screen.Challenge:
@@ -98,4 +100,9 @@ func wantsPage(r *pipeline.Request) bool {
 		}
 	}
 	return browser.PrefersHTML(r.First(wire.Accept)) // HTTP/2 has no lines, but keeps the fields that fit
+}
+
+// wantsJSON finds the programs that could not read an operator's error page.
+func wantsJSON(r *pipeline.Request) bool {
+	return !wantsPage(r) && bytes.Contains(r.First(wire.Accept), []byte("json"))
 }

@@ -32,6 +32,9 @@ func Send(r *pipeline.Request, s Screen) error {
 	if reply.html && r.Parsed {
 		reply.form, reply.forwarded, reply.maxBody = browser.IsForm(r.Request), r.Forwarded, r.BodyCap
 	}
+	if reply.canned == nil && r.Route != nil && r.Route.ErrorPages != nil && !wantsJSON(r) {
+		reply.canned = r.Route.ErrorPages[reply.status()]
+	}
 	head, body := reply.compose(r.Loop, r.Conn.Now())
 	head.Added = s.AppendRefusalFields(head.Added)
 	head.Close = reason == screen.Size || reason == screen.Malformed || reason == screen.Banned && !r.Conn.Trusted()
@@ -96,8 +99,11 @@ func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeli
 	return head, body
 }
 
-// challenge names a scheme, as every 401 must (RFC 9110 §15.5.2). Browsers prompt for neither.
+// challenge names a scheme, as every 401 must (RFC 9110 §15.5.2). Browsers prompt only for Basic.
 func (r *reply) challenge() string {
+	if r.Reason == screen.Password {
+		return `Basic realm="Seawall", charset="UTF-8"`
+	}
 	if errors.Is(r.Cause, screen.ErrNoToken) {
 		return `Bearer realm="Seawall"`
 	}

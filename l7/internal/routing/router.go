@@ -1,8 +1,10 @@
 package routing
 
 import (
+	"bytes"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -19,42 +21,51 @@ const (
 
 // Router is a list of routes. The index one past the last stands for the default route.
 type Router struct {
-	rules                      []rule
-	pathStart, pathEnd, byHost *index
-	readsHost, readsPath       bool
+	rules []rule
+	// sites holds the tables by host, and by the ".example" of a wildcard. Other hosts take rest.
+	sites     map[string]*table
+	rest      *table
+	readsHost bool
 }
 
-// New indexes the routes.
-func New(routes []policy.Route) *Router {
-	n := len(routes)
-	r := &Router{pathStart: newIndex(n, false), pathEnd: newIndex(n, true), byHost: newIndex(n, true)}
+// New indexes the routes, each site's apart.
+func New(routes []policy.Route, sites ...policy.Site) *Router {
+	r := &Router{sites: map[string]*table{}, readsHost: len(sites) > 0}
+	bySite := make([][]int, len(sites)+1)
 	for i := range routes {
-		rule := newRule(&routes[i])
-		r.rules = append(r.rules, rule)
-		r.readsHost, r.readsPath = r.readsHost || rule.hosts != nil, r.readsPath || rule.paths != nil
-		if rule.hosts == nil {
-			r.byHost.add(nil, i)
-		}
-		for _, host := range rule.hosts {
-			r.byHost.add(host.Suffix(), i)
-		}
-		if rule.paths == nil {
-			r.pathStart.add(nil, i)
-			r.pathEnd.add(nil, i)
-		}
-		for _, path := range rule.paths {
-			r.pathStart.add(path.Prefix(), i)
-			if path.Match(path.Prefix()) {
-				r.pathEnd.add(nil, i) // its start says it all
+		r.rules = append(r.rules, newRule(&routes[i]))
+		r.readsHost = r.readsHost || r.rules[i].hosts != nil
+		bySite[routes[i].Site] = append(bySite[routes[i].Site], i)
+	}
+	r.rest = newTable(r.rules, bySite[0])
+	for i, site := range sites {
+		t := newTable(r.rules, bySite[i+1])
+		for _, host := range site.Hosts {
+			if host == "*" {
+				r.rest = t
 			} else {
-				r.pathEnd.add(path.Suffix(), i)
+				r.sites[string(AppendHost(nil, []byte(strings.TrimPrefix(host, "*"))))] = t
 			}
 		}
 	}
-	for _, x := range []*index{r.pathStart, r.pathEnd, r.byHost} {
-		x.root.seal()
-	}
 	return r
+}
+
+// tableFor takes the site that has the very host, or else the one with the longest wildcard.
+func (r *Router) tableFor(host []byte) *table {
+	// No name is longer, and each dot costs a look-up.
+	const longestName = 253
+	for len(r.sites) > 0 && len(host) > 0 && len(host) <= longestName {
+		if t := r.sites[string(host)]; t != nil {
+			return t
+		}
+		dot := bytes.IndexByte(host[1:], '.')
+		if dot < 0 {
+			break
+		}
+		host = host[1+dot:]
+	}
+	return r.rest
 }
 
 // Match is the outcome of routing one request. It is reused, with its buffers.
@@ -96,13 +107,14 @@ func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
 	if r.readsHost {
 		m.host = AppendHost(m.host, request.Host)
 	}
+	t := r.tableFor(m.host)
 	var forks reading
-	if r.readsPath {
+	if t.readsPath {
 		forks = m.readPath(request)
 	}
 	m.ambiguous = forks != 0
-	r.collect(m, request, m.path, false)
-	if forks&^odd != 0 && !r.tryOtherReadings(m, request, forks, budget) {
+	r.collect(t, m, request, m.path, false)
+	if forks&^odd != 0 && !r.tryOtherReadings(t, m, request, forks, budget) {
 		return false
 	}
 	if len(m.Routes) > 1 {
@@ -113,7 +125,7 @@ func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
 }
 
 // tryOtherReadings follows each fork, and the forks that come of it.
-func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading, budget int) bool {
+func (r *Router) tryOtherReadings(t *table, m *Match, request *wire.Request, forks reading, budget int) bool {
 	path := request.Path()
 	var room [maxReadings]reading
 	readings := room[:1]
@@ -121,7 +133,7 @@ func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading
 		if i > 0 {
 			m.other, forks = m.normalize(m.other, path, readings[i])
 			// Careless clients double the first slash, so this reading must name a route to count.
-			r.collect(m, request, m.other, readings[i]&dropsAuthority != 0)
+			r.collect(t, m, request, m.other, readings[i]&dropsAuthority != 0)
 		}
 		for fork := reading(1); fork < odd; fork <<= 1 {
 			if forks&fork == 0 || slices.Contains(readings, readings[i]|fork) {
@@ -137,11 +149,11 @@ func (r *Router) tryOtherReadings(m *Match, request *wire.Request, forks reading
 }
 
 // collect adds the routes that match one reading, up to the first that settles the matter.
-func (r *Router) collect(m *Match, request *wire.Request, path []byte, byPathOnly bool) {
-	starts, ends, hosts := r.pathStart.find(path), r.pathEnd.find(path), r.byHost.find(m.host)
+func (r *Router) collect(t *table, m *Match, request *wire.Request, path []byte, byPathOnly bool) {
+	starts, ends, hosts := t.pathStart.find(path), t.pathEnd.find(path), t.byHost.find(m.host)
 	for w, word := range starts {
 		for word &= ends[w] & hosts[w]; word != 0; word &= word - 1 {
-			i := w*64 + bits.TrailingZeros64(word)
+			i := t.routes[w*64+bits.TrailingZeros64(word)]
 			rule := &r.rules[i]
 			fit := rule.fit(m, request, path)
 			if fit == no || byPathOnly && rule.anyPath {

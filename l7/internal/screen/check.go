@@ -118,6 +118,9 @@ func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	if unrouted != None {
 		return p.refuse(Refusal{Reason: unrouted, RetryAfter: s.policy.Default.Rate.Per / time.Duration(max(1, s.policy.Default.Rate.Count))})
 	}
+	if len(s.policy.Sites) > 0 && p.Route == s.defaultRoute() {
+		return p.refuse(Refusal{Reason: NoRoute, Setting: "the hosts of the sites, or --domain"})
+	}
 	if s.policy.RoutesOnly && p.Route == s.defaultRoute() {
 		return p.refuse(Refusal{Reason: NoRoute})
 	}

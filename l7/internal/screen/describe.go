@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/valyala/fasthttp"
+
 	"seawall/counters"
 	"seawall/l7/internal/params"
 	"seawall/l7/policy"
@@ -18,6 +20,9 @@ func (s *Screen) Describe(p *State, now counters.Instant) string {
 		fmt.Fprintf(&text, "%-10s %s\n", label+":", fmt.Sprintf(format, args...))
 	}
 	step := s.checkHead(p, now)
+	if p.routes != nil && p.Route.Site != 0 {
+		line("site", "%s", s.policy.Sites[p.Route.Site-1].Name)
+	}
 	if p.routes != nil {
 		line("route", "%s", routeName(p.Route))
 	}
@@ -34,9 +39,12 @@ func (s *Screen) Describe(p *State, now counters.Instant) string {
 			return text.String()
 		}
 	}
-	line("upstream", "%s (%s)", p.Route.Upstream, strings.Join(s.policy.Upstreams[p.Route.Upstream].Servers, ", "))
+	s.describeAnswer(p.Route, line)
 	line("body cap", "%s", describeCap(p))
 	for _, route := range p.routes {
+		if route.BasicAuth != nil {
+			line("password", "needed, by basic_auth")
+		}
 		if route.Signature != nil {
 			line("signature", "%s", route.Signature.Scheme)
 		}
@@ -49,6 +57,20 @@ func (s *Screen) Describe(p *State, now counters.Instant) string {
 		line("dry run", "limits, risk and bans only report")
 	}
 	return text.String()
+}
+
+func (s *Screen) describeAnswer(route *Route, line func(label, format string, args ...any)) {
+	switch {
+	case route.Redirect != nil:
+		line("redirect", "%d to %s", cmp.Or(route.Redirect.Status, fasthttp.StatusFound), route.Redirect.To)
+	case route.Reply != nil:
+		line("reply", "a canned %d of %d bytes", route.Reply.Status, len(route.Reply.Body))
+	default:
+		line("upstream", "%s (%s)", route.Upstream, strings.Join(s.policy.Upstreams[route.Upstream].Servers, ", "))
+		if route.StripPrefix != "" {
+			line("prefix", "%s is taken off the path", route.StripPrefix)
+		}
+	}
 }
 
 func routeName(route *Route) string { return cmp.Or(route.Name, "default (no route matches)") }

@@ -27,7 +27,7 @@ func (p *State) Detach() {
 func (r *Route) detach() {
 	terms := *r.Route
 	terms.AllowFrom = nil
-	twin := &Route{Route: &terms, Index: r.Index, risk: r.risk}
+	twin := &Route{Route: &terms, Index: r.Index, risk: r.risk, reply: r.reply}
 	twin.alone, twin.detached, r.detached = []*Route{twin}, twin, twin
 }
 

@@ -21,11 +21,17 @@ type fieldRules struct {
 	// clientHeader is the policy's ClientIPHeader in lower case.
 	clientHeader string
 
+	// reply is for the routes that have no response_headers of their own.
+	reply   *replyRules
+	origins glob.List
+}
+
+// replyRules are response_headers, made ready.
+type replyRules struct {
 	// replaced are the lower-case names that are removed from the upstream's replies.
 	replaced []string
 	// added are the lines for the upstream's replies, and addedToOwn those for Seawall's.
 	added, addedToOwn []byte
-	origins           glob.List
 }
 
 // foldByte spells a name as CGI-style servers see it, to which case and punctuation are all the same.
@@ -65,20 +71,30 @@ func newFieldRules(p *policy.Policy) (f fieldRules) {
 		}
 	}
 	f.origins = glob.CompileList(p.CORSOrigins, func(origin string) string { return strings.ToLower(strings.TrimSuffix(origin, "/")) })
-	for _, name := range slices.Sorted(maps.Keys(p.ResponseHeaders)) {
-		lower, value := strings.ToLower(name), p.ResponseHeaders[name]
-		f.replaced = append(f.replaced, lower)
-		if value == "" {
-			continue
-		}
-		f.added = wire.AppendField(f.added, name, value)
-		ownAlready := slices.Contains([]string{"server", "cache-control", "content-type", "content-encoding", "retry-after"}, lower) ||
-			f.origins != nil && strings.HasPrefix(lower, "access-control-")
-		if !ownAlready {
-			f.addedToOwn = wire.AppendField(f.addedToOwn, name, value)
+	f.reply = f.newReplyRules(p.ResponseHeaders)
+	return f
+}
+
+// newReplyRules lets a later set of fields win over an earlier one.
+func (f *fieldRules) newReplyRules(sets ...map[string]string) *replyRules {
+	r := new(replyRules)
+	for _, set := range slices.Backward(sets) {
+		later := r.replaced
+		for _, name := range slices.Sorted(maps.Keys(set)) {
+			lower, value := strings.ToLower(name), set[name]
+			r.replaced = append(r.replaced, lower)
+			if value == "" || slices.Contains(later, lower) {
+				continue
+			}
+			r.added = wire.AppendField(r.added, name, value)
+			ownAlready := slices.Contains([]string{"server", "cache-control", "content-type", "content-encoding", "retry-after"}, lower) ||
+				f.origins != nil && strings.HasPrefix(lower, "access-control-")
+			if !ownAlready {
+				r.addedToOwn = wire.AppendField(r.addedToOwn, name, value)
+			}
 		}
 	}
-	return f
+	return r
 }
 
 // RemoveProtected removes the fields that no client may send to the upstream.
@@ -120,10 +136,13 @@ func startsFolded(name, prefix []byte) bool {
 	return true
 }
 
+// ReplacedFields returns the lower-case names in response_headers.
+func (r *Route) ReplacedFields() []string { return r.reply.replaced }
+
 // EditReply removes the upstream's fields that response_headers replaces.
-func (s *Screen) EditReply(reply *wire.Response) {
-	for i := 0; s.fields.replaced != nil && i < reply.Len(); i++ {
-		if wire.IsOneOf(reply.Name(i), s.fields.replaced...) {
+func (r *Route) EditReply(reply *wire.Response) {
+	for i := 0; r.reply.replaced != nil && i < reply.Len(); i++ {
+		if wire.IsOneOf(reply.Name(i), r.reply.replaced...) {
 			reply.Remove(i)
 		}
 	}
@@ -131,10 +150,14 @@ func (s *Screen) EditReply(reply *wire.Response) {
 
 // AppendReplyFields appends the policy's lines for a final reply: the upstream's, or Seawall's own.
 func (s *Screen) AppendReplyFields(dst []byte, p *State, own bool) []byte {
+	reply := s.fields.reply
+	if p.Route != nil {
+		reply = p.Route.reply
+	}
 	if own {
-		dst = s.fields.appendCORS(append(dst, s.fields.addedToOwn...), p)
+		dst = s.fields.appendCORS(append(dst, reply.addedToOwn...), p)
 	} else {
-		dst = append(dst, s.fields.added...)
+		dst = append(dst, reply.added...)
 	}
 	if len(p.charges) > 0 && !s.policy.DryRun {
 		dst = p.appendRateLimit(dst)

@@ -28,6 +28,7 @@ const (
 	LedgerDown
 	Challenge
 	NoRoute
+	Password
 	// Honeypot is never told to the client.
 	Honeypot
 )
@@ -57,6 +58,7 @@ var reasons = [...]struct {
 	LedgerDown:      {"ledger_down", fasthttp.StatusServiceUnavailable, "--state-dir"},
 	Challenge:       {"challenge", fasthttp.StatusForbidden, "--challenge"},
 	NoRoute:         {"no_route", fasthttp.StatusNotFound, "the lack of an upstream named default"},
+	Password:        {"password", fasthttp.StatusUnauthorized, "basic_auth"},
 	Honeypot:        {"honeypot", fasthttp.StatusOK, "honeypot"},
 }
 

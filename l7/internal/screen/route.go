@@ -31,6 +31,7 @@ type Route struct {
 	typeCaps  []typeCap
 	signature *signature.Scheme
 	honeypot  params.Name
+	reply     *replyRules
 	// keysReadBody is set if a limit needs a field of the body.
 	keysReadBody bool
 	detached     *Route
@@ -45,10 +46,14 @@ type typeCap struct {
 func (s *Screen) bindRoutes() {
 	p := s.policy
 	shared := s.addressLimit(&p.Default, "", "--rate")
+	own := map[string]*limit{}
 	for i := range p.Routes {
 		route, address := &p.Routes[i], shared
-		if route.OwnRate {
-			address = s.addressLimit(route, ":"+route.Name, "the route's rate")
+		if name := route.RateName(); route.OwnRate {
+			if own[name] == nil {
+				own[name] = s.addressLimit(route, ":"+name, "the route's rate")
+			}
+			address = own[name]
 		}
 		s.bindRoute(route, address)
 	}
@@ -57,12 +62,15 @@ func (s *Screen) bindRoutes() {
 		Name: "effort:ip", Rate: p.Default.Rate, Burst: p.Default.Burst, Sync: counters.Local, IPv6Sites: true,
 	})
 	if len(p.Routes) > 0 {
-		s.router = routing.New(p.Routes)
+		s.router = routing.New(p.Routes, p.Sites...)
 	}
 }
 
 func (s *Screen) bindRoute(terms *policy.Route, address *limit) {
-	r := &Route{Route: terms, Index: len(s.Routes)}
+	r := &Route{Route: terms, Index: len(s.Routes), reply: s.fields.reply}
+	if len(terms.ResponseHeaders) > 0 {
+		r.reply = s.fields.newReplyRules(s.policy.ResponseHeaders, terms.ResponseHeaders)
+	}
 	r.alone, s.Routes = []*Route{r}, append(s.Routes, r)
 	if !r.Exempt {
 		r.address = address

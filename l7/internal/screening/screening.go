@@ -144,7 +144,7 @@ func (s *Step) CheckBody(r *pipeline.Request, size int64, trailers *wire.Fields)
 
 // FilterHead applies response_headers, and tells the client of its limits.
 func (s *Step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
-	s.screen.EditReply(&head.Response)
+	s.state.Route.EditReply(&head.Response)
 	head.Added = s.screen.AppendReplyFields(head.Added, &s.state, false)
 	s.state.Detach()
 	s.screen, r.Route = nil, s.state.Route

@@ -103,7 +103,7 @@ func (q *rankInquiry) readSession() (confirmed bool) {
 	var sessions member.Table
 	_ = sessions.Load(q.memory.Learned[learnedMembers], q.now) // then no session is known, which is what the proxy would find too
 	request := q.state.Request
-	switch sessions.Lookup(member.NewRules(q.policy.Members), request.Host, request, false, q.now).State {
+	switch sessions.Lookup(member.NewRules(q.policy.MembersOn(q.state.Route.Route)), request.Host, request, false, q.now).State {
 	case member.NoCookie:
 	case member.Confirmed:
 		q.line("session", "confirmed when the proxy last saved its state")

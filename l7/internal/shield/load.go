@@ -48,7 +48,7 @@ func (s *Shield) LookAtLoad() {
 	}
 	// That nobody can become a member would otherwise show only in the status. The text names a host,
 	// which clients choose, so a change of text alone is no news.
-	warning := s.members.Warning(s.settings.memberRules, now)
+	warning := s.laxCheck(now)
 	if warning != "" && !s.checkIsLax {
 		s.log.Warn(warning)
 	}
@@ -102,8 +102,18 @@ func (s *Shield) Warnings() (warnings []string) {
 			warnings = append(warnings, sinkingWarning(name))
 		}
 	}
-	if warning := s.members.Warning(s.settings.memberRules, s.edge.Now()); warning != "" {
+	if warning := s.laxCheck(s.edge.Now()); warning != "" {
 		warnings = append(warnings, warning)
 	}
 	return warnings
+}
+
+// laxCheck returns the warning about a site's members.check, if one holds.
+func (s *Shield) laxCheck(now counters.Instant) string {
+	for _, rules := range s.settings.memberRules {
+		if warning := s.members.Warning(rules, now); warning != "" {
+			return warning
+		}
+	}
+	return ""
 }

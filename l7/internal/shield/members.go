@@ -17,10 +17,10 @@ var errChecked = errors.New("the check needs only the head")
 
 func (s *Step) addSession(e *gate.Request) {
 	p, r := s.settings, s.r
-	if p.memberRules == nil || !r.Has(wire.Cookie) {
+	if s.route.members == nil || !r.Has(wire.Cookie) {
 		return
 	}
-	session := p.members.Lookup(p.memberRules, r.Host, r.Request, s.overloaded(), s.now())
+	session := p.members.Lookup(s.route.members, r.Host, r.Request, s.overloaded(), s.now())
 	e.Member, e.Session = session.State == member.Confirmed, session.State == member.Unconfirmed
 	if e.Member {
 		e.Account = session.Account.Hash()
@@ -32,8 +32,8 @@ func (s *Step) addSession(e *gate.Request) {
 
 // FilterInterim takes what a reply says of sessions out of it.
 func (s *Step) FilterInterim(r *pipeline.Request, head *pipeline.Head) {
-	if p := s.settings; p.memberRules != nil {
-		p.members.Observe(p.memberRules, r.Host, r.Request, &head.Response, s.now())
+	if rules := s.route.members; rules != nil {
+		s.settings.members.Observe(rules, r.Host, r.Request, &head.Response, s.now())
 	}
 }
 
@@ -55,8 +55,8 @@ func (s *Step) checkInBackground(check *member.Check, asker *gate.Request) {
 			lines = append(lines, r.Line(i)...)
 		}
 	}
-	head := new(wire.Request)
-	if readCheck(head, check, lines, r.Loop) != nil {
+	head, companions := new(wire.Request), s.route.members.Companions(r.Request)
+	if readCheck(head, check, lines, companions, r.Loop) != nil {
 		s.settings.members.Checked(check, 0, "", s.now())
 		return
 	}
@@ -69,16 +69,17 @@ func (s *Step) checkInBackground(check *member.Check, asker *gate.Request) {
 		for request := side.ticket.Request; check != nil; {
 			side.ticket = gate.Ticket{Request: request}
 			answer := sessionCheck{Step: side}
-			if readCheck(head, check, lines, side.r.Loop) == nil {
-				_ = pipeline.Steps{answer.queue, new(forward.Step).Fetch}.Run(side.r) // the status tells how it went
+			side.r.Added = side.r.Added[:0]
+			if readCheck(head, check, lines, companions, side.r.Loop) == nil {
+				_ = pipeline.Steps{side.r.Settings.Rewrite, answer.queue, new(forward.Step).Fetch}.InUse().Run(side.r) // the status tells how it went
 			}
 			check = side.settings.members.Checked(check, answer.status, answer.said, c.Now())
 		}
 	})
 }
 
-func readCheck(head *wire.Request, check *member.Check, lines []byte, loop *pipeline.Loop) error {
-	text := "GET " + check.Target + " HTTP/1.1\r\nHost: " + check.Host + "\r\n" + string(lines) + "Accept: */*\r\nCookie: " + check.Cookie + "\r\n\r\n"
+func readCheck(head *wire.Request, check *member.Check, lines []byte, companions string, loop *pipeline.Loop) error {
+	text := "GET " + check.Target + " HTTP/1.1\r\nHost: " + check.Host + "\r\n" + string(lines) + "Accept: */*\r\nCookie: " + check.Cookie + companions + "\r\n\r\n"
 	_, err := loop.Parser.Request(head, []byte(text))
 	return err
 }
@@ -95,7 +96,7 @@ func (c *sessionCheck) queue(r *pipeline.Request, rest pipeline.Steps) error {
 func (c *sessionCheck) FilterHead(_ *pipeline.Request, head *pipeline.Head) error {
 	c.releaseSeat(true)
 	c.status = head.Status
-	if name := c.settings.memberHeader; name != "" {
+	if name := c.route.members.Header(); name != "" {
 		c.said = string(head.Named(name))
 	}
 	return errChecked

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -61,17 +60,18 @@ type Settings struct {
 	// puzzles is nil if no route challenges and the shield is off.
 	puzzles *challenge.Gate
 	history *history.Signer
-	// provenance and memberRules serve with the shield off too: for checks that began under it, and
-	// because the upstream's field about members is never passed on.
-	provenance   *provenance.Signer
-	memberRules  *member.Rules
-	memberHeader string
+	// provenance serves with the shield off too, for checks that began under it.
+	provenance *provenance.Signer
+	// memberRules are those of all sites.
+	memberRules []*member.Rules
 }
 
 // route is a route's terms, and its upstream's.
 type route struct {
 	challenge policy.Challenge
 	pool      policy.Pool
+	// members serves with the shield off too, as the upstream's field about members is never passed on.
+	members *member.Rules
 	// gate is nil without seats, and then watch is used. Both are nil without an upstream.
 	gate  *gate.Gate
 	watch *sinking.Watch
@@ -101,10 +101,7 @@ func (s *Shield) Apply(rules *policy.Policy, routes []*screen.Route) *Settings {
 	}
 	next := &Settings{
 		Shield: s, on: rules.Shield, dryRun: rules.DryRun, setsCookie: rules.Shield && !rules.NoShieldCookie, queueTimeout: rules.QueueTimeout,
-		history: history.NewSigner(secret), provenance: provenance.NewSigner(secret), memberRules: member.NewRules(rules.Members),
-	}
-	if rules.Members != nil {
-		next.memberHeader = strings.ToLower(rules.Members.Header)
+		history: history.NewSigner(secret), provenance: provenance.NewSigner(secret),
 	}
 	if rules.Shield || rules.Challenges() {
 		next.puzzles = challenge.New(secret, min(max(cmp.Or(rules.ChallengeBits, policy.UsualChallengeBits), 1), policy.MaxChallengeBits))
@@ -114,9 +111,14 @@ func (s *Shield) Apply(rules *policy.Policy, routes []*screen.Route) *Settings {
 		upstreams[name] = s.applyUpstream(name, rules)
 	}
 	maps.DeleteFunc(s.loads, func(name string, _ *load) bool { return upstreams[name].watch == nil })
+	compiled := map[*policy.Members]*member.Rules{}
 	for _, r := range routes {
-		terms := upstreams[r.Upstream]
-		terms.challenge = rules.ChallengeOn(r.Route)
+		terms, members := upstreams[r.Upstream], rules.MembersOn(r.Route)
+		if members != nil && compiled[members] == nil {
+			compiled[members] = member.NewRules(members)
+			next.memberRules = append(next.memberRules, compiled[members])
+		}
+		terms.challenge, terms.members = rules.ChallengeOn(r.Route), compiled[members]
 		next.routes = append(next.routes, terms)
 	}
 	s.crawlers.Configure(rules.Crawlers)

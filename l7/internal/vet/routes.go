@@ -8,20 +8,27 @@ import (
 	"seawall/l7/policy"
 )
 
-// maxRoutes bounds the index, which grows with the square of their number.
+// maxRoutes bounds a site's index, which grows with the square of their number.
 const maxRoutes = 20_000
 
 func (c *checker) routes(at place) {
-	c.require(len(c.Routes) <= maxRoutes, at, "there are %d routes; the most is %d", len(c.Routes), maxRoutes)
+	bySite := map[int]int{}
+	for i := range c.Routes {
+		bySite[c.Routes[i].Site]++
+	}
+	for _, count := range bySite {
+		c.require(count <= maxRoutes, at, "there are %d routes; the most is %d", count, maxRoutes)
+	}
 	upstreams, limits, seen := names(c.Upstreams), names(c.Limits), map[string]bool{}
 	for i := range c.Routes {
 		route, at := &c.Routes[i], at.item(i)
 		c.name(at.in("name"), route.Name)
 		c.require(!seen[route.Name], at.in("name"), "two routes are named %q", route.Name)
 		seen[route.Name] = true
-		if !route.Deny || route.AllowFrom != nil {
+		c.require(route.Site >= min(1, len(c.Sites)) && route.Site <= len(c.Sites), at, "it must belong to one of the policy's sites")
+		if !route.AnswersItself() {
 			c.require(!c.RoutesOnly || route.Upstream != c.Default.Upstream, at, "it needs an upstream of its own, as none is named %s", route.Upstream)
-			c.oneOf(at.in("upstream"), "upstream", route.Upstream, upstreams)
+			c.among(at.in("upstream"), "upstream", route.Upstream, upstreams)
 		}
 		c.match(at, &route.Match)
 		c.terms(at, route, limits)
@@ -58,7 +65,7 @@ func (c *checker) terms(at place, route *policy.Route, limits []string) {
 		c.require(false, at.in("burst"), "%v", err)
 	}
 	for i, name := range route.Limits {
-		c.oneOf(at.in("limits").item(i), "limit", name, limits)
+		c.among(at.in("limits").item(i), "limit", name, limits)
 	}
 	c.require(!route.Exempt || len(route.Limits) == 0, at.in("limits"), "an exempt route meets no limits; remove one or the other")
 	if name := route.Cache.MissLimit; name != "" {
@@ -81,6 +88,8 @@ func (c *checker) terms(at place, route *policy.Route, limits []string) {
 	if route.Signature != nil {
 		c.signature(at.in("signature"), route.Signature)
 	}
+	c.answers(at, route)
+	c.changes(at, route)
 }
 
 func (c *checker) signature(at place, s *policy.Signature) {

@@ -17,14 +17,16 @@ var (
 	domainName = regexp.MustCompile(`(?i)^([a-z0-9_-]+\.)+[a-z][a-z0-9-]*$`)
 )
 
-func (c *checker) members(at place) {
-	m := c.Members
+func (c *checker) members(at place, m *policy.Members) {
 	if m == nil {
 		return
 	}
 	c.require(len(m.Cookies) > 0, at, `it needs cookies: the names of the application's session cookies, as in ["sid*"]`)
 	for i, name := range m.Cookies {
 		c.require(wire.IsToken([]byte(name)), at.in("cookies").item(i), "%q is not the name of a cookie; list several like [sid, token]", name)
+	}
+	for i, name := range m.With {
+		c.require(wire.IsToken([]byte(name)), at.in("with").item(i), "%q is not the name of a cookie", name)
 	}
 	c.require(m.Check != "" || m.Header != "", at,
 		"it needs check, a path that answers 2xx only to a signed-in user, or header, a field in which the upstream says so")

@@ -32,9 +32,10 @@ func Check(p *policy.Policy) error {
 	for _, name := range names(p.Limits) {
 		c.limit(place{"limits", name}, name, p.Limits[name])
 	}
+	c.sites(place{"sites"})
 	c.routes(place{"routes"})
 	c.fields()
-	c.members(place{"members"})
+	c.members(place{"members"}, p.Members)
 	c.crawlers(place{"crawlers"})
 	if c.fault != nil {
 		return c.fault
@@ -56,6 +57,13 @@ func (c *checker) oneOf(at place, what, name string, known []string) {
 	}
 }
 
+// among is oneOf for names that are sorted, of which a policy with many sites has thousands.
+func (c *checker) among(at place, what, name string, sorted []string) {
+	if _, found := slices.BinarySearch(sorted, name); !found {
+		c.oneOf(at, what, name, sorted)
+	}
+}
+
 // name keeps to what can stand unescaped in a field, a URL, a log line and a Redis key.
 func (c *checker) name(at place, name string) {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
@@ -73,15 +81,18 @@ func (c *checker) ownField(at place, name string, others ...string) {
 	c.require(!hasField(reserved, name), at, "Seawall manages %s itself", name)
 }
 
+func (c *checker) ownFields(at place, fields map[string]string, others ...string) {
+	for _, name := range names(fields) {
+		c.ownField(at.in(name), name, others...)
+		c.require(wire.IsFieldValue([]byte(fields[name])), at.in(name), "the value must be one line with no control characters")
+	}
+}
+
 func (c *checker) fields() {
 	for i, pattern := range c.StripHeaders {
 		c.fieldName(place{"strip_headers"}.item(i), pattern)
 	}
-	for _, name := range names(c.ResponseHeaders) {
-		at := place{"response_headers", name}
-		c.ownField(at, name, "date")
-		c.require(wire.IsFieldValue([]byte(c.ResponseHeaders[name])), at, "the value must be one line with no control characters")
-	}
+	c.ownFields(place{"response_headers"}, c.ResponseHeaders, "date")
 	for i, origin := range c.CORSOrigins {
 		scheme, host, _ := strings.Cut(strings.TrimSuffix(origin, "/"), "://")
 		c.require(origin == "*" || origin == "null" || scheme != "" && host != "" && !strings.ContainsAny(host, "/ ?"),
