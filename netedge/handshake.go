@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"time"
 
 	"seawall/netedge/internal/hello"
@@ -17,6 +18,8 @@ const (
 	maxHandshakes = 1024
 	// abandonedFor is how long an address goes last after a handshake that cost us a signature in vain.
 	abandonedFor = 90 * time.Second
+	// validationProtocol is that of TLS-ALPN-01, whose connections end with their handshake.
+	validationProtocol = "acme-tls/1"
 )
 
 // handshakes paces a loop's TLS handshakes. Each costs as much as dozens of requests, so the loop
@@ -56,21 +59,47 @@ func (ln *Listener) serverTLS() *tls.Config {
 		},
 		GetConfigForClient: func(client *tls.ClientHelloInfo) (*tls.Config, error) {
 			client.Context().Value(connKey{}).(*Conn).fingerprints = new(hello.Fingerprint(client))
-			return nil, nil
+			return ln.rules.Load().validationTLS(client), nil
 		},
 		GetCertificate: func(client *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			certificates := ln.rules.Load().Certificates
-			if len(certificates) == 0 {
-				return nil, errors.New("the listener no longer serves TLS")
-			}
-			for i := 0; len(certificates) > 1 && i < len(certificates); i++ {
-				if client.SupportsCertificate(&certificates[i]) == nil {
-					return &certificates[i], nil
-				}
-			}
-			return &certificates[0], nil
+			return ln.rules.Load().certificate(client), nil
 		},
 	}
+}
+
+// certificate returns nil if there is none, and the client is then told that the name is unknown.
+func (r *Rules) certificate(client *tls.ClientHelloInfo) *tls.Certificate {
+	if r.Certify != nil {
+		if own := r.Certify(client); own != nil {
+			return own
+		}
+	}
+	return ChooseCertificate(r.Certificates, client)
+}
+
+// ChooseCertificate returns the first that suits the client, or else the first, or nil if there are none.
+func ChooseCertificate(certificates []tls.Certificate, client *tls.ClientHelloInfo) *tls.Certificate {
+	if len(certificates) == 0 {
+		return nil
+	}
+	for i := 0; len(certificates) > 1 && i < len(certificates); i++ {
+		if client.SupportsCertificate(&certificates[i]) == nil {
+			return &certificates[i]
+		}
+	}
+	return &certificates[0]
+}
+
+// validationTLS returns nil for every client but an authority whose validation is expected.
+func (r *Rules) validationTLS(client *tls.ClientHelloInfo) *tls.Config {
+	if r.Certify == nil || !slices.Equal(client.SupportedProtos, []string{validationProtocol}) {
+		return nil
+	}
+	proof := r.Certify(client)
+	if proof == nil {
+		return nil
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: client.SupportedProtos, Certificates: []tls.Certificate{*proof}, SessionTicketsDisabled: true}
 }
 
 // readHello keeps a connection in the room until its ClientHello is whole.
@@ -120,6 +149,9 @@ func (c *Conn) shakeHands() Next {
 	ctx := context.WithValue(context.Background(), connKey{}, c)
 	err := c.stream.Handshake(ctx, tls.Server, c.listener.tls, &l.tls, early, func() error { return c.Wait(expendable, deadline) })
 	l.handshakes.forget(c)
+	if err == nil && c.stream.Protocol() == validationProtocol {
+		return Linger
+	}
 	if err == nil {
 		l.edge.abandoned.Remove(c.account.Key.Hash())
 		c.multiplexed = c.stream.Protocol() == "h2"

@@ -124,7 +124,7 @@ func (l *loop) readProxyHeader(c *Conn, data []byte) {
 
 // greet starts on what the client itself sends.
 func (l *loop) greet(c *Conn, data []byte, timeout time.Duration) {
-	if rules := c.Rules(); len(rules.Certificates) > 0 {
+	if rules := c.Rules(); len(rules.Certificates) > 0 || rules.Certify != nil {
 		l.enter(c, awaitingHello, rules.HeaderTimeout)
 		l.readHello(c, data)
 	} else {

@@ -25,6 +25,9 @@ type Rules struct {
 	Protocol Protocol
 	// Certificates make the listener speak TLS. A client gets the first that fits the name it asks for, or else the first.
 	Certificates []tls.Certificate
+	// Certify, if set, does so too, and is asked first; it returns nil to leave a client to Certificates. It alone
+	// answers an authority that validates by TLS-ALPN-01 (RFC 8737). It runs on a loop, so it must not block.
+	Certify func(*tls.ClientHelloInfo) *tls.Certificate
 
 	// Scope names the counts of ConnsPerIP and ConnRate. Listeners with the same scope share them.
 	Scope      string
