@@ -94,7 +94,7 @@ func (b *builder) addStateDirs() {
 
 // Remote reads the settings, but none of the files that they name except the token's.
 func (l *Loader) Remote() (Remote, error) {
-	from, err := l.read()
+	from, err := l.read(reader{host: l.host, lenient: true})
 	if err != nil {
 		return Remote{}, err
 	}

@@ -25,7 +25,9 @@ type Config struct {
 	Watch     bool
 	Listeners []Listener
 	Policy    *policy.Policy
-	MaxConns  int
+	// Certificates are the sites'.
+	Certificates Certificates
+	MaxConns     int
 	// DrainTimeout is how long open requests get at shutdown. Zero cuts them at once.
 	DrainTimeout time.Duration
 	// DrainDelay is how long the ready check fails before that.
@@ -72,6 +74,8 @@ type builder struct {
 	texts     given
 	upstreams map[string]upstreamSpec
 	listeners []listenerSpec
+	// origins holds where each site, route and limit was written, by its section and its index or name.
+	origins map[[2]string]entry
 }
 
 func (b *builder) warn(format string, args ...any) {
@@ -115,7 +119,7 @@ var errNoUpstream = errors.New("no upstream: name the server to protect, as in -
 
 func (b *builder) build() (*Config, error) {
 	b.result.MaxConns = b.connectionCap()
-	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.checkAccessLog, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addListeners} {
+	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.checkAccessLog, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addSites, b.addListeners, b.finishACME} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -138,7 +142,7 @@ func (b *builder) build() (*Config, error) {
 func (b *builder) startPolicy() (err error) {
 	p := &b.policy
 	b.route.Upstream, b.rateIsGiven = defaultUpstream, len(b.texts["rate"]) > 0
-	p.Default, p.IPv6Prefix, p.NoShieldCookie = b.terms(), int(b.ipv6Prefix), !b.shieldCookie
+	p.IPv6Prefix, p.NoShieldCookie = int(b.ipv6Prefix), !b.shieldCookie
 	if p.Allow, err = b.addressSet(b.allow); err != nil {
 		return err
 	}

@@ -19,7 +19,11 @@ type entry struct {
 	path string
 }
 
+// where is just the path for an entry that stands for a flag.
 func (e entry) where() string {
+	if e.file == "" && e.line == 0 {
+		return e.path
+	}
 	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", e.file, e.line, e.path), ": ")
 }
 
@@ -29,6 +33,9 @@ func (e entry) errorf(format string, args ...any) error {
 
 func (e entry) child(index int) entry {
 	c := e.children[index]
+	if c.origin != nil {
+		return entry{c.node, c.origin.file, c.line, c.origin.path}
+	}
 	path := fmt.Sprintf("%s[%d]", e.path, index)
 	if e.kind == mapping {
 		path = strings.TrimPrefix(e.path+"."+excerpt(c.key), ".")
@@ -64,7 +71,7 @@ func (e entry) text() (text, error) {
 	case sequence, mapping:
 		return text{}, e.errorf("want a single value, not a list or keys")
 	}
-	return text{value: e.scalar, where: e.where(), dir: filepath.Dir(e.file)}, nil
+	return text{value: e.scalar, typed: e.typed, where: e.where(), dir: filepath.Dir(e.file)}, nil
 }
 
 // texts reads one value or a list of them.
@@ -135,6 +142,17 @@ func didYouMean(name string, known []string) string {
 		advice += " Want " + alternatives(known)
 	}
 	return advice
+}
+
+// key returns the value under a key that the mapping has.
+func (e entry) key(name string) entry { return e.follow([]string{name}) }
+
+// optional is key, with nothing for a key that is missing.
+func (e entry) optional(name string) entry {
+	if e.has(name) {
+		return e.key(name)
+	}
+	return entry{node: &node{}}
 }
 
 // has reports whether a mapping has the key.

@@ -36,7 +36,10 @@ func (b *builder) settingsInForce() []inForce {
 	}
 	derived["upstream-concurrency"], derived["challenge"] = "off", "off"
 	if b.policy.Shield {
-		derived["upstream-concurrency"], derived["challenge"] = "auto", "auto"
+		derived["upstream-concurrency"], derived["challenge"], derived["shield"] = "auto", "auto", "on"
+	}
+	if b.policy.CacheSize > 0 {
+		derived["cache-size"] = formatSize(b.policy.CacheSize)
 	}
 	if route.Rate.Off() {
 		derived["burst"] = "off"
@@ -44,14 +47,14 @@ func (b *builder) settingsInForce() []inForce {
 	standIns := map[string]string{"listen": "listeners", "upstream": "upstreams", "upstream-health": "upstreams"}
 	var all []inForce
 	for _, s := range new(values).table().all() {
-		var typed []string
+		var typed, shown []string
 		row := inForce{setting: s, shown: s.defaultText(), source: "default"}
 		for _, t := range b.texts[s.name] {
-			typed, row.source = append(typed, t.value), t.where
+			typed, shown, row.source = append(typed, t.value), append(shown, t.shown()), t.where
 		}
 		row.typed = cmp.Or(strings.Join(typed, ", "), s.initial)
 		if typed != nil {
-			row.shown = row.typed
+			row.shown = strings.Join(shown, ", ")
 		} else if value, isDerived := derived[s.name]; isDerived {
 			row.shown = cmp.Or(fmt.Sprint(value), "none")
 		}
@@ -77,7 +80,7 @@ func (c *Config) NeedsRestart(started *Config) (keys []string) {
 	return keys
 }
 
-// String lists the settings in force and where each comes from, then the listeners, upstreams, limits, routes,
+// String lists the settings in force and where each comes from, then the listeners, upstreams, sites, limits, routes,
 // members and crawlers. It holds no secret.
 func (c *Config) String() string {
 	var out strings.Builder
@@ -97,7 +100,7 @@ func (c *Config) String() string {
 			slots = fmt.Sprint(l.Rules.ConnsPerIP)
 		}
 		mode := l.Mode()
-		if len(l.Rules.Certificates) > 0 {
+		if l.isSecure() {
 			mode = "https"
 		} else if port := l.Answers.RedirectPort; port != 0 {
 			upstream = fmt.Sprint("redirects to port ", port)
@@ -108,6 +111,12 @@ func (c *Config) String() string {
 	for _, name := range slices.Sorted(maps.Keys(c.Policy.Upstreams)) {
 		pool := c.Policy.Pools[name]
 		row(name, formatSeats(pool.Seats, c.Policy.Shield), cmp.Or(pool.Health, "none"), strings.Join(c.Policy.Upstreams[name].Servers, ", "))
+	}
+	if len(c.Policy.Sites) > 0 {
+		row("\nSITE", "CERTIFICATE", "MEMBERS' COOKIES", "HOSTS")
+	}
+	for _, site := range c.Policy.Sites {
+		row(site.Name, c.describeCertificate(&site), describeCookies(cmp.Or(site.Members, c.Policy.Members)), strings.Join(site.Hosts, ", "))
 	}
 	if len(c.Policy.Limits) > 0 {
 		row("\nLIMIT", "ADMITS", "BY")
@@ -120,7 +129,7 @@ func (c *Config) String() string {
 		row("\nROUTE", "MAX BODY", "LIMITS", "UPSTREAM", "MATCHES")
 	}
 	for _, route := range c.Policy.Routes {
-		row(route.Name, describeBodyCaps(&route), describeLimits(&route), route.Upstream, describeMatch(&route.Match))
+		row(route.Name, describeBodyCaps(&route), describeLimits(&route), describeAnswer(&route), describeMatch(&route.Match))
 	}
 	if m := c.Policy.Members; m != nil {
 		row("\nMEMBERS' COOKIES", "CHECK", "HEADER")
@@ -135,6 +144,33 @@ func (c *Config) String() string {
 	}
 	_ = columns.Flush() // into memory
 	return out.String()
+}
+
+func (c *Config) describeCertificate(site *policy.Site) string {
+	switch host := plainHost(site.Hosts[0]); {
+	case c.Certificates.Given[host] != nil:
+		return "its own"
+	case slices.Contains(c.Certificates.Ordered, host):
+		return "acme"
+	}
+	return "the listener's"
+}
+
+func describeCookies(m *policy.Members) string {
+	if m == nil {
+		return "none"
+	}
+	return strings.Join(m.Cookies, ", ")
+}
+
+func describeAnswer(r *policy.Route) string {
+	switch {
+	case r.Redirect != nil:
+		return "redirects to " + r.Redirect.To
+	case r.Reply != nil:
+		return fmt.Sprint("replies ", r.Reply.Status)
+	}
+	return r.Upstream
 }
 
 func describeProof(c *policy.Crawler) string {
@@ -184,6 +220,9 @@ func describeLimits(r *policy.Route) string {
 	text := strings.Join(append([]string{"ip " + r.Rate.String()}, r.Limits...), ", ")
 	if r.Exempt {
 		text = "exempt"
+	}
+	if r.BasicAuth != nil {
+		text += ", basic_auth"
 	}
 	switch {
 	case r.AllowFrom != nil:

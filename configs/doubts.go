@@ -24,14 +24,21 @@ var (
 func (b *builder) warnOfDoubts() {
 	left := mostDoubts
 	doubt := func(problem, section string, steps ...string) {
-		if problem != "" && left > 0 {
+		if problem == "" || left == 0 {
+			return
+		}
+		if e, _ := b.locate(append([]string{section}, steps...)); !e.isPreset() {
 			left--
-			b.warn("%s: %s", b.file.sections[section].follow(steps).where(), problem)
+			b.warn("%s: %s", e.where(), problem)
 		}
 	}
 	earlier, used := earlierRoutes{}, map[string]bool{}
 	for i := range b.policy.Routes {
 		route, index := &b.policy.Routes[i], strconv.Itoa(i)
+		if i > 0 && route.Site != b.policy.Routes[i-1].Site {
+			earlier = earlierRoutes{}
+		}
+		isSitesRest := route.Site != 0 && route.Name == b.policy.Sites[route.Site-1].Name
 		for _, host := range route.Match.Hosts {
 			doubt(doubtHost(host), "routes", index, "host")
 		}
@@ -41,7 +48,7 @@ func (b *builder) warnOfDoubts() {
 		for _, method := range route.Match.Methods {
 			doubt(doubtMethod(method), "routes", index, "methods")
 		}
-		if first := earlier.hiding(&route.Match); first != nil {
+		if first := earlier.hiding(&route.Match); first != nil && !isSitesRest {
 			doubt(fmt.Sprintf("the route %s takes these requests first; put the narrower route above it", first.Name), "routes", index)
 		}
 		earlier.add(route)
@@ -65,12 +72,15 @@ func (b *builder) warnOfDoubts() {
 func (b *builder) forgottenUpstreams() []string {
 	const advice = "; name its upstream, or write upstream: default"
 	routes := b.policy.Routes
+	if len(b.policy.Sites) > 0 {
+		return nil // a route has its site's
+	}
 	doubts := make([]string, len(routes))
 	later, laterOnAnyHost := earlierRoutes{}, earlierRoutes{}
 	var silent []int
 	named := 0
 	for i, route := range slices.Backward(routes) {
-		if route.Deny && route.AllowFrom == nil {
+		if route.AnswersItself() {
 			continue
 		}
 		if hasOwnUpstream(route) {
@@ -80,7 +90,7 @@ func (b *builder) forgottenUpstreams() []string {
 			laterOnAnyHost.add(&route)
 			continue
 		}
-		if b.file.sections["routes"].follow([]string{strconv.Itoa(i)}).has("upstream") {
+		if b.origins[[2]string{"routes", strconv.Itoa(i)}].has("upstream") {
 			continue
 		}
 		silent = append(silent, i)

@@ -64,7 +64,7 @@ func TestWithoutADefaultEveryRouteNamesItsUpstream(t *testing.T) {
 
 func TestListenersThatAFlagReplacesGetAWarning(t *testing.T) {
 	same(t, "git.yaml", load(t, "--config git.yaml --listen :80").Warnings,
-		[]string{"git.yaml:5: listeners[1]: --listen replaces this listener, so nothing is relayed from :2222 to the upstream ssh"})
+		[]string{"git.yaml:7: listeners[1]: --listen replaces this listener, so nothing is relayed from :2222 to the upstream ssh"})
 	flag, _ := folder(t, "policy.yaml", "listeners: [81, {addr: 82}, {addr: 83, bans: request}]")
 	warnings := load(t, "SEAWALL_LISTEN=:80 "+upstream+flag).Warnings
 	if len(warnings) != 1 || !strings.Contains(warnings[0], "listeners[2]: SEAWALL_LISTEN replaces this listener, and its settings") {

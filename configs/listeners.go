@@ -21,7 +21,11 @@ type Listener struct {
 	Upstream string
 	// Answers are what a listener that serves HTTP says by itself.
 	Answers policy.Listener
+	// SiteTLS makes it speak TLS with the sites' certificates, before those in Rules.
+	SiteTLS bool
 }
+
+func (l Listener) isSecure() bool { return l.SiteTLS || len(l.Rules.Certificates) > 0 }
 
 // Mode is http or tcp.
 func (l Listener) Mode() string {
@@ -61,6 +65,9 @@ func (b *builder) addListeners() error {
 	if _, isAsked := b.texts["listen"]; isAsked || b.listeners == nil {
 		b.warnOfReplacedListeners()
 		b.listeners = nil
+		if !isAsked && b.hasSecureSite() {
+			b.listen = []string{":443", ":80"}
+		}
 		for _, addr := range b.listen {
 			b.listeners = append(b.listeners, b.plainListener(addr))
 		}
@@ -101,7 +108,7 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	_, port, _ := splitEndpoint(spec.addr)
 	upstream, found := b.policy.Upstreams[spec.upstreamName]
 	switch {
-	case !found && (spec.mode == "tcp" || !slices.ContainsFunc(b.policy.Routes, hasOwnUpstream)):
+	case !found && (spec.mode == "tcp" || len(b.policy.Sites) == 0 && !slices.ContainsFunc(b.policy.Routes, needsNoDefault)):
 		return errNoUpstream
 	case spec.rules.ProxyProtocol && len(spec.trustedProxy) == 0:
 		return wrong("proxy-protocol", "the PROXY protocol lets a peer claim any address, so it %s", trustSome)
@@ -114,7 +121,13 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 	case port != 0 && slices.ContainsFunc(b.result.Listeners, func(l Listener) bool { return l.Addr == spec.addr }):
 		return wrong("listen", "%s is given twice", spec.addr)
 	}
-	for _, server := range upstream.Servers {
+	servers := slices.Clone(upstream.Servers)
+	for _, other := range b.policy.Upstreams {
+		if len(b.policy.Sites) > 0 && spec.mode != "tcp" {
+			servers = append(servers, other.Servers...)
+		}
+	}
+	for _, server := range servers {
 		if reaches(server, spec.addr) {
 			return wrong("listen", "the upstream %s is Seawall's own address %s; listen on another port", server, spec.addr)
 		}
@@ -123,6 +136,11 @@ func (b *builder) checkListener(spec *listenerSpec) error {
 }
 
 func hasOwnUpstream(route policy.Route) bool { return route.Upstream != defaultUpstream }
+
+// needsNoDefault finds a route that serves something although no upstream is named default.
+func needsNoDefault(route policy.Route) bool {
+	return hasOwnUpstream(route) || route.Redirect != nil || route.Reply != nil
+}
 
 func (b *builder) addListener(spec *listenerSpec) (err error) {
 	const usualMinRate = 256
@@ -134,6 +152,7 @@ func (b *builder) addListener(spec *listenerSpec) (err error) {
 	if rules.Certificates, err = b.certificates(spec); err != nil {
 		return err
 	}
+	listener.SiteTLS = b.result.Certificates.any() && !b.staysPlain(spec)
 	rules.Allow, rules.Deny, rules.IPv6Prefix = p.Allow, p.Deny, p.IPv6Prefix
 	rules.DryRun, rules.BanTime, rules.BanPrivate = p.DryRun, p.BanTime, p.BanPrivate
 	rules.ConnsPerIP, rules.StreamsPerIP = spec.connsPerIP.or(b.perAddress(leastConnsPerIP)), spec.streamsPerIP.or(b.perAddress(leastStreamsPerIP))

@@ -45,14 +45,16 @@ type Loader struct {
 	// current made the configuration in force.
 	current sources
 	// policy follows the policy file, and after a failed load of it also the files that it names.
-	policy        follower
-	policyDiffers bool
+	// includes follows what it includes.
+	policy, includes follower
+	policyDiffers    bool
 }
 
 // sources are all that a configuration is made from, beside the flags.
 type sources struct {
 	environment given
 	policy      content
+	included    included
 	file        policyFile
 	files       watchlist
 }
@@ -63,7 +65,7 @@ func NewLoader(flags *Flags, host Host) *Loader { return &Loader{flags: flags, h
 // Load reads the policy file and those it names, and hands the outcome to apply. A list or key whose files have not
 // changed is taken over as it is. After an error the loader goes on following the configuration that it had.
 func (l *Loader) Load(apply func(*Config) error) error {
-	next, err := l.read()
+	next, err := l.read(reader{host: l.host})
 	if err != nil {
 		return err
 	}
@@ -71,7 +73,7 @@ func (l *Loader) Load(apply func(*Config) error) error {
 	return l.load(next, apply)
 }
 
-func (l *Loader) read() (next sources, err error) {
+func (l *Loader) read(r reader) (next sources, err error) {
 	if next.environment, err = fromEnvironment(l.host.Environ); err != nil {
 		return next, err
 	}
@@ -82,7 +84,7 @@ func (l *Loader) read() (next sources, err error) {
 	if next.policy, err = names[0].read(); err != nil {
 		return next, err
 	}
-	next.file, err = decodePolicyFile(next.policy)
+	next.file, next.included, err = decodePolicyFile(next.policy, r)
 	return next, err
 }
 
@@ -93,6 +95,7 @@ func (l *Loader) load(next sources, apply func(*Config) error) error {
 		return err
 	}
 	l.current, l.policy, l.policyDiffers = next, follower{}, false
+	l.includes = follower{patterns: next.included.patterns}
 	if stampOf(next.policy.path()) != (stamp{}) { // a pipe can be read only once
 		l.policy.files = []text{next.policy.text}
 	}
@@ -114,38 +117,42 @@ func (l *Loader) Poll(apply func(*Config) error) (changed []string, err error) {
 	return slices.Compact(changed), err
 }
 
-// PollPolicy reports whether the policy file differs from the one in force. Call it at intervals, like Poll.
+// PollPolicy reports whether the policy file, with what it includes, differs from the one in force. Call it at intervals, like Poll.
 // Once for each change, when nobody is writing any more, it also returns a Load for the content that it saw.
 // If that fails, a change to a file that the content names counts too.
 func (l *Loader) PollPolicy() (differs bool, load func(apply func(*Config) error) error) {
-	if !l.policy.settled() {
+	policySettled, includesSettled := l.policy.settled(), l.includes.settled()
+	if !policySettled && !includesSettled || l.policy.files == nil {
 		return l.policyDiffers, nil
 	}
-	name := l.current.policy.text
-	read, readErr := name.read()
-	l.policyDiffers = readErr != nil || !bytes.Equal(read.data, l.current.policy.data)
+	name, next := l.current.policy.text, sources{environment: l.current.environment}
+	var err error
+	next.policy, err = name.read()
+	l.policyDiffers = err != nil || !bytes.Equal(next.policy.data, l.current.policy.data)
+	if err == nil && (l.policyDiffers || l.current.included.patterns != nil) {
+		next.file, next.included, err = decodePolicyFile(next.policy, reader{host: l.host})
+		l.policyDiffers = l.policyDiffers || err != nil || !next.included.sameAs(&l.current.included)
+	}
 	// Half a policy is often valid, so there is no end to the wait for its writer.
-	if isBeingWritten(name.path()) || stampOf(name.path()) != l.policy.seen[0] {
+	if isBeingWritten(name.path()) || stampOf(name.path()) != l.policy.seen[0] || l.includes.hasWriter() || !slices.Equal(l.includes.stamps(), l.includes.seen) {
 		return l.policyDiffers, nil
 	}
 	l.policy = follower{files: []text{name}, handled: slices.Clone(l.policy.seen[:1])}
+	l.includes = follower{patterns: next.included.patterns}
+	l.includes.handled = l.includes.stamps()
 	if !l.policyDiffers {
 		return false, nil
 	}
 	return true, func(apply func(*Config) error) error {
-		if readErr != nil {
-			return readErr
+		if err != nil {
+			return err
 		}
-		return l.loadPolled(read, apply)
+		return l.loadPolled(next, apply)
 	}
 }
 
-func (l *Loader) loadPolled(policy content, apply func(*Config) error) error {
-	file, err := decodePolicyFile(policy)
-	if err != nil {
-		return err
-	}
-	next := sources{l.current.environment, policy, file, l.current.files.inherit(true)}
+func (l *Loader) loadPolled(next sources, apply func(*Config) error) (err error) {
+	next.files = l.current.files.inherit(true)
 	if err = l.load(next, apply); err != nil {
 		for _, w := range next.files {
 			l.policy.files, l.policy.handled = append(l.policy.files, w.files...), append(l.policy.handled, w.handled...)

@@ -26,33 +26,37 @@ type policyFile struct {
 	sections map[string]entry
 }
 
-func decodePolicyFile(file content) (policyFile, error) {
-	decoded, err := parseFile(file, decodeText)
-	if err != nil {
-		return policyFile{}, err
+// decodePolicyFile says what was included after an error too, so that its mending is noticed.
+func decodePolicyFile(file content, r reader) (policyFile, included, error) {
+	if err := r.read(file); err != nil {
+		return policyFile{}, r.included, err
 	}
-	return parsePolicyFile(file.value, decoded)
+	decoded, err := newPolicyFile(r.root)
+	return decoded, r.included, err
 }
 
-func parsePolicyFile(name, content string) (policyFile, error) {
+func parseDocument(name, content string) (entry, error) {
 	if strings.TrimSpace(content) == "" {
 		// More likely a write that failed than a wish to drop every rule.
-		return policyFile{}, fmt.Errorf("%s is empty", name)
+		return entry{}, fmt.Errorf("%s is empty", name)
 	} else if len(content) > largestPolicy {
-		return policyFile{}, fmt.Errorf("%s is larger than %s; keep long lists of addresses in files of their own", name, formatSize(largestPolicy))
+		return entry{}, fmt.Errorf("%s is larger than %s; keep long lists of addresses in files of their own", name, formatSize(largestPolicy))
 	}
 	root, err := parseYAML(content)
 	if err != nil {
-		return policyFile{}, fmt.Errorf("%s:%w", name, err)
+		return entry{}, fmt.Errorf("%s:%w", name, err)
 	}
-	file := policyFile{root: entry{node: root, file: name, line: root.line}, settings: given{}, sections: map[string]entry{}}
-	keys := fields{"version": checkVersion}
+	document := entry{node: root, file: name, line: root.line}
 	// Ahead of the other keys, which in a later format may be unknown.
-	if file.root.has("version") {
-		if err := checkVersion(file.root.follow([]string{"version"})); err != nil {
-			return policyFile{}, err
-		}
+	if document.has("version") {
+		err = checkVersion(document.key("version"))
 	}
+	return document, err
+}
+
+func newPolicyFile(root entry) (policyFile, error) {
+	file := policyFile{root: root, settings: given{}, sections: map[string]entry{}}
+	keys := fields{"version": checkVersion, "include": later}
 	for _, s := range new(values).table().all() {
 		if s.is(outsideFile) {
 			continue
@@ -87,13 +91,13 @@ type section struct {
 func (b *builder) sections() []section {
 	p := &b.policy
 	return []section{
-		{"upstreams", func(entry) error { return nil }}, // addUpstreams has read them, as flags alone may make one
+		{"upstreams", later}, // addUpstreams has read them, as flags alone may make one
 		{"listeners", b.decodeListeners},
 		{"jwt", b.decodeJWT},
 		{"keys", byName(&p.Keys, b.key)},
-		{"limits", byName(&p.Limits, b.limit)},
-		{"routes", func(e entry) error { return e.eachItem(b.decodeRoute) }},
-		{"members", b.decodeMembers},
+		{"request_headers", headers(&b.route.RequestHeaders)},
+		{"error_pages", b.errorPages(&b.route.ErrorPages)},
+		{"limits", later}, {"routes", later}, {"members", later}, {"sites", later}, // see addSites
 		{"crawlers", byName(&p.Crawlers, b.crawler)},
 		{"strip_headers", several(list(&p.StripHeaders, parseText))},
 		{"response_headers", byName(&p.ResponseHeaders, headerValue)},
@@ -101,15 +105,8 @@ func (b *builder) sections() []section {
 	}
 }
 
-func (b *builder) decodeMembers(e entry) error {
-	members := new(policy.Members)
-	b.policy.Members = members
-	return fields{
-		"cookies": words(&members.Cookies),
-		"check":   scalar(&members.Check, parseText),
-		"header":  scalar(&members.Header, parseText),
-	}.decode(e)
-}
+// later stands for a key that is read elsewhere.
+func later(entry) error { return nil }
 
 func (b *builder) decodeSections() error {
 	for _, section := range b.sections() {
@@ -196,8 +193,21 @@ func (b *builder) validate() error {
 	if fault.Unknown != "" {
 		problem += didYouMean(fault.Unknown, fault.Known)
 	}
-	if section, found := b.file.sections[fault.Path[0]]; found {
-		return section.follow(fault.Path[1:]).errorf("%s", problem)
+	if e, found := b.locate(fault.Path); found {
+		return e.errorf("%s", problem)
 	}
 	return fmt.Errorf("%s: %s", b.whereSet(strings.ReplaceAll(fault.Path[0], "_", "-")), problem)
+}
+
+// locate finds where a part of the policy was written.
+func (b *builder) locate(path []string) (e entry, found bool) {
+	if len(path) > 1 {
+		if written, found := b.origins[[2]string{path[0], path[1]}]; found {
+			return written.follow(path[2:]), true
+		}
+	}
+	if e, found = b.file.sections[path[0]]; found {
+		e = e.follow(path[1:])
+	}
+	return e, found
 }

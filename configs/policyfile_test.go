@@ -3,6 +3,7 @@ package configs
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/pem"
 	"fmt"
 	"net/netip"
 	"os"
@@ -316,9 +317,11 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	certificate, private := selfSigned(t)
+	cert, key := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
 	for _, name := range []string{
 		"getting-started", "under-attack", "tasks/members", "tasks/grpc", "reference/policy-file", "reference/upstreams", "reference/routes",
-		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache",
+		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache", "reference/sites",
 	} {
 		page, err := readText(filepath.Join("..", "docs", name+".md"))
 		if err != nil {
@@ -327,7 +330,9 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 		examples := strings.Split(page, "```yaml\n")[1:]
 		for _, rest := range examples {
 			example, _, _ := strings.Cut(rest, "```")
-			loadFile(t, example, "keys.json", keys, "keys.sha256", "", "pay.secret", testSecret)
+			flag, _ := folder(t, "policy.yaml", example, "keys.json", keys, "keys.sha256", "", "pay.secret", testSecret,
+				"example.pem", cert, "example.key", key, "down.html", "down", "slow.html", "slow", "users.htpasswd", "ann:"+shaHash)
+			load(t, "REDIS_PASSWORD=a "+upstream+flag)
 		}
 		if len(examples) == 0 {
 			t.Errorf("found no examples in %s", name)
@@ -337,12 +342,16 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 
 func FuzzPolicyFile(f *testing.F) {
 	f.Add(everything)
+	f.Add("sites:\n- {hosts: [a, '*.b'], preset: gitea, limits: {x: {rate: 1/s}}, routes: [{path: /a, redirect: '/b{uri}', limits: x}]}\nrate: ${env:A:-1/s}\n")
 	f.Add("limits: {a: &a {rate: 1/s, reply: {json: [1]}}, b: {<<: [*a]}}\nroutes:\n- limits: a\n  max_body: {a/b: 1k}\n")
 	f.Add("---\nlisteners:\n- {addr: 22, mode: tcp, upstream: a}\nupstreams:\n  ? a\n  : >-\n    b:1\n")
-	f.Fuzz(func(t *testing.T, content string) {
+	f.Fuzz(func(t *testing.T, typed string) {
 		// With this name every relative path fails to open. Absolute ones would read this machine's files.
 		const name = os.DevNull + "/policy.yaml"
-		file, err := parsePolicyFile(name, content)
+		if strings.Contains(strings.ToLower(typed), "include") && strings.Contains(typed, "/") {
+			return
+		}
+		file, _, err := decodePolicyFile(content{text{value: name, where: "--config"}, []byte(typed)}, reader{})
 		if err == nil && !namesFiles(file.root.node) {
 			err = newLoader(t, upstream).build(sources{file: file, files: watchlist{}}, func(c *Config) error {
 				if c.String() == "" {
@@ -361,7 +370,7 @@ func namesFiles(n *node) bool {
 	for _, c := range n.children {
 		key := plainKey(c.key)
 		isFile := strings.HasSuffix(key, "_file") || strings.HasPrefix(key, "allow") || key == "deny" && c.kind != bareWord || key == "trusted_proxy" ||
-			strings.HasPrefix(key, "tls") || key == "acme_webroot"
+			strings.HasPrefix(key, "tls") || key == "acme_webroot" || key == "basic_auth" || key == "error_pages"
 		if isFile && strings.ContainsAny(string(c.appendJSON(nil)), "/") || namesFiles(c.node) {
 			return true
 		}

@@ -36,15 +36,13 @@ func (v *values) terms() policy.Route {
 	return route
 }
 
-func (b *builder) decodeRoute(e entry) error {
-	own := b.values
+// decodeRoute begins from the scope's terms.
+func (b *builder) decodeRoute(in *scope, e entry) error {
+	own := in.values
 	route := &own.route
-	route.Name = fmt.Sprint("route-", len(b.policy.Routes)+1)
-	if e.has("rate") {
-		own.rateIsGiven, route.Burst = true, 0 // the top level's was chosen for another rate
-	}
-	var allowFrom []addressEntry
-	err := fields{
+	route.Name = fmt.Sprint("route-", len(b.policy.Routes)-in.firstRoute+1)
+	var limits []string
+	err := b.decodeTerms(&own, e, fields{
 		"name":    scalar(&route.Name, parseText),
 		"host":    words(&route.Match.Hosts),
 		"path":    words(&route.Match.Paths),
@@ -52,41 +50,73 @@ func (b *builder) decodeRoute(e entry) error {
 		"query":   byName(&route.Match.Query, patterns),
 		"headers": byName(&route.Match.Headers, patterns),
 
-		"upstream":         scalar(&route.Upstream, parseText),
-		"upstream_timeout": scalar(&route.UpstreamTimeout, orOff(parseDuration)),
-		"max_body":         bodyCaps(&route.MaxBody, &route.MaxBodyByType),
-		"body":             scalar(&own.body, parseBodyMode),
-		"rate":             scalar(&route.Rate, orOff(parseRate)),
-		"burst":            scalar(&route.Burst, parseCount),
-		"risk":             own.decodeRisk,
-		"limits":           several(list(&route.Limits, parseText)),
-
-		"long_poll": scalar(&route.LongPoll, parseSwitch),
-		"cache":     cache(&route.Cache),
-		"challenge": scalar(&route.Challenge, parseChallenge),
-
-		"exempt":         scalar(&route.Exempt, parseSwitch),
-		"deny":           scalar(&route.Deny, parseSwitch),
-		"allow_from":     several(addresses(&allowFrom)),
-		"signature":      b.signature(&route.Signature),
-		"honeypot":       honeypot(&route.Honeypot),
-		"failure_status": statuses(&route.FailureStatus),
-	}.decode(e)
+		"limits":    several(list(&limits, parseText)),
+		"exempt":    scalar(&route.Exempt, parseSwitch),
+		"signature": b.signature(&route.Signature),
+		"honeypot":  honeypot(&route.Honeypot),
+	})
 	if err != nil {
 		return err
 	}
 	if len(e.children) == 0 {
 		return e.errorf("want a route, as in {name: login, path: /login, rate: 10/m}")
 	}
-	if e.has("allow_from") {
-		route.Deny = true
-		if route.AllowFrom, err = b.addressSet(allowFrom); err != nil {
-			return err
-		}
+	if route.Exempt {
+		route.Limits = nil
 	}
-	route.OwnRate = e.has("rate") || e.has("burst")
-	b.policy.Routes = append(b.policy.Routes, own.terms())
+	route.Name, route.Limits = in.nameFor(route.Name, e), slices.Concat(limits, route.Limits)
+	b.addRoute(in, &own, e)
 	return nil
+}
+
+// decodeTerms reads the keys that a site passes on to its routes, and the others given.
+func (b *builder) decodeTerms(own *values, e entry, keys fields) error {
+	route := &own.route
+	if e.has("rate") {
+		own.rateIsGiven, route.Burst = true, 0 // the inherited one was chosen for another rate
+	}
+	if e.has("rate") || e.has("burst") {
+		route.OwnRate, route.RateOf = true, ""
+	}
+	if e.has("upstream") || e.has("redirect") || e.has("reply") {
+		route.Redirect, route.Reply = nil, nil
+	}
+	if e.has("deny") {
+		route.AllowFrom = nil
+	}
+	var allowFrom []addressEntry
+	maps.Copy(keys, fields{
+		"upstream":         b.upstreamOf(&route.Upstream),
+		"upstream_timeout": scalar(&route.UpstreamTimeout, orOff(parseDuration)),
+		"max_body":         bodyCaps(&route.MaxBody, &route.MaxBodyByType),
+		"body":             scalar(&own.body, parseBodyMode),
+		"rate":             scalar(&route.Rate, orOff(parseRate)),
+		"burst":            scalar(&route.Burst, parseCount),
+		"risk":             own.decodeRisk,
+
+		"long_poll": scalar(&route.LongPoll, parseSwitch),
+		"cache":     cache(&route.Cache),
+		"challenge": scalar(&route.Challenge, parseChallenge),
+
+		"deny":           scalar(&route.Deny, parseSwitch),
+		"allow_from":     several(addresses(&allowFrom)),
+		"basic_auth":     b.basicAuth(&route.BasicAuth),
+		"failure_status": statuses(&route.FailureStatus),
+
+		"redirect":         redirect(&route.Redirect),
+		"reply":            cannedReply(&route.Reply),
+		"request_headers":  headers(&route.RequestHeaders),
+		"response_headers": headers(&route.ResponseHeaders),
+		"strip_prefix":     scalar(&route.StripPrefix, orOff(parseText)),
+		"error_pages":      b.errorPages(&route.ErrorPages),
+		"compress":         scalar(&route.Compress, parseSwitch),
+	})
+	err := keys.decode(e)
+	if err == nil && e.has("allow_from") {
+		route.Deny = true
+		route.AllowFrom, err = b.addressSet(allowFrom)
+	}
+	return err
 }
 
 // patterns may be empty, to match a parameter that has no value.
@@ -103,6 +133,7 @@ func bodyCaps(usual *int64, byType *map[string]int64) decoder {
 	size := func(field *int64) decoder { return scalar(field, orOff(parseSize)) }
 	return func(e entry) error {
 		if e.kind != mapping {
+			*byType = nil
 			return size(usual)(e)
 		}
 		*byType = map[string]int64{}
@@ -140,7 +171,9 @@ func cache(c *policy.Cache) decoder {
 			c.Off = !on
 			return nil
 		}
+		c.Off = false
 		err := fields{
+			"ttl":            scalar(&c.TTL, orOff(parseDuration)),
 			"keep_query":     several(list(&c.KeepQuery, parseText)),
 			"bypass_cookies": several(list(&c.BypassCookies, parseText)),
 			"miss_limit":     scalar(&c.MissLimit, parseText),

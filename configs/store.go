@@ -1,6 +1,7 @@
 package configs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 // text is a value as it was typed.
 type text struct {
 	value string
+	// typed is set if the value has come from variables; see node.
+	typed string
 	// where names the flag, the variable, or the file, line and key.
 	where string
 	// dir is what a path is relative to; the working folder if empty.
@@ -27,8 +30,10 @@ func (t text) path() string {
 
 // wrong makes the error for a value that cannot be used.
 func (t text) wrong(why error) error {
-	return fmt.Errorf("%s: %q: %w", t.where, Redact(t.value), why)
+	return fmt.Errorf("%s: %q: %w", t.where, Redact(t.shown()), why)
 }
+
+func (t text) shown() string { return cmp.Or(t.typed, t.value) }
 
 var (
 	scheme = regexp.MustCompile(`^[\w+.-]+://`)

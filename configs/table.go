@@ -22,6 +22,10 @@ type values struct {
 	listen, upstream           []string
 	mode, body, stateDir       string
 
+	domain     []string
+	preset     string
+	acmeCAFile text
+
 	upstreamHealth      optional[string]
 	upstreamCAFile      text
 	upstreamServerName  string
@@ -75,7 +79,7 @@ func (v *values) table() table {
 			{name: "watch", initial: "off", store: one(&v.result.Watch, parseSwitch),
 				help: "Reload the policy file when it changes."},
 			{name: "listen", arg: "ADDR", initial: ":8080", traits: repeatable, store: list(&v.listen, parseListen),
-				help: "Address to serve; without a host, both IP families."},
+				help: "Address to serve; without a host, both IP families. Where a site has a certificate, :443 and :80 unless set."},
 			{name: "upstream", arg: "ADDR", traits: repeatable, store: servers(&v.upstream),
 				help: "Server to protect: host:port, http://host:port, https://host:port, h2c://host:port or unix:PATH."},
 			{name: "upstream-health", arg: "PATH", store: maybe(&v.upstreamHealth, orOff(parseTarget)),
@@ -88,6 +92,20 @@ func (v *values) table() table {
 				help: "tcp relays bytes, under the connection limits and deadlines."},
 			{name: "upstream-timeout", arg: "D", initial: "60s", store: one(&v.route.UpstreamTimeout, orOff(parseDuration)),
 				help: "Longest wait for a reply's head, and between its bytes (streams aside)."},
+		}},
+		{"A whole site", []*setting{
+			{name: "domain", arg: "NAME", traits: repeatable, store: list(&v.domain, parseSiteHost),
+				help: "Serve this name on :443 with a certificate from ACME, and redirect :80. Other hosts get 404."},
+			{name: "preset", arg: "NAME", store: one(&v.preset, orOff(parsePreset)),
+				help: "The shield, routes, limits and members for cgit, forgejo, gitea, mediawiki or wordpress."},
+			{name: "compress", initial: "off", store: one(&v.route.Compress, parseSwitch),
+				help: "Send text in zstd or gzip, where the upstream has sent it plain."},
+			{name: "acme-email", arg: "ADDR", store: one(&v.result.Certificates.Email, parseEmail),
+				help: "The contact for the account at the authority."},
+			{name: "acme-url", arg: "URL", derived: "Let's Encrypt", store: one(&v.result.Certificates.Directory, parseDirectory),
+				help: "The authority's ACME directory. Using it accepts its terms of service."},
+			{name: "acme-ca-file", arg: "FILE", derived: "the system's", store: fileName(&v.acmeCAFile),
+				help: "The authorities that vouch for that directory, in PEM."},
 		}},
 		{"The shield", []*setting{
 			{name: "shield", initial: "off", store: one(&v.policy.Shield, parseSwitch),

@@ -74,6 +74,13 @@ func stampOf(path string) stamp {
 	return stamp{inode: stat.Ino, size: stat.Size, modified: stat.Mtim, changed: stat.Ctim}
 }
 
+// idOf is zero for a file that is missing.
+func idOf(path string) fileID {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return fileID{stat.Dev, stat.Ino}
+}
+
 // isBeingWritten reports whether a process has the file open for writing, in which case the kernel
 // refuses a read lease. It cannot tell for another user's file, or on every file system.
 func isBeingWritten(path string) bool {

@@ -4,6 +4,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
+	"slices"
+
+	"seawall/l7/policy"
 )
 
 // keyPair names the files of one certificate. They may be the same file.
@@ -32,10 +35,23 @@ func (b *builder) keyPairs(spec *listenerSpec) ([]keyPair, error) {
 		return nil, fmt.Errorf("%s: it needs --tls-key", b.tlsCert.where)
 	case b.tlsCert.value == "" && b.tlsKey.value != "":
 		return nil, fmt.Errorf("%s: it needs --tls-cert", b.tlsKey.where)
-	case b.tlsCert.value == "" || spec.redirects || spec.mode == "tcp" && spec.where != "":
+	case b.tlsCert.value == "" || spec.redirects || spec.mode == "tcp" && spec.where != "" || b.hasSecureSite() && b.staysPlain(spec):
 		return spec.pairs.value, nil
 	}
 	return spec.pairs.or([]keyPair{{b.tlsCert, b.tlsKey}}), nil
+}
+
+func (b *builder) hasSecureSite() bool {
+	return slices.ContainsFunc(b.policy.Sites, func(site policy.Site) bool { return site.HTTPS })
+}
+
+// staysPlain finds the listeners that do not take the sites' certificates.
+func (b *builder) staysPlain(spec *listenerSpec) bool {
+	if spec.pairs.isSet {
+		return len(spec.pairs.value) == 0
+	}
+	_, port, _ := splitEndpoint(spec.addr)
+	return spec.mode == "tcp" || spec.redirects || port == 80 || port == 8080
 }
 
 func (b *builder) certificates(spec *listenerSpec) (certificates []tls.Certificate, err error) {
@@ -74,9 +90,12 @@ func parseKeyPair(files []content) (certificate tls.Certificate, err error) {
 
 // finishOwnAnswers points the redirects at the first port that has TLS.
 func (b *builder) finishOwnAnswers() error {
-	securePort := uint64(443)
+	securePort, hasTLS := uint64(443), slices.ContainsFunc(b.result.Listeners, Listener.isSecure)
+	if b.hasSecureSite() && !hasTLS {
+		b.warn("%s: a site has a certificate, but every listener is plain, as ports 80 and 8080 always are; add one such as :443", b.whereSet("listen"))
+	}
 	for _, l := range b.result.Listeners {
-		if _, port, _ := splitEndpoint(l.Addr); len(l.Rules.Certificates) > 0 && port != 0 {
+		if _, port, _ := splitEndpoint(l.Addr); l.isSecure() && port != 0 {
 			securePort = port
 			break
 		}
@@ -90,6 +109,8 @@ func (b *builder) finishOwnAnswers() error {
 			return fmt.Errorf("%s: it has TLS already; put the redirect on the plain listener", spec.where)
 		case spec.redirects:
 			l.Answers.RedirectPort = int(securePort)
+		case hasTLS && b.hasSecureSite() && !l.isSecure() && l.Relay == nil && !spec.pairs.isSet:
+			l.Answers.SecurePort = int(securePort)
 		}
 		l.Answers.ACMEWebroot = spec.acmeWebroot
 		if info, err := os.Stat(spec.acmeWebroot); spec.acmeWebroot != "" && (err != nil || !info.IsDir()) {

@@ -68,19 +68,49 @@ func (b *builder) addUpstreams() error {
 	}
 	b.policy.Upstreams, b.policy.Pools = map[string]netedge.UpstreamOptions{}, map[string]policy.Pool{}
 	for name, u := range b.upstreams {
-		where := cmp.Or(u.where, b.whereSet("upstream"))
-		if err := u.settleProtocol(); err != nil {
-			return fmt.Errorf("%s: %w", where, err)
+		if err := b.addUpstream(name, u); err != nil {
+			return err
 		}
-		isSecure := slices.ContainsFunc(u.Servers, func(server string) bool { return strings.HasPrefix(server, securePrefix) })
-		if !isSecure && (len(u.RootCAs) > 0 || u.ServerName != "") {
-			b.warn("%s: a CA file or server name is set, but no server is https://, so nothing is encrypted", where)
-		}
-		streams := u.streams.or(b.upstreamStreams.or((b.result.MaxConns + 1) / 2))
-		b.policy.Upstreams[name] = u.UpstreamOptions
-		b.policy.Pools[name] = policy.Pool{Seats: u.seats.or(b.upstreamConcurrency), Streams: cmp.Or(streams, math.MaxInt32), Health: u.health}
 	}
 	return nil
+}
+
+func (b *builder) addUpstream(name string, u upstreamSpec) error {
+	where := cmp.Or(u.where, b.whereSet("upstream"))
+	if err := u.settleProtocol(); err != nil {
+		return fmt.Errorf("%s: %w", where, err)
+	}
+	isSecure := slices.ContainsFunc(u.Servers, func(server string) bool { return strings.HasPrefix(server, securePrefix) })
+	if !isSecure && (len(u.RootCAs) > 0 || u.ServerName != "") {
+		b.warn("%s: a CA file or server name is set, but no server is https://, so nothing is encrypted", where)
+	}
+	streams := u.streams.or(b.upstreamStreams.or((b.result.MaxConns + 1) / 2))
+	b.policy.Upstreams[name] = u.UpstreamOptions
+	b.policy.Pools[name] = policy.Pool{Seats: u.seats.or(b.upstreamConcurrency), Streams: cmp.Or(streams, math.MaxInt32), Health: u.health}
+	return nil
+}
+
+// upstreamOf reads the name of an upstream, or addresses. Those become an upstream that is named after them, so
+// that all who name one server share its seats.
+func (b *builder) upstreamOf(name *string) decoder {
+	return func(e entry) error {
+		if e.kind == mapping {
+			return e.errorf("want an address or a name; an upstream with keys of its own goes under upstreams")
+		}
+		if _, isName := b.upstreams[strings.TrimSpace(e.scalar)]; e.kind != sequence && (isName || !strings.Contains(e.scalar, ":")) {
+			return scalar(name, parseText)(e)
+		}
+		var u upstreamSpec
+		if err := b.upstreamKeys(&u)(e); err != nil {
+			return err
+		}
+		*name = strings.Join(u.Servers, ",")
+		if _, exists := b.upstreams[*name]; exists {
+			return nil
+		}
+		b.upstreams[*name] = u
+		return b.addUpstream(*name, u)
+	}
 }
 
 // settleProtocol turns h2c:// into the option that it stands for.

@@ -18,21 +18,31 @@ const (
 
 // follower notices when files have changed.
 type follower struct {
-	files []text
+	// patterns name further files, which may come and go.
+	files, patterns []text
 	// handled are the stamps of the last read, good or bad; seen are those of the last poll.
 	handled, seen []stamp
 	quietPolls    int
 }
 
+func (f *follower) all() []text {
+	all := slices.Clip(f.files)
+	for _, pattern := range f.patterns {
+		files, _ := pattern.matches() // a wrong one has failed its load
+		all = append(all, files...)
+	}
+	return all
+}
+
 func (f *follower) stamps() (stamps []stamp) {
-	for _, file := range f.files {
+	for _, file := range f.all() {
 		stamps = append(stamps, stampOf(file.path()))
 	}
 	return stamps
 }
 
 func (f *follower) hasWriter() bool {
-	return slices.ContainsFunc(f.files, func(file text) bool { return isBeingWritten(file.path()) })
+	return slices.ContainsFunc(f.all(), func(file text) bool { return isBeingWritten(file.path()) })
 }
 
 // settled is one poll. It reports whether the files have changed, and been left alone since the poll before.

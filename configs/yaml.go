@@ -35,9 +35,11 @@ const (
 // node is a piece of YAML with its aliases resolved. Scalars stay as they were typed, so that the
 // parsers of the flags read them.
 type node struct {
-	kind     kind
-	line     int
-	scalar   string
+	kind   kind
+	line   int
+	scalar string
+	// typed is the scalar as it was written, if it names a variable. Messages show this, as the value may be a secret.
+	typed    string
 	children []child
 	// size counts the nodes from here down.
 	size int
@@ -48,6 +50,8 @@ type child struct {
 	key  string
 	line int
 	*node
+	// origin is its place in another file than its parent's.
+	origin *entry
 }
 
 // parseYAML reads one document. An error starts with the line's number.
@@ -170,7 +174,7 @@ func (a anchors) add(parent *node, key string, line int, source ast.Node) error 
 	if err != nil {
 		return err
 	}
-	return parent.adopt(child{key, cmp.Or(line, value.line), value})
+	return parent.adopt(child{key: key, line: cmp.Or(line, value.line), node: value})
 }
 
 func (n *node) adopt(c child) error {
