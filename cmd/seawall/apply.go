@@ -19,6 +19,7 @@ type port struct {
 
 // apply puts a configuration in force, wholly or not at all. Counts, connections and live changes stay.
 func (n *node) apply(config *configs.Config) error {
+	n.certs.Recall(&config.Certificates, config.Policy.Secret)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.config == nil {
@@ -26,6 +27,7 @@ func (n *node) apply(config *configs.Config) error {
 		if err := n.applyPolicy(config); err != nil {
 			return err
 		}
+		n.certs.Give(config.Certificates.Given)
 	}
 	ports, opened, retired, err := n.openPorts(config.Listeners)
 	undo := func(err error) error {
@@ -46,6 +48,8 @@ func (n *node) apply(config *configs.Config) error {
 		}
 	}
 	n.config, n.ports = config, ports
+	n.certs.Give(config.Certificates.Given)
+	n.certs.Order(&config.Certificates, n.validationPorts())
 	n.conns.set(&n.conns.configured, config.MaxConns, n.edge)
 	n.publish()
 	for _, p := range retired {
@@ -105,7 +109,7 @@ func (n *node) applyPolicy(config *configs.Config) error {
 func (n *node) publish() {
 	state := &admin.State{
 		Configured: n.config.Policy, InForce: n.policy, Credits: n.ledger.Load(), Token: n.config.Admin.Token, Hosts: n.config.Admin.Hosts,
-		Warnings: slices.Concat(n.lasting, n.config.Warnings, n.liveWarnings, n.fileWarnings), Draining: n.draining,
+		Warnings: slices.Concat(n.lasting, n.config.Warnings, n.liveWarnings, n.fileWarnings, n.certs.Warnings()), Draining: n.draining,
 	}
 	if state.Token == nil && n.admin != nil {
 		state.Token = n.ownToken()
@@ -152,7 +156,14 @@ func (n *node) listen(listener configs.Listener) (*netedge.Listener, error) {
 func (n *node) rules(listener configs.Listener) netedge.Rules {
 	rules := listener.Rules
 	rules.Allow, rules.Banned, rules.DryRun = n.policy.Allow, n.banned, n.policy.DryRun
+	listener.Answers.Validations = n.certs
 	rules.Protocol = n.proxy.Listener(listener.Answers)
+	if listener.SiteTLS {
+		rules.Certify = n.certs.Certify
+	}
+	if listener.Relay == nil && n.certs.Validating() {
+		admitAuthority(&rules)
+	}
 	if relay := listener.Relay; relay != nil {
 		upstream := n.proxy.Upstream(listener.Upstream)
 		if upstream == nil { // a new port opens just before its policy is in force

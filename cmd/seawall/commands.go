@@ -19,6 +19,9 @@ import (
 const examples = `  # Protect a site, and visit it on port 8080.
   seawall --upstream 127.0.0.1:3000
 
+  # A whole site, with HTTPS and the shield.
+  seawall --domain git.example.com --upstream 127.0.0.1:3000 --preset gitea
+
   # See whom tighter limits would refuse, and refuse nobody.
   seawall --upstream 127.0.0.1:3000 --rate 20/s --max-body 1MiB --dry-run
 
@@ -53,7 +56,7 @@ func newCommand() *cobra.Command {
 	root.SetHelpFunc(writeHelp)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
-		checkCommand(), explainCommand(), learnCommand(), replayCommand(), demoCommand(), versionCommand())
+		checkCommand(), explainCommand(), presetCommand(), learnCommand(), replayCommand(), demoCommand(), versionCommand())
 	root.AddCommand(append(operatorCommands(), topCommand())...)
 	return root
 }

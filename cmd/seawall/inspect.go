@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,23 @@ func checkCommand() *cobra.Command {
 			return failed(err)
 		})
 	})
+}
+
+func presetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "preset NAME", Short: "Print the policy that --preset stands for", Example: "  seawall preset gitea", ValidArgs: configs.PresetNames(),
+		RunE: func(c *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("want the name of a preset: " + strings.Join(configs.PresetNames(), ", "))
+			}
+			text, err := configs.Preset(args[0])
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprint(c.OutOrStdout(), text)
+			return failed(err)
+		},
+	}
 }
 
 func explainCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"seawall/cmd/internal/certs"
 	"seawall/cmd/internal/eventlog"
 	"seawall/cmd/internal/handover"
 	"seawall/cmd/internal/memcap"
@@ -47,6 +48,7 @@ type node struct {
 	ledger        ledger
 	admin         *adminPort
 	mirror        *kernelban.Mirror
+	certs         *certs.Keeper
 	// reloads carries the admin port's wishes to the goroutine that owns the configuration.
 	reloads chan chan error
 	// reloadErr is why the last reload failed. Only that goroutine uses it.
@@ -82,7 +84,7 @@ func newNode(log *eventlog.Log, inherited *handover.Inheritance) *node {
 // start brings the parts up. After an error, close takes down those that came up.
 func (n *node) start(config *configs.Config) (err error) {
 	n.started = new(*config)
-	n.started.Policy, n.started.Listeners = nil, nil
+	n.started.Policy, n.started.Listeners, n.started.Certificates = nil, nil, configs.Certificates{}
 	accessLog, err := openAccessLog(config.AccessLog, n.log.Events)
 	if err != nil {
 		return failed(err)
@@ -114,6 +116,7 @@ func (n *node) start(config *configs.Config) (err error) {
 		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",
 		Standing: n.loadLearned(historyFile, "the regulars"), Learned: n.loadLearned(shieldFile, "the shapes, members and crawlers"),
 	})
+	n.openCertificates(config)
 	if err = n.apply(config); err != nil {
 		return err
 	}
@@ -159,6 +162,9 @@ func (n *node) stopServing(ctx context.Context) (cut int) {
 		return 0
 	}
 	n.hasDrained = true
+	if n.certs != nil {
+		n.certs.Close()
+	}
 	var closing sync.WaitGroup
 	defer closing.Wait()
 	if n.admin != nil {
