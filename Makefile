@@ -4,10 +4,10 @@ ARGS ?=
 ARCHS ?= amd64 arm64
 # The proxies that the benchmark measures beside Seawall. Its tests start them too.
 PEERS = nginx haproxy /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
-# Where make bench installs Gitea. It runs as nobody when the benchmark runs as root, so all must be able to read this.
+# Where Gitea and Caddy are installed from conda-forge. Root runs Gitea as nobody, so all must be able to read this.
 GITEA ?= $(CURDIR)/bin/gitea
 
-.PHONY: build test test-tools typecheck check-api fuzz simulate bench soak package
+.PHONY: build test test-tools typecheck check-api fuzz simulate bench soak package image test-apps conda-tools
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/seawall ./cmd/seawall
@@ -26,7 +26,7 @@ test:
 	go test -race -vet=off ./bench/drill # alone, since its visitors keep to a schedule
 
 test-tools:
-	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm $(PEERS)
+	.ci/install-packages redis-server redis-sentinel chromium curl git gcc npm pebble htpasswd:apache2-utils buildah $(PEERS)
 	.ci/install-linter
 	.ci/install-promtool
 
@@ -43,9 +43,11 @@ fuzz:
 simulate:
 	go test -v -timeout 1h -run UnderFleets ./l7/internal/gate -seeds 50
 
-bench: build
+conda-tools:
+	PATH=$$PATH:$(GITEA)/bin; command -v gitea && command -v caddy || micromamba create -y -q -p $(GITEA) --override-channels -c conda-forge gitea caddy
+
+bench: build conda-tools
 	.ci/install-packages $(PEERS) redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux git chromium
-	command -v gitea || test -x $(GITEA)/bin/gitea || micromamba create -y -q -p $(GITEA) --override-channels -c conda-forge gitea
 	PATH=$$PATH:$(GITEA)/bin go run ./bench $(ARGS)
 
 soak: build
@@ -54,3 +56,13 @@ soak: build
 
 package:
 	configs/package/build $(ARCHS)
+
+image:
+	.ci/install-packages buildah /etc/ssl/certs/ca-certificates.crt:ca-certificates
+	configs/package/build-image bin/seawall-image.tar
+
+test-apps: conda-tools
+	.ci/install-packages git php:php-cli mariadbd:mariadb-server /usr/lib/cgit/cgit.cgi:cgit /usr/share/wordpress:wordpress \
+		/usr/share/wordpress/wp-content/themes/twentytwentythree:wordpress-theme-twentytwentythree \
+		/usr/share/mediawiki:mediawiki /usr/share/doc/php-sqlite3:php-sqlite3 /usr/share/doc/php-mysql:php-mysql
+	PATH=$$PATH:/usr/sbin:$(GITEA)/bin TEST_APPS=1 go test -count 1 -run 'TestADayWith|TestSnippets' ./cmd/seawall

@@ -1,6 +1,7 @@
 # Seawall's policy. After a change: systemctl reload seawall
 # Every key is described under /usr/share/doc/seawall/docs, and ../configs beside it has fuller samples.
 
+# For HTTPS with a certificate from Let's Encrypt, write "domain: your.name" in place of this line.
 listen: ":80"
 
 # The site to protect. Bind it to loopback or a private network, or attackers go round Seawall.
