@@ -45,6 +45,11 @@ func comparisons() []comparison {
 			p.work.Path, p.limit = "/api/last/7", "last"
 			return nil
 		}},
+		{"sites", "1,000 sites, over one", func(_ *lab, p *pair) error {
+			p.baseline.Policy, p.variant.Policy = manySites(1), manySites(1000)
+			p.limit = "last.own"
+			return nil
+		}},
 		{"auto", "--upstream-concurrency auto, over off", func(_ *lab, p *pair) error {
 			p.variant.Flags = []string{"--upstream-concurrency", "auto"}
 			return nil
@@ -77,6 +82,16 @@ func manyRoutes(n int) string {
 		fmt.Fprintf(&text, "  - {path: \"/api/part%d%s\", methods: GET, limits: other}\n", i, []string{"", "/*"}[i%2])
 	}
 	return text.String() + "  - {path: \"/api/last/*\", methods: GET, limits: last}\n"
+}
+
+// manySites gives each a route and a limit. The requests name the proxy's address, which is the last site's host.
+func manySites(n int) string {
+	const terms = "limits: {own: {rate: " + raised + "/m}}, routes: [{path: \"/*\", limits: own}]}\n"
+	text := "sites:\n"
+	for i := range n - 1 {
+		text += fmt.Sprintf("  - {hosts: [site%d.example, \"*.site%[1]d.example\"], %s", i, terms)
+	}
+	return text + "  - {name: last, hosts: [127.0.0.1, localhost, site.example], " + terms
 }
 
 func sharedLimit(clients int) func(*lab, *pair) error {

@@ -22,6 +22,7 @@ func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
 		{"costs", withOrigin((*lab).costs)},
+		{"compression", withOrigin((*lab).compression)},
 		{"memory", withOrigin((*lab).memory)},
 		{"keys", (*lab).keys},
 		{"stream", (*lab).stream},

@@ -119,8 +119,16 @@ func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) 
 // HAProxy is the installed HAProxy.
 func HAProxy() (Contender, error) { return peer("haproxy", haproxyArgs) }
 
-// Origin is nginx as the cheapest origin there is. It answers /large with the
-// file "large" of its folder, and all else with SmallReply. That of /fresh may
+// Caddy is the installed Caddy. It only compresses: it has no limits to set.
+func Caddy() (Contender, error) {
+	return peer("caddy", func(at Place, s Settings) ([]string, error) {
+		path, err := writeConfig("caddy.conf", at, s)
+		return []string{"run", "--adapter", "caddyfile", "--config", path}, err
+	})
+}
+
+// Origin is nginx as the cheapest origin there is. It answers /large and /page with the
+// files of those names in its folder, and all else with SmallReply. That of /fresh may
 // be cached, and has a FetchField that differs each time.
 func Origin() (Contender, error) { return peer("nginx", nginxArgs("origin.conf")) }
 
