@@ -316,10 +316,10 @@ func (g *Gate) lessQueueing(overrun time.Duration) time.Duration {
 }
 
 // UsualEnd returns when the upstream is likely to have finished a request that has a seat.
-func (g *Gate) UsualEnd(t *Ticket, atMost time.Duration) counters.Instant {
+func (g *Gate) UsualEnd(t *Ticket, atMost time.Duration, now counters.Instant) counters.Instant {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return t.seat.Since().Add(min(max(t.cost, g.limiter.CostUnanswered(t.forLimiter())), atMost))
+	return t.seat.Since().Add(min(max(t.cost, g.limiter.CostUnanswered(t.forLimiter()))+g.limiter.Left(&t.seat, now), atMost))
 }
 
 // Served lets a request that needed no seat, such as a cache hit, make history too. It returns the request's rank.

@@ -132,7 +132,7 @@ func (w *world) send(gate *Gate, r *Request, cost, patience time.Duration, then 
 	} else {
 		c = &call{world: w}
 		c.Waker, c.review, c.answer = c, func() { c.onReview(); c.eventDone() }, func() { c.end(true); c.eventDone() }
-		c.hangUp = func() { c.outcome.step = ladder.Refuse; c.end(false); c.eventDone() }
+		c.hangUp = c.onHangUp
 	}
 	c.Request, c.gate, c.cost, c.patience, c.began, c.sent, c.then, c.pending = *r, gate, cost, patience, w.now, false, then, 1
 	c.outcome = outcome{queued: !gate.Enter(&c.Ticket, w.now)}
@@ -178,11 +178,22 @@ func (c *call) Wake() {
 		w.busy += max(min(end, w.busyUntil).Sub(max(start, w.busyFrom)), 0)
 	}
 	if w.impatient && c.patience > 0 && end.Sub(c.began) > c.patience {
-		// The proxy keeps the seat for as long as such a request usually takes.
-		w.after(max(c.began.Add(c.patience), w.now.Add(c.Ticket.cost)).Sub(w.now), c.hangUp)
+		w.after(max(c.patience-w.now.Sub(c.began), 0), c.hangUp)
 		return
 	}
 	w.after(end.Sub(w.now)+w.extra, c.answer)
+}
+
+// onHangUp keeps the seat for as long as the proxy would.
+func (c *call) onHangUp() {
+	w := c.world
+	if end := c.gate.UsualEnd(&c.Ticket, 10*time.Second, w.now); end > w.now {
+		w.after(end.Sub(w.now), c.hangUp)
+		return
+	}
+	c.outcome.step = ladder.Refuse
+	c.end(false)
+	c.eventDone()
 }
 
 func (c *call) end(answered bool) {

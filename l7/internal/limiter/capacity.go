@@ -68,6 +68,9 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	case contended && c.saturated:
 		// Each node adds the same small load, which pulls the shares of several together. Slow pages cannot afford it.
 		nudge := min(2*float64(fullSeat)/float64(r.typical()), 2)
+		if ratio > outlier*3/4 {
+			nudge = 0 // they may be slow pages that are taken for quick ones
+		}
 		c.proven += (min(carried, load*headroom) + nudge - c.proven) * min(gain*max(ratio, 1), 1)
 		c.prompt++
 		if ratio > promptUpTo {

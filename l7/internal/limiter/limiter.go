@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"time"
 
 	"seawall/counters"
@@ -58,6 +59,8 @@ type Seat struct {
 	request Request
 	since   counters.Instant
 	usual   time.Duration
+	// leftAt is when its client left, if the seat was held beyond that.
+	leftAt counters.Instant
 	// weight is its part in the load; 0 once it is taken to be waiting.
 	weight float64
 	// load is the limiter's when it was sent, itself included.
@@ -110,7 +113,7 @@ func (l *Limiter) SetSeats(seats int, lenient bool) {
 
 // Cost returns the upstream time that a request is expected to take.
 func (l *Limiter) Cost(r *Request, now counters.Instant) time.Duration {
-	usual, known := l.kinds.usual(r)
+	usual, known := l.expected(r)
 	switch {
 	case !known && l.newestAnswered == 0:
 		return max(usual, min(l.Silence(now), hungAfter))
@@ -118,6 +121,16 @@ func (l *Limiter) Cost(r *Request, now counters.Instant) time.Duration {
 		return min(usual, passedBy)
 	}
 	return usual
+}
+
+// expected gives a page that has not been timed a whole seat while the upstream is behind. Its usual time is then
+// a guess from other pages, which may be far quicker.
+func (l *Limiter) expected(r *Request) (usual time.Duration, known bool) {
+	usual, known = l.kinds.usual(r)
+	if r.Purpose == Page && l.pace.lateness > risk/2 && l.kinds.isUntimed(r.Kind) {
+		usual = max(usual, fullSeat)
+	}
+	return usual, known
 }
 
 // CostUnanswered returns the time to assume for a request whose client has left. Calling it an asset earns nothing
@@ -128,6 +141,15 @@ func (l *Limiter) CostUnanswered(r *Request) time.Duration {
 		return max(usual, l.kinds.others[Page].usual, l.kinds.others[Other].usual, unknownCost)
 	}
 	return usual
+}
+
+// Left notes that the client has left, and returns the time that the upstream's own queue adds to the request.
+func (l *Limiter) Left(s *Seat, now counters.Instant) (queued time.Duration) {
+	s.leftAt = cmp.Or(s.leftAt, now)
+	if l.fixed > 0 {
+		return 0
+	}
+	return max(l.pace.lateness, 0)
 }
 
 // Familiar reports whether a kind was often served in calm times.
@@ -199,7 +221,7 @@ func (l *Limiter) Take(s *Seat, r *Request, now counters.Instant) {
 	if l.working.Oldest() == nil {
 		l.lastAnswer = now
 	}
-	usual, known := l.kinds.usual(r)
+	usual, known := l.expected(r)
 	s.usual = usual
 	if s.waits {
 		s.usual = min(usual, passedBy)
@@ -229,7 +251,7 @@ func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
 	if !s.waits {
 		l.pace.unanswered -= s.usual
 	}
-	took := max(now.Sub(s.since), minCost)
+	took := max(cmp.Or(s.leftAt, now).Sub(s.since), minCost)
 	if !answered {
 		// Once the upstream's queue is longer than clients wait, their leaving is all that shows it.
 		if weight > 0 && !s.mayBeLongPoll() && took > l.CostUnanswered(&s.request)*3/2+risk/2 {

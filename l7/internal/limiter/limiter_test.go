@@ -116,3 +116,35 @@ func TestSumsAgreeWithTheSeats(t *testing.T) {
 		}
 	}
 }
+
+// Only one quick page has been timed, so dear ones are priced like it, and under overload none is ever timed.
+func TestUntimedPagesDoNotPassForQuickOnes(t *testing.T) {
+	const step, backlog = 10 * time.Millisecond, 3 * time.Second
+	var l Limiter
+	l.SetSeats(Auto, false)
+	now := counters.Instant(time.Hour)
+	for range 100 {
+		var seat Seat
+		l.Take(&seat, &Request{Kind: 1, Purpose: Page}, now)
+		now = now.Add(step)
+		l.Release(&seat, true, now)
+	}
+	var seats []*Seat
+	most := 0
+	for start, kind := now, uint64(2); now.Sub(start) < time.Minute; now = now.Add(step) {
+		l.Review(Overloaded, now)
+		for ; len(seats) > 0 && now.Sub(seats[0].Since()) >= backlog; seats = seats[1:] {
+			l.Release(seats[0], false, now)
+		}
+		for ; l.HasRoom(&Request{Kind: kind, Purpose: Page}, now); kind++ {
+			seats = append(seats, new(Seat))
+			l.Take(seats[len(seats)-1], &Request{Kind: kind, Purpose: Page}, now)
+		}
+		if now.Sub(start) > 30*time.Second {
+			most = max(most, len(seats))
+		}
+	}
+	if most > 8 {
+		t.Errorf("up to %d pages were at an upstream that is %v behind", most, backlog)
+	}
+}

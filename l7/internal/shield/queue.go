@@ -151,7 +151,7 @@ func (s *Step) holdSeat() {
 		longest = longestShieldedHold
 	}
 	for {
-		end := s.route.gate.UsualEnd(&s.ticket, longest)
+		end := s.route.gate.UsualEnd(&s.ticket, longest, s.now())
 		if s.now() >= end || s.r.Conn.Wait(0, end) != nil {
 			return
 		}
