@@ -40,7 +40,7 @@ type pace struct {
 	// unanswered is the usual time of the requests at the upstream.
 	// abandoned is that of those whose clients have given up since answers were prompt. They are probably still there.
 	unanswered, abandoned time.Duration
-	lenient    bool
+	lenient               bool
 }
 
 func spanFor(usual time.Duration) time.Duration {
