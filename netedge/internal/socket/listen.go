@@ -18,6 +18,18 @@ import (
 
 // Listen returns a listening descriptor for each address of host:port, or one for both families if it has no host.
 func Listen(address string) (fds []int, err error) {
+	// The port that the kernel picks for a host's first address may be taken at its others.
+	const picks = 16
+	for range picks {
+		fds, err = listenAll(address)
+		if !errors.Is(err, unix.EADDRINUSE) || !strings.HasSuffix(address, ":0") {
+			break
+		}
+	}
+	return fds, err
+}
+
+func listenAll(address string) (fds []int, err error) {
 	if strings.HasPrefix(address, ":") {
 		fd, err := listen("tcp", address)
 		return []int{fd}, err
