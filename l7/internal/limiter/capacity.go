@@ -48,7 +48,7 @@ type capacity struct {
 	round                   round
 }
 
-func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool) {
+func (c *capacity) closeRound(contended, farBehind bool, now counters.Instant) (prompt bool) {
 	r := c.round
 	c.round = r.next(now)
 	if elapsed := now.Sub(r.opened); r.opened != 0 {
@@ -68,7 +68,7 @@ func (c *capacity) closeRound(contended bool, now counters.Instant) (prompt bool
 	case contended && c.saturated:
 		// Each node adds the same small load, which pulls the shares of several together. Slow pages cannot afford it.
 		nudge := min(2*float64(fullSeat)/float64(r.typical()), 2)
-		if ratio > outlier*3/4 {
+		if farBehind {
 			nudge = 0 // they may be slow pages that are taken for quick ones
 		}
 		c.proven += (min(carried, load*headroom) + nudge - c.proven) * min(gain*max(ratio, 1), 1)

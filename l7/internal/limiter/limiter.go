@@ -123,11 +123,11 @@ func (l *Limiter) Cost(r *Request, now counters.Instant) time.Duration {
 	return usual
 }
 
-// expected gives a page that has not been timed a whole seat while the upstream is behind. Its usual time is then
+// expected gives a page that has not been timed a whole seat while the upstream is far behind. Its usual time is then
 // a guess from other pages, which may be far quicker.
 func (l *Limiter) expected(r *Request) (usual time.Duration, known bool) {
 	usual, known = l.kinds.usual(r)
-	if r.Purpose == Page && l.pace.lateness > risk/2 && l.kinds.isUntimed(r.Kind) {
+	if r.Purpose == Page && l.pace.isFarBehind() && l.kinds.isUntimed(r.Kind) {
 		usual = max(usual, fullSeat)
 	}
 	return usual, known
@@ -311,7 +311,7 @@ func (l *Limiter) judge(s *Seat, weight float64, usual, took, typical time.Durat
 	prompt := false
 	switch {
 	case l.round.isComplete(l.load, now):
-		prompt = l.closeRound(l.pressure != Calm, now)
+		prompt = l.closeRound(l.pressure != Calm, l.pace.isFarBehind(), now)
 	case l.round.heldBack && !l.saturated && (l.pressure != Overloaded || !l.wasSaturated) && took < fullSeat && took < typical/quickShare:
 		// It came straight through, so there is no need to wait for the dear ones to show that the upstream has room.
 		prompt, l.proven = true, max(l.proven, s.load)

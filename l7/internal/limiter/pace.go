@@ -65,6 +65,9 @@ func (p *pace) noteLateness(usual, took time.Duration) {
 	p.lateness += time.Duration(say * float64(took-usual-p.lateness))
 }
 
+// isFarBehind reports more delay than any guess at the number of seats should cause.
+func (p *pace) isFarBehind() bool { return p.lateness > risk }
+
 // allows reports whether more may be sent although the load is high.
 func (p *pace) allows(meanUsual time.Duration, now counters.Instant) bool {
 	p.sent.add(0, spanFor(meanUsual), now)
