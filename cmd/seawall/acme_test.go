@@ -175,7 +175,8 @@ sites:
   - {hosts: lost.example.com, tls: acme, reply: {text: lost}}
   - {hosts: "*.own.example", tls: {cert: own.pem, key: own.pem}, reply: {text: own}}
   - {hosts: plain.example, reply: {text: plain}}`))
-	wantParts(t, p.await(`msg="no new certificate`), "lost.example.com", "urn:ietf:params:acme:error:", "Failed to connect")
+	// The authority's words depend on which kind of validation was tried last.
+	p.await(`msg="no new certificate.* name=lost.example.com .*urn:ietf:params:acme:error:\w+ - .*(Failed to connect|network is unreachable)`)
 	p.operator().awaitWarning("lost.example.com, and it has none")
 	p.await(`msg="certificate in use" name=git.example.com`)
 	a.get(securePort, gitURL).want(t, 200, "ordered")
