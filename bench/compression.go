@@ -62,7 +62,7 @@ func (l *lab) compression(ctx context.Context, origin *loopback.Port) error {
 		servers = append(servers, s)
 	}
 	t := newTable(l.out, "Compression",
-		fmt.Sprintf("A page of 64 KiB, beside %s: medians of %d interleaved rounds of %d requests.", strings.Fields(caddy.Version())[0], l.rounds, pagesPerRound),
+		fmt.Sprintf("A page of 64 KiB, beside Caddy %s: medians of %d interleaved rounds of %d requests.", strings.Fields(caddy.Version())[0], l.rounds, pagesPerRound),
 		"Coding", "Proxy", "Ratio", "CPU for each byte of the page", "Of that, more than plain")
 	plain := map[int]float64{}
 	for _, coding := range []string{"identity", "gzip", "zstd"} {
