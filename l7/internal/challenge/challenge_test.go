@@ -141,10 +141,12 @@ func FuzzForgery(f *testing.F) {
 	g := easyGate()
 	pass, solution := sent(passFor(f, g, home, false, start)), solutionFor(g, home)
 	puzzle, _, _ := strings.Cut(solution, ":")
+	// What is signed is the stamp, which may stand in either of a pass's two places.
+	_, stamp, _ := bytes.Cut(pass, []byte("="+version))
 	f.Add(pass)
 	f.Add([]byte(solution))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if g.Admits(text, home, start) && !bytes.Contains(text, pass) {
+		if g.Admits(text, home, start) && !bytes.Contains(text, stamp) {
 			t.Fatal("a pass that was never given is good")
 		}
 		if _, ok := g.Redeem(nil, text, text, home, false, start); ok && (!bytes.HasPrefix(text, []byte(puzzle+":")) || bytes.Count(text, []byte{','}) != parts-1) {
