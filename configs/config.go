@@ -119,7 +119,7 @@ var errNoUpstream = errors.New("no upstream: name the server to protect, as in -
 
 func (b *builder) build() (*Config, error) {
 	b.result.MaxConns = b.connectionCap()
-	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.checkAccessLog, b.readSecret, b.addAdmin, b.addUpstreams, b.decodeSections, b.addSites, b.addListeners, b.finishACME} {
+	for _, step := range []func() error{b.startPolicy, b.checkSpoolDir, b.checkAccessLog, b.readSecret, b.readGeo, b.addAdmin, b.addUpstreams, b.decodeSections, b.addSites, b.addListeners, b.finishACME} {
 		if err := step(); err != nil {
 			return nil, err
 		}

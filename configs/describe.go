@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"seawall/counters"
 	"seawall/l7/policy"
@@ -80,7 +81,7 @@ func (c *Config) NeedsRestart(started *Config) (keys []string) {
 	return keys
 }
 
-// String lists the settings in force and where each comes from, then the listeners, upstreams, sites, limits, routes,
+// String lists the settings in force and where each comes from, then the listeners, upstreams, sites, limits, rules, routes,
 // members and crawlers. It holds no secret.
 func (c *Config) String() string {
 	var out strings.Builder
@@ -124,6 +125,12 @@ func (c *Config) String() string {
 	for _, name := range slices.Sorted(maps.Keys(c.Policy.Limits)) {
 		limit := c.Policy.Limits[name]
 		row(name, describeLimit(&limit), cmp.Or(strings.Join(limit.By, " + "), "ip"))
+	}
+	if len(c.Policy.Rules) > 0 {
+		row("\nRULE", "ACTION", "MATCHES")
+	}
+	for _, rule := range c.Policy.Rules {
+		row(rule.Name, describeAction(&rule), describeMatch(&rule.Match))
 	}
 	if len(c.Policy.Routes) > 0 {
 		row("\nROUTE", "MAX BODY", "LIMITS", "UPSTREAM", "MATCHES")
@@ -246,5 +253,31 @@ func describeMatch(m *policy.Match) string {
 	for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
 		parts = append(parts, name+": "+strings.Join(m.Headers[name], ","))
 	}
+	names := []string{"agent", "ja4", "asn", "country", "cohort", "rank"}
+	for i, values := range [][]string{m.Agents, m.JA4s, m.ASNs, m.Countries, m.Cohorts, m.Ranks} {
+		if len(values) > 0 {
+			parts = append(parts, names[i]+"="+strings.Join(values, ","))
+		}
+	}
+	if m.From != nil {
+		parts = append(parts, fmt.Sprint("from=", m.From.Len(), " range(s)"))
+	}
+	for i := range m.Not {
+		parts = append(parts, "not("+describeMatch(&m.Not[i])+")")
+	}
 	return cmp.Or(strings.Join(parts, " "), "everything")
+}
+
+func describeAction(r *policy.Rule) string {
+	text := r.Action.String()
+	if !r.Rate.Off() {
+		text += " " + r.Rate.String()
+	}
+	if r.DryRun {
+		text += ", dry run"
+	}
+	if !r.Until.IsZero() {
+		text += ", until " + r.Until.Format(time.RFC3339)
+	}
+	return text
 }

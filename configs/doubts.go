@@ -32,6 +32,15 @@ func (b *builder) warnOfDoubts() {
 			b.warn("%s: %s", e.where(), problem)
 		}
 	}
+	for i := range b.policy.Rules {
+		rule, index := &b.policy.Rules[i], strconv.Itoa(i)
+		for _, path := range rule.Match.Paths {
+			doubt(doubtPath(path), "rules", index, "path")
+		}
+		for _, problem := range b.policy.Doubts(rule) {
+			doubt(problem, "rules", index)
+		}
+	}
 	earlier, used := earlierRoutes{}, map[string]bool{}
 	for i := range b.policy.Routes {
 		route, index := &b.policy.Routes[i], strconv.Itoa(i)
@@ -47,6 +56,9 @@ func (b *builder) warnOfDoubts() {
 		}
 		for _, method := range route.Match.Methods {
 			doubt(doubtMethod(method), "routes", index, "methods")
+		}
+		for _, problem := range b.policy.MatchDoubts(&route.Match) {
+			doubt(problem, "routes", index)
 		}
 		if first := earlier.hiding(&route.Match); first != nil && !isSitesRest {
 			doubt(fmt.Sprintf("the route %s takes these requests first; put the narrower route above it", first.Name), "routes", index)
@@ -105,7 +117,7 @@ func (b *builder) forgottenUpstreams() []string {
 	if len(silent) == 1 {
 		i := silent[0]
 		m := &routes[i].Match
-		isCatchAll := len(m.Hosts)+len(m.Query)+len(m.Headers) == 0 && pathsOf(m)[0] == "/*"
+		isCatchAll := len(m.Hosts) == 0 && m.GoesByURL() && pathsOf(m)[0] == "/*"
 		if doubts[i] == "" && !isCatchAll && (named > 1 || named == 1 && len(m.Hosts) > 0) {
 			doubts[i] = "it is the only route without an upstream, so it goes to default" + advice
 		}
@@ -151,7 +163,7 @@ func doubtMethod(method string) string {
 	return ""
 }
 
-// earlierRoutes indexes the routes that ask nothing of the query or the headers.
+// earlierRoutes indexes the routes that go by host, path and method alone.
 type earlierRoutes map[hostsAndPath][]*policy.Route
 
 type hostsAndPath struct{ hosts, path string }
@@ -164,7 +176,7 @@ func pathsOf(m *policy.Match) []string {
 }
 
 func (e earlierRoutes) add(route *policy.Route) {
-	if m := &route.Match; len(m.Query)+len(m.Headers) == 0 {
+	if m := &route.Match; m.GoesByURL() {
 		for _, path := range pathsOf(m) {
 			at := hostsAndPath{strings.Join(m.Hosts, " "), strings.ToLower(path)}
 			e[at] = append(e[at], route)

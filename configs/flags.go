@@ -44,6 +44,14 @@ func AddFlags(set *pflag.FlagSet, names ...string) *Flags {
 	return flags
 }
 
+// Given returns the value of a flag that takes one, if it was given.
+func (f *Flags) Given(name string) (value string, found bool) {
+	if texts := f.given[name]; len(texts) > 0 {
+		return texts[0].value, true
+	}
+	return "", false
+}
+
 // split cuts the value of a list at its commas.
 func split(s *setting, value, where string) []text {
 	if !s.is(repeatable) {

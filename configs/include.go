@@ -14,7 +14,7 @@ const mostIncluded = 20_000
 
 // mergedKeys may stand in several files, whose items are then joined. Any other key may stand in only one.
 var mergedKeys = map[string]kind{
-	"sites": sequence, "routes": sequence, "listeners": sequence,
+	"sites": sequence, "routes": sequence, "rules": sequence, "listeners": sequence,
 	"upstreams": mapping, "limits": mapping, "keys": mapping, "crawlers": mapping,
 }
 

@@ -98,6 +98,7 @@ func (b *builder) sections() []section {
 		{"request_headers", headers(&b.route.RequestHeaders)},
 		{"error_pages", b.errorPages(&b.route.ErrorPages)},
 		{"limits", later}, {"routes", later}, {"members", later}, {"sites", later}, // see addSites
+		{"rules", func(e entry) error { return e.eachItem(b.decodeRule) }},
 		{"crawlers", byName(&p.Crawlers, b.crawler)},
 		{"strip_headers", several(list(&p.StripHeaders, parseText))},
 		{"response_headers", byName(&p.ResponseHeaders, headerValue)},

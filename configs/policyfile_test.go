@@ -321,7 +321,7 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 	cert, key := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
 	for _, name := range []string{
 		"getting-started", "under-attack", "tasks/members", "tasks/grpc", "reference/policy-file", "reference/upstreams", "reference/routes",
-		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache", "reference/sites",
+		"reference/limits", "reference/credits", "reference/identity", "reference/crawlers", "reference/cache", "reference/sites", "reference/rules",
 	} {
 		page, err := readText(filepath.Join("..", "docs", name+".md"))
 		if err != nil {
@@ -331,7 +331,7 @@ func TestDocumentedPoliciesLoad(t *testing.T) {
 		for _, rest := range examples {
 			example, _, _ := strings.Cut(rest, "```")
 			flag, _ := folder(t, "policy.yaml", example, "keys.json", keys, "keys.sha256", "", "pay.secret", testSecret,
-				"example.pem", cert, "example.key", key, "down.html", "down", "slow.html", "slow", "users.htpasswd", "ann:"+shaHash)
+				"example.pem", cert, "example.key", key, "down.html", "down", "slow.html", "slow", "users.htpasswd", "ann:"+shaHash, "places.mmdb", samplePlaces(t))
 			load(t, "REDIS_PASSWORD=a "+upstream+flag)
 		}
 		if len(examples) == 0 {

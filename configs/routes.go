@@ -42,20 +42,15 @@ func (b *builder) decodeRoute(in *scope, e entry) error {
 	route := &own.route
 	route.Name = fmt.Sprint("route-", len(b.policy.Routes)-in.firstRoute+1)
 	var limits []string
-	err := b.decodeTerms(&own, e, fields{
-		"name":    scalar(&route.Name, parseText),
-		"host":    words(&route.Match.Hosts),
-		"path":    words(&route.Match.Paths),
-		"methods": words(&route.Match.Methods),
-		"query":   byName(&route.Match.Query, patterns),
-		"headers": byName(&route.Match.Headers, patterns),
-
+	keys := b.matchers(&route.Match)
+	maps.Copy(keys, fields{
+		"name":      scalar(&route.Name, parseText),
 		"limits":    several(list(&limits, parseText)),
 		"exempt":    scalar(&route.Exempt, parseSwitch),
 		"signature": b.signature(&route.Signature),
 		"honeypot":  honeypot(&route.Honeypot),
 	})
-	if err != nil {
+	if err := b.decodeTerms(&own, e, keys); err != nil {
 		return err
 	}
 	if len(e.children) == 0 {

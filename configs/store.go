@@ -110,6 +110,13 @@ func fileName(field *text) store {
 	}
 }
 
+func fileNames(field *[]text) store {
+	return func(texts []text) error {
+		*field = slices.DeleteFunc(slices.Clone(texts), func(t text) bool { return t.value == "" || isOff(t.value) })
+		return nil
+	}
+}
+
 func pathOrOff(field *optional[string]) store {
 	return func(texts []text) error {
 		*field = optional[string]{isSet: true}

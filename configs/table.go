@@ -37,6 +37,7 @@ type values struct {
 	riskRate                    optional[counters.Rate]
 	shm, clientIPHeader         optional[string]
 	trustedProxy, allow, deny   []addressEntry
+	geo                         []text
 	firstByteTimeout            time.Duration
 	ipv6Prefix                  int64
 	shieldCookie, rateIsGiven   bool
@@ -202,6 +203,8 @@ func (v *values) table() table {
 				help: "Addresses that are never limited. Allow beats deny."},
 			{name: "deny", arg: "CIDR|FILE", traits: repeatable, store: addresses(&v.deny),
 				help: "Addresses that are never admitted. Files are read again when they change."},
+			{name: "geo", arg: "FILE", traits: repeatable, store: fileNames(&v.geo),
+				help: "ASNs and countries for rules, limits and groups: an .mmdb file from MaxMind, DB-IP or IPinfo. It is read again when it changes."},
 		}},
 		{"Several nodes", []*setting{
 			{name: "redis", arg: "URL", traits: needsRestart | secret, store: one(&v.result.Redis.URL, orOff(parseRedisURL)),

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"seawall/counters"
+	"seawall/l7/internal/classifier"
+	"seawall/l7/internal/geo"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/shield"
 	"seawall/l7/internal/vet"
@@ -17,6 +19,27 @@ import (
 
 // Validate reports the first fault in the meaning of a policy, as a [*policy.Error]. It opens no socket.
 func Validate(p *policy.Policy) error { return vet.Check(p) }
+
+// ValidateGeo reports why a file cannot be one of [policy.Policy.Geo].
+func ValidateGeo(content []byte) error {
+	if _, fault := geo.Open([][]byte{content}); fault != nil {
+		return fault
+	}
+	return nil
+}
+
+// ValidateRules returns for each rule nil, or why the policy, which is valid, cannot take it.
+func ValidateRules(p *policy.Policy, rules []policy.Rule) []error {
+	var atlas *geo.Atlas
+	faults := make([]error, len(rules))
+	for i := range rules {
+		if atlas == nil && rules[i].Match.Any(func(m *policy.Match) bool { return len(m.ASNs)+len(m.Countries) > 0 }) {
+			atlas, _ = geo.Open(p.Geo)
+		}
+		faults[i] = vet.CheckRule(p, atlas, &rules[i])
+	}
+	return faults
+}
 
 // NeedsSecret reports whether the policy signs anything with [policy.Policy.Secret].
 func NeedsSecret(p *policy.Policy) bool {
@@ -70,10 +93,20 @@ func ExplainWith(p *policy.Policy, r ExplainRequest, memory Memory) (string, err
 	if err != nil {
 		return "", err
 	}
-	var state screen.State
-	state.Begin(request, r.Client.Unmap())
-	terms := s.Describe(&state, table.Now())
-	return terms + shield.Explain(p, s, &state, shield.Memory{History: memory.Standing, Learned: memory.Learned}, table.Now()), nil
+	describe := func(presumed classifier.Rank) (classifier.Rank, string) {
+		var state screen.State
+		state.Begin(request, r.Client.Unmap())
+		state.SetRank(presumed)
+		terms := s.Describe(&state, table.Now())
+		rank, evidence := shield.Explain(p, s, &state, shield.Memory{History: memory.Standing, Learned: memory.Learned}, table.Now())
+		return rank, terms + evidence
+	}
+	// Rules and routes may go by the rank, which in turn depends on the site.
+	rank, text := describe(classifier.Stranger)
+	if rank != classifier.Stranger {
+		_, text = describe(rank)
+	}
+	return text, nil
 }
 
 func (r ExplainRequest) parse(usualHost string) (*wire.Request, error) {

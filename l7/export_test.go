@@ -9,7 +9,7 @@ import (
 )
 
 // LookAtLoad spares a test the wait for the next tick.
-func (p *Proxy) LookAtLoad() { p.shield.LookAtLoad() }
+func (p *Proxy) LookAtLoad() { p.lookAtLoad() }
 
 // serveWith is the way of a request, with one more step between the challenge and the cache.
 func (x *request) serveWith(step pipeline.Step) netedge.Next {

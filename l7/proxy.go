@@ -15,6 +15,7 @@ import (
 	"seawall/l7/internal/caching"
 	"seawall/l7/internal/h1"
 	"seawall/l7/internal/h2"
+	"seawall/l7/internal/recent"
 	"seawall/l7/internal/refusal"
 	"seawall/l7/internal/shield"
 	"seawall/l7/internal/spool"
@@ -36,7 +37,7 @@ type Options struct {
 	Standing map[string][]byte
 	// Learned is likewise what [Proxy.Learned] returned.
 	Learned map[string][]byte
-	// Unobserved spares requests the counting for [Proxy.Traffic] and [Proxy.Clients], where nobody will read them.
+	// Unobserved spares requests the counting for [Proxy.Traffic], [Proxy.Clients] and [Proxy.Insight], where nobody will read them.
 	Unobserved bool
 }
 
@@ -57,6 +58,8 @@ type Proxy struct {
 	accessLog   *accesslog.Log
 	stopTidying context.CancelFunc
 
+	recent    *recent.Log
+	adviser   adviser
 	shield    *shield.Shield
 	passwords func() *basicauth.Checker
 
@@ -69,6 +72,7 @@ type Proxy struct {
 func New(options Options) *Proxy {
 	p := &Proxy{options: options, workers: make([]worker, options.Edge.Loops())}
 	p.shield = shield.New(options.Edge, options.Log, shield.Memory{History: options.Standing, Learned: options.Learned})
+	p.recent = recent.New(len(p.workers), options.Edge.Now())
 	p.passwords = sync.OnceValue(func() *basicauth.Checker { return basicauth.NewChecker(options.Table) })
 	if options.AccessLog != nil {
 		p.accessLog = accesslog.New(options.AccessLog, len(p.workers), time.Now, options.Log)
@@ -76,7 +80,7 @@ func New(options Options) *Proxy {
 	var tidying context.Context
 	tidying, p.stopTidying = context.WithCancel(context.Background())
 	go repeat(tidying, dropSparesEvery, p.dropSpares)
-	go repeat(tidying, shield.LookEvery, p.shield.LookAtLoad)
+	go repeat(tidying, shield.LookEvery, p.lookAtLoad)
 	return p
 }
 
@@ -145,7 +149,7 @@ func (p *Proxy) begin(c *netedge.Conn, options *policy.Listener) *request {
 
 // SlowHead returns the 408 for a head that did not come in time.
 func (p *Proxy) SlowHead(c *netedge.Conn) []byte {
-	head, body := refusal.SlowHead(&p.workers[c.Loop()].loop, c.Now())
+	head, body := refusal.SlowHead(&p.workers[c.Loop()].loop, c.Peer(), c.Now())
 	return h1.AppendLastReply(c.Scratch()[:0], head, body)
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -61,7 +62,7 @@ func TestRefusalSaysWhenToComeBack(t *testing.T) {
 	client := s.dial()
 	client.ask(get).is(t, 200)
 	got := client.ask(get).is(t, 429)
-	if want := `{"error":"Too Many Requests","reason":"rate","limit":"ip","retry_after":1}` + "\n"; got.body != want {
+	if want := `^{"error":"Too Many Requests","reason":"rate","limit":"ip","retry_after":1,"reference":"\w{4}-\w{4}-\w{4}"}\n$`; !regexp.MustCompile(want).MatchString(got.body) {
 		t.Errorf("body %q", got.body)
 	}
 	for name, want := range map[string]string{"Retry-After": "1", "Cache-Control": "no-store", "Content-Type": "application/json", "Server": ""} {

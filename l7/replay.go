@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -37,7 +38,7 @@ type LoggedRequest struct {
 	Reason   []byte
 }
 
-// Verdict is what becomes of a request. Reason is empty if it passes.
+// Verdict is what becomes of a request. Reason is empty if it passes. A rule that refuses is the Limit rule:NAME.
 type Verdict struct{ Reason, Limit, Route string }
 
 // Replay runs logged requests through the code that screens traffic, on their own clock and on counts
@@ -85,6 +86,9 @@ func NewReplay(p *policy.Policy, rules netedge.Rules, maxKeys int) (*Replay, err
 // Notes are sentences on the parts of the policy that a log cannot put to the test.
 func (r *Replay) Notes() []string { return r.notes }
 
+// Matches returns how many requests each rule has matched, by its name.
+func (r *Replay) Matches() map[string]uint64 { return r.screen.Matches() }
+
 // Close frees the counts.
 func (r *Replay) Close() error { return r.table.Close() }
 
@@ -108,6 +112,7 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 	_, err := r.parser.Request(&x.request, x.head)
 	p.Begin(&x.request, logged.Client)
 	p.Arrival = screen.Arrival{Peer: logged.Client, Trusted: r.rules.Trusted, Banned: r.rules.Banned, Bans: r.rules.Bans != netedge.BansOff}
+	p.SetRank(classifier.Stranger)
 	onTheWire := reasonOnTheWire(logged.Reason)
 	if err != nil {
 		p.Refusal.Reason = cmp.Or(onTheWire, screen.Malformed)
@@ -116,6 +121,9 @@ func (r *Replay) Judge(logged *LoggedRequest) Verdict {
 	}
 
 	verdict := Verdict{Reason: p.Refusal.Reason.String(), Limit: p.Refusal.Limit}
+	if p.Refusal.Rule != "" {
+		verdict.Limit = screen.RulePrefix + p.Refusal.Rule
+	}
 	if p.Route != nil {
 		verdict.Route = p.Route.Name
 	}

@@ -39,6 +39,7 @@ func (r *Replay) adapt(p policy.Policy) *policy.Policy {
 		}
 		p.Limits[name] = limit
 	}
+	dry = append(dry, r.adaptRules(&p)...)
 	r.note(dry, "Dry runs were replayed as if they refused: %s.")
 	r.note(anonymous, "A log has no tokens, cookies, headers or bodies, so these limits count everyone as anonymous, by address, "+
 		"and may refuse users who would pass: %s.")
@@ -58,9 +59,9 @@ func (r *Replay) adapt(p policy.Policy) *policy.Policy {
 // keysInLog reports whether any of the keys is in no log, and whether any is in the query.
 func keysInLog(p *policy.Policy, names []string) (hidden, inQuery bool) {
 	for _, name := range names {
-		key := p.Keys[name]
+		key, isOwn := p.Keys[name]
 		partHidden, partInQuery := keysInLog(p, key.FirstOf)
-		hidden = hidden || partHidden || name == "visitor" || cmp.Or(key.Claim, key.Cookie, key.Field) != "" || key.Header != "" && !isLogged(key.Header)
+		hidden = hidden || partHidden || name == "visitor" || name == "cohort" && !isOwn || cmp.Or(key.Claim, key.Cookie, key.Field) != "" || key.Header != "" && !isLogged(key.Header)
 		inQuery = inQuery || partInQuery || key.Query != ""
 	}
 	return hidden, inQuery
@@ -68,6 +69,42 @@ func keysInLog(p *policy.Policy, names []string) (hidden, inQuery bool) {
 
 func isLogged(header string) bool {
 	return strings.EqualFold(header, "user-agent") || strings.EqualFold(header, "host")
+}
+
+// needsMoreThanALog reports whether a match asks for a shape or a header, of which a log would give a false picture.
+func needsMoreThanALog(m *policy.Match) bool {
+	return len(m.Cohorts)+len(m.JA4s) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(m.Headers)), func(name string) bool { return !isLogged(name) })
+}
+
+// adaptRules returns the names of those that were dry runs.
+func (r *Replay) adaptRules(p *policy.Policy) (dry []string) {
+	var rules []policy.Rule
+	var skipped, byRank, byQuery, counted []string
+	for _, rule := range p.Rules {
+		if rule.Match.Any(needsMoreThanALog) {
+			skipped = append(skipped, rule.Name)
+			continue
+		}
+		if rule.DryRun {
+			rule.DryRun, dry = false, append(dry, rule.Name)
+		}
+		if rule.Match.Any(func(m *policy.Match) bool { return len(m.Ranks) > 0 }) {
+			byRank = append(byRank, rule.Name)
+		}
+		if rule.Match.Any(func(m *policy.Match) bool { return len(m.Query) > 0 }) {
+			byQuery = append(byQuery, rule.Name)
+		}
+		if rule.Action == policy.ActionChallenge || rule.Action == policy.ActionDemote {
+			counted = append(counted, rule.Name)
+		}
+		rules = append(rules, rule)
+	}
+	p.Rules = rules
+	r.note(skipped, "A log has no cohorts, fingerprints or headers but Host and User-Agent, so these rules were skipped: %s.")
+	r.note(byRank, "A log has no ranks, so these rules took everyone for a stranger: %s.")
+	r.note(byQuery, "These rules need the query, which Seawall's own log leaves out: %s.")
+	r.note(counted, "The challenge and the queue are not replayed, so these rules only counted their matches: %s.")
+	return dry
 }
 
 func (r *Replay) adaptRoutes(routes []policy.Route) {
@@ -85,7 +122,7 @@ func (r *Replay) adaptRoutes(routes []policy.Route) {
 			}
 			route.MaxBodyByType, byType = nil, append(byType, route.Name)
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Keys(route.Match.Headers)), func(name string) bool { return !isLogged(name) }) {
+		if needsMoreThanALog(&route.Match) {
 			byHeader = append(byHeader, route.Name)
 		}
 		if len(route.Match.Query) > 0 {

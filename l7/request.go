@@ -28,7 +28,7 @@ func (x *request) order(s *snapshot) pipeline.Steps {
 		local.Step(s.readyPath, &x.proxy.unready),           // the ready path, ACME, the redirect to HTTPS
 		x.shield.ReadCookies,                                // takes ours out of the request, and sets them on the reply
 		compress.Step(s.compression, &x.worker.compression), // zstd or gzip, last on the way out
-		x.screen.Check,                                      // lists, bans, the site, the route, identity and limits
+		x.screen.Check,                                      // lists, bans, rules, the site, the route, identity and limits
 		s.siteHTTPS,                                         // the redirect to HTTPS of a site that has a certificate
 		x.shield.Challenge,                                  // solutions, and the proof of work where it is always required
 		basicauth.Step(s.passwords, &x.screen),              // a name and a password
@@ -53,6 +53,8 @@ type request struct {
 	room  [16]pipeline.Step
 	// counted is set once the accounts have the request.
 	counted bool
+	// floods is what the accounts make of its client.
+	floods bool
 
 	http1   h1.Front
 	screen  screening.Step
@@ -64,7 +66,7 @@ type request struct {
 func newRequest(p *Proxy, w *worker, s *snapshot) *request {
 	x := &request{proxy: p, worker: w}
 	x.Loop, x.Settings = &w.loop, s.settings
-	x.screen = screening.NewStep(&x.Request, p.options.Table, func() *screen.Screen { return p.current.Load().screen })
+	x.screen = screening.NewStep(&x.Request, p.options.Table, func() *screen.Screen { return p.current.Load().screen }, &x.shield)
 	x.shield = shield.NewStep(&x.Request, s.shield, &x.screen)
 	x.cache = caching.NewStep(&x.Request, s.cache, &x.screen, &x.shield)
 	x.steps = append(x.room[:0], x.order(s)...)

@@ -40,7 +40,7 @@ type snapshot struct {
 	compression *compress.Settings
 	hasCanned   bool
 
-	hasHTTP2Upstream bool
+	hasHTTP2Upstream, hasShield bool
 }
 
 // Apply puts a policy in force for the requests that follow. On an error the old one stays.
@@ -49,7 +49,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	p.applying.Lock()
 	defer p.applying.Unlock()
 	old := p.current.Load()
-	next := &snapshot{maxHead: maxHeadSize, readyPath: rules.ReadyPath, ipv6Prefix: rules.IPv6Prefix}
+	next := &snapshot{maxHead: maxHeadSize, readyPath: rules.ReadyPath, ipv6Prefix: rules.IPv6Prefix, hasShield: rules.Shield}
 	next.settings = &pipeline.Settings{ClientHeader: clientaddr.NewHeader(rules.ClientIPHeader), Spool: &p.spool, ReplySpool: maxReplySpool}
 	if rules.SpoolSize != 0 {
 		next.settings.ReplySpool = min(max(rules.SpoolSize/replySpoolShare, 1), maxReplySpool)
@@ -99,6 +99,10 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 
 // SetLists replaces the Allow and Deny of the policy in force, and nothing else.
 func (p *Proxy) SetLists(allow, deny *netedge.AddrSet) { p.current.Load().screen.SetLists(allow, deny) }
+
+// SetRules replaces the Rules of the policy in force with others that are valid, and nothing else. A rule that
+// challenges needs a policy that does: see [policy.Policy.Challenges].
+func (p *Proxy) SetRules(rules []policy.Rule) { p.current.Load().screen.SetRules(rules) }
 
 func (s *snapshot) close() {
 	if s != nil {

@@ -14,6 +14,16 @@ type Status struct {
 	Upstreams map[string]Load
 	// Warnings are what the traffic has shown to be wrong with the set-up.
 	Warnings []string
+	// Health holds every upstream.
+	Health map[string]Health
+}
+
+// Health is whether an upstream answers.
+type Health struct {
+	// Down lists the servers that fail their check, or have just refused a connection.
+	Down []string
+	// Waiting is the requests that it has not begun to answer. Ended counts those that no longer wait.
+	Waiting, Ended uint64
 }
 
 // Count is a limit's decisions. Refused includes what dry-run let pass.
@@ -36,7 +46,10 @@ func (p *Proxy) Status() Status {
 	for name, count := range current.screen.Counts() {
 		status.Limits[name] = Count(count)
 	}
+	status.Health = map[string]Health{}
 	for name, u := range current.upstreams {
+		sent, ended := u.demand.Counts()
+		status.Health[name] = Health{Down: u.Down(now), Waiting: sent - ended, Ended: ended}
 		if g := p.shield.Gate(name); g != nil {
 			load := g.Status(now)
 			status.Upstreams[name] = Load{

@@ -5,8 +5,8 @@ import (
 	"net/netip"
 	"time"
 
-	"seawall/l7/internal/shield"
 	"seawall/l7/internal/top"
+	"seawall/l7/policy"
 )
 
 // Traffic is what this process has served since it began. Refusals by reason are in netedge's census.
@@ -14,9 +14,8 @@ type Traffic struct {
 	// Passed counts the requests that the upstream or the cache answered, by the first digit of the status.
 	Passed    [6]uint64
 	CacheHits uint64
-	// GoodRefused counts the refusals of good clients, which are probably mistakes: those
-	// with a verified identity or a pass, those that the queue knows, and those that have come for a
-	// minute and were hardly ever refused. Faults of the upstream are not among them.
+	// GoodRefused counts the refusals of real people, which are probably mistakes: members, returning visitors, and those
+	// who have come for a minute and were hardly ever refused, unless they flood. Faults of the upstream are not among them.
 	GoodRefused uint64
 	// UpstreamTime, to the reply's head, and QueueTime are in microseconds; BodySize is in bytes.
 	UpstreamTime, QueueTime, BodySize Histogram
@@ -29,7 +28,7 @@ type Traffic struct {
 }
 
 // RankNames returns the names of the ranks, from the lowest.
-func RankNames() [4]string { return shield.RankNames }
+func RankNames() [4]string { return policy.Ranks() }
 
 // Outcomes is what became of the requests of one rank. One that waited is also counted by its end.
 type Outcomes struct{ Served, Waited, Challenged, Refused uint64 }
@@ -93,6 +92,8 @@ type Client struct {
 	UpstreamTime      time.Duration
 	// BodySize is the mean of the requests that had a body.
 	BodySize int64
+	// Silent is the time since its last request, in whole seconds.
+	Silent time.Duration
 }
 
 // Clients returns the busiest clients, up to 2,048 for each loop, in no order.
@@ -107,6 +108,7 @@ func (p *Proxy) Clients() []Client {
 	clients := make([]Client, 0, len(all))
 	for _, c := range all {
 		client := Client{Addr: c.Addr, Requests: c.Requests, Refused: c.Refused, UpstreamTime: time.Duration(c.Upstream * float64(time.Second))}
+		client.Silent = c.Silent
 		if c.Bodies > 0 {
 			client.BodySize = int64(c.Bytes/c.Bodies + 0.5)
 		}

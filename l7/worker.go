@@ -7,6 +7,7 @@ import (
 	"seawall/l7/internal/compress"
 	"seawall/l7/internal/h2"
 	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/routing"
 	"seawall/l7/internal/top"
 )
 
@@ -28,6 +29,7 @@ type worker struct {
 
 	traffic Traffic
 	top     top.Table
+	tapping routing.Match
 	_       [64]byte // keeps the next worker off this one's cache line
 }
 

@@ -22,6 +22,8 @@ type Refusal struct {
 	// Cause says more than the reason, such as what an upstream did.
 	Cause  string
 	DryRun bool
+	// Rule names the rule that refused, if one did.
+	Rule string
 }
 
 // cause is a refusal of this package's own.
@@ -81,7 +83,7 @@ func (c *Conn) Report(r *Refusal) {
 		return
 	}
 	details := []any{"client", r.Client.String(), "reason", r.Reason}
-	for _, detail := range [][2]string{{"limit", r.Limit}, {"route", r.Route}, {"cause", r.Cause}, {"setting", r.Setting}} {
+	for _, detail := range [][2]string{{"rule", r.Rule}, {"limit", r.Limit}, {"route", r.Route}, {"cause", r.Cause}, {"setting", r.Setting}} {
 		if detail[1] != "" {
 			details = append(details, detail[0], detail[1])
 		}

@@ -125,6 +125,16 @@ func (u *Upstream) Dial(ctx context.Context, i int) (conn net.Conn, err error) {
 	return conn, nil
 }
 
+// Down returns the servers that fail their health check, or have just refused a connection.
+func (u *Upstream) Down(now counters.Instant) (addresses []string) {
+	for i, s := range u.servers {
+		if u.isDown(i, now) {
+			addresses = append(addresses, s.address)
+		}
+	}
+	return addresses
+}
+
 func (u *Upstream) isDown(i int, now counters.Instant) bool {
 	failedAt := u.servers[i].failedAt.Load()
 	return u.sick[i].Load() || failedAt != 0 && now.Sub(counters.Instant(failedAt)) < retryDownAfter

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"seawall/cmd/internal/certs"
 	"seawall/cmd/internal/live"
 	"seawall/configs"
 	"seawall/counters/cluster"
@@ -81,7 +82,7 @@ func (n *node) follow(changes cluster.InForce) {
 	n.publish()
 }
 
-// applyPolicy leaves the proxy's routes and limits alone where only a list, a certificate or a listener has changed.
+// applyPolicy leaves the proxy's routes and limits alone where only a list, a rule, a certificate or a listener has changed.
 func (n *node) applyPolicy(config *configs.Config) error {
 	rules, warnings := live.Policy(config.Policy, n.live)
 	rules.Secret = n.secretFor(rules)
@@ -90,6 +91,7 @@ func (n *node) applyPolicy(config *configs.Config) error {
 	}
 	if n.policy != nil && live.SameButForLists(*n.policy, *rules) {
 		n.proxy.SetLists(rules.Allow, rules.Deny)
+		n.proxy.SetRules(rules.Rules)
 	} else if err := n.proxy.Apply(rules); err != nil {
 		return err
 	}
@@ -110,6 +112,7 @@ func (n *node) publish() {
 	state := &admin.State{
 		Configured: n.config.Policy, InForce: n.policy, Credits: n.ledger.Load(), Token: n.config.Admin.Token, Hosts: n.config.Admin.Hosts,
 		Warnings: slices.Concat(n.lasting, n.config.Warnings, n.liveWarnings, n.fileWarnings, n.certs.Warnings()), Draining: n.draining,
+		Certificates: n.certs.List(),
 	}
 	if state.Token == nil && n.admin != nil {
 		state.Token = n.ownToken()
@@ -120,6 +123,7 @@ func (n *node) publish() {
 	for _, p := range n.ports {
 		p.socket.SetRules(n.rules(p.Listener))
 		state.Trusted = append(state.Trusted, p.Rules.Trusted)
+		state.Certificates = append(state.Certificates, certs.Describe(p.Addr, p.Rules.Certificates)...)
 	}
 	n.state.Store(state)
 }

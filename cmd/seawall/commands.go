@@ -57,7 +57,7 @@ func newCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return configs.FlagError(c.Flags(), err) })
 	root.AddCommand(runCommand("run", "Run the proxy, as seawall does without a command"),
 		checkCommand(), explainCommand(), presetCommand(), learnCommand(), replayCommand(), demoCommand(), versionCommand())
-	root.AddCommand(append(operatorCommands(), topCommand())...)
+	root.AddCommand(append(operatorCommands(), topCommand(), ruleCommand(), tailCommand())...)
 	return root
 }
 
@@ -94,7 +94,7 @@ func demoCommand() *cobra.Command {
 		Use: "demo [flags]", Short: "Attack a sample site on loopback, with and without Seawall, and show what visitors got", Args: noArguments,
 		Annotations: map[string]string{listsFlags: "yes"},
 	}
-	stay := c.Flags().Bool("stay", false, "Afterwards keep the site open under a mild attack, with the dashboard, until Ctrl-C.")
+	stay := c.Flags().Bool("stay", false, "Afterwards keep the site open under a mild attack and a fleet, with the dashboard, until Ctrl-C.")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		executable, err := os.Executable()
 		if err != nil {

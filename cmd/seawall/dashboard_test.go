@@ -85,6 +85,7 @@ func TestDashboard(t *testing.T) {
 	p.shows("#sizes .legend", "requests1")
 	p.shows("#plot circle", string(bob))
 	p.shows("#limits", "20/h")
+	p.shows("#groups", markup)
 
 	p.click("#top " + control("ban", alice))
 	p.enter("[name=token]", "wrong")
@@ -148,7 +149,7 @@ func TestDashboard(t *testing.T) {
 	}
 }
 
-// checkTheHint feeds the page's own code forty seconds of readings, in place of waiting for them.
+// checkTheHint feeds the page's own code over an hour of readings, in place of waiting for them.
 func checkTheHint(p page) {
 	var source string
 	for _, name := range []string{"format.js", "history.js"} {
@@ -159,11 +160,15 @@ func checkTheHint(p page) {
 		for (let second = 0; second <= 40; second++) {
 			const passed = 100 * second;
 			const limits = { steady: { passed, refused: 20 * second }, burst: { passed, refused: second < 25 ? 0 : 9000 }, low: { passed, refused: second } };
-			samples.add({ limits, refused: {}, would_refuse: {} }, { uptime: second, passed: {}, upstream_microseconds: [], queue_microseconds: [] });
+			samples.add({ time: second, refused: {}, would_refuse: {}, passed: {}, upstream_microseconds: [], queue_microseconds: [] }, 'one run', { limits });
 			if (second % 20 === 0) hinted.push(second + ':' + Object.keys(limits).filter(name => samples.isSteadilyHigh(name)));
 		}
-		return hinted.join(' ') + '.';
-	})()`, "0: 20: 40:steady.")
+		for (let second = 41; second <= 4000; second++) {
+			samples.add({ time: second, refused: {}, would_refuse: {}, passed: { '2xx': second % 2000 }, upstream_microseconds: [], queue_microseconds: [] }, 'run ' + Math.floor(second / 2000));
+		}
+		const isSteady = samples.all.every(s => !s.rates || s.rates.passed === 1);
+		return hinted.join(' ') + '. ' + (4000 - samples.all[0].time) + ' s in ' + samples.all.length + ' points, steady: ' + isSteady;
+	})()`, "0: 20: 40:steady. 3600 s in 469 points, steady: true")
 }
 
 func TestDashboardFromBeyondLoopbackHoldsNoData(t *testing.T) {
@@ -173,7 +178,7 @@ func TestDashboardFromBeyondLoopbackHoldsNoData(t *testing.T) {
 	if locked := local.get(o.addr, forwarded...); locked.status != 401 || locked.body != local.get(o.addr).body {
 		t.Errorf("got %d, or another page than the bare one", locked.status)
 	}
-	for _, path := range []string{"/metrics", "/api/top", "/api/traffic"} {
+	for _, path := range []string{"/metrics", "/api/top", "/api/traffic", "/api/top?group=path", "/api/tail", "/api/rules", "/api/history", "/api/sites"} {
 		local.send(o.addr, "GET", path, "", forwarded...).want(t, 401)
 	}
 	local.get(o.addr, "Host", "evil.example").want(t, 403)

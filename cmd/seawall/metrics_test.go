@@ -37,7 +37,10 @@ func (o operator) metrics() string {
 
 func TestMetrics(t *testing.T) {
 	t.Parallel()
-	p := start(t, says(t, "hello"), "--rate", "2/h", "--redis", "redis://"+startRedis(t).addr, "--upstream-concurrency", "4")
+	certificate, key := certify("app.example")
+	both := writeFile(t, filepath.Join(t.TempDir(), "both.pem"), certificate+key)
+	policy := fmt.Sprintf("listeners: ['127.0.0.1:0', {addr: '127.0.0.2:0', tls: [{cert: %s, key: %[1]s}]}]\nrules: [{path: /private, action: deny}]", both)
+	p := startWithPolicy(t, policy, "--upstream", says(t, "hello"), "--rate", "2/h", "--redis", "redis://"+startRedis(t).addr, "--upstream-concurrency", "4")
 	o := p.operator()
 	before := o.metrics()
 	for i := range 30 {

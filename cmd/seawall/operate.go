@@ -19,6 +19,9 @@ import (
 	"seawall/l7/admin"
 )
 
+// adminFlags are the settings by which a command finds the port and the token.
+var adminFlags = []string{"config", "admin", "admin-token-file", "state-dir"}
+
 // adminCall is what a command asks of the admin port, and how it shows the answer.
 type adminCall struct {
 	method, path string
@@ -66,6 +69,11 @@ func operatorCommands() []*cobra.Command {
 			use: "client IP", short: "Show an address's counts, score and state, with the evidence", example: "seawall client 203.0.113.7",
 			plan: func(args []string, _ string) (adminCall, error) {
 				return read("/api/clients/"+url.PathEscape(args[0]), remote.PrintClient), checkClients(args[0])
+			},
+		}, {
+			use: "why REFERENCE", short: "Say why a request was refused, from the reference on its page", example: "seawall why D1WW-6HQG-RB27",
+			plan: func(args []string, _ string) (adminCall, error) {
+				return read("/api/refusals/"+url.PathEscape(args[0]), remote.PrintRefusal), nil
 			},
 		}, {
 			use: "ban IP", short: "Ban an address or a range, on every node", example: "seawall ban 203.0.113.0/24 --for 1h",
@@ -142,7 +150,7 @@ func (o operation) command() *cobra.Command {
 	if o.undoPath != "" {
 		c.Flags().BoolVar(&f.remove, "remove", false, "Undo the change, so that the settings decide again.")
 	}
-	settings := configs.AddFlags(c.Flags(), "config", "admin", "admin-token-file", "state-dir")
+	settings := configs.AddFlags(c.Flags(), adminFlags...)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		f.hasDuration = c.Flags().Changed("for")
 		call, err := o.choose(f, args)
@@ -195,19 +203,26 @@ func (call adminCall) print(c *cobra.Command, loader *configs.Loader, out io.Wri
 	return failed(call.show(out, reply))
 }
 
-// send tells a wrong argument or file, which the proxy has refused, from a failure.
-func send(c *cobra.Command, loader *configs.Loader, call adminCall) ([]byte, error) {
+func send(c *cobra.Command, loader *configs.Loader, call adminCall) (reply []byte, err error) {
+	err = callWithToken(loader, func(port remote.Port) (err error) {
+		reply, err = port.Call(c.Context(), call.method, call.path, call.body)
+		return err
+	})
+	return reply, err
+}
+
+// callWithToken tells a wrong argument or file, which the proxy has refused, from a failure.
+func callWithToken(loader *configs.Loader, call func(remote.Port) error) error {
 	settings, err := loader.Remote()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	tokens, noToken := findTokens(settings)
 	var refusal remote.Refusal
 	for _, token := range tokens {
-		var reply []byte
-		reply, err = remote.Port{Addr: settings.Addr, Token: token}.Call(c.Context(), call.method, call.path, call.body)
+		err = call(remote.Port{Addr: settings.Addr, Token: token})
 		if !errors.As(err, &refusal) {
-			return reply, failed(err)
+			return failed(err)
 		}
 		if refusal.Status != http.StatusUnauthorized {
 			break
@@ -215,13 +230,13 @@ func send(c *cobra.Command, loader *configs.Loader, call adminCall) ([]byte, err
 	}
 	switch {
 	case slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity}, refusal.Status):
-		return nil, err
+		return err
 	case refusal.Status == http.StatusUnauthorized && noToken != nil:
 		err = fmt.Errorf("this needs the admin token; run it as the proxy's user or root, or give its --state-dir or --admin-token-file (%w)", noToken)
 	case refusal.Status == http.StatusUnauthorized:
 		err = fmt.Errorf("%w; give the proxy's --state-dir or --admin-token-file", err)
 	}
-	return nil, failed(err)
+	return failed(err)
 }
 
 // findTokens returns those to try in turn. With none it returns an empty one, which will do for a read, and the cause.

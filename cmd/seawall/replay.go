@@ -72,6 +72,7 @@ func replayLogs(config *configs.Config, logs *logFlags, names []string, report *
 	if err != nil {
 		return err
 	}
+	report.matches = replay.Matches()
 	report.notes = slices.Concat(tally.Notes(), replay.Notes(), blindSpots(config.Policy, tally, fromProxies))
 	return nil
 }

@@ -28,6 +28,8 @@ type replayReport struct {
 	ipv6Prefix int
 	top        uint
 	notes      []string
+	// matches go by rule.
+	matches map[string]uint64
 
 	first, last     int64
 	honest, hostile replayedSide
@@ -116,6 +118,9 @@ func (r *replayReport) String() string {
 		fmt.Fprintf(out, "Replayed %s to %s UTC.\n", logTime(r.first), logTime(r.last))
 	}
 	fmt.Fprintf(out, "Refused: %s.\n", shareOf(refused, requests, "requests"))
+	for _, name := range slices.Sorted(maps.Keys(r.matches)) {
+		fmt.Fprintf(out, "The rule %s matched %s.\n", name, shareOf(int64(r.matches[name]), requests, "requests"))
+	}
 	wronged, stopped, missed := r.honest.list(true), r.hostile.list(true), r.hostile.list(false)
 	if r.judged {
 		fmt.Fprintf(out, "False positives: %s.\n", shareOf(r.honest.refused, r.honest.requests, "honest requests"))

@@ -33,8 +33,8 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} refuses good clients"
-          description: A limit is probably too strict. seawall status shows which one refuses.
+          summary: "{{ $labels.instance }} refuses real people"
+          description: A limit or a rule is probably too strict. seawall tail --rank member,returning shows which one refuses.
 
       - alert: SeawallUpstreamSaturated
         # Without --upstream-concurrency there is no queue, and saturation shows as timeouts: one for twenty replies.
@@ -47,7 +47,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "An upstream of {{ $labels.instance }} cannot keep up"
-          description: seawall top --by upstream_time shows who takes its time.
+          description: seawall top --group cohort --by upstream_time shows who takes its time.
 
       - alert: SeawallTableNearlyFull
         expr: seawall_table_keys / seawall_table_capacity_keys > 0.85
@@ -56,3 +56,20 @@ groups:
         annotations:
           summary: "The counter table of {{ $labels.instance }} is {{ $value | humanizePercentage }} full"
           description: In a full table, clients are counted less exactly. Raise --max-keys.
+
+      - alert: SeawallRuleSuggested
+        expr: avg_over_time(seawall_rule_suggested[2m]) > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "One rule would stop what overloads {{ $labels.instance }}"
+          description: seawall top and the dashboard show the rule. It is never applied unasked.
+
+      - alert: SeawallCertificateEnding
+        # Seawall renews the usual certificates a month before their end, and six-day ones two days before.
+        expr: seawall_certificate_expiry_timestamp_seconds - time() < 36 * 3600
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate for {{ $labels.name }} on {{ $labels.instance }} is missing, or about to end"
+          description: For one that Seawall orders, seawall status gives the authority's words.

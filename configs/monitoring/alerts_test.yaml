@@ -77,3 +77,18 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{alertname="SeawallTableNearlyFull", instance="full"}', value: 1}
+
+  - name: a rule is suggested, and a certificate ends
+    interval: 30s
+    input_series:
+      - {series: 'seawall_rule_suggested{instance="fleet"}', values: '0x10 1x40'}
+      - {series: 'seawall_rule_suggested{instance="blip"}', values: '0x38 1 0x10'}
+      - {series: 'seawall_certificate_expiry_timestamp_seconds{instance="ending", name="a.example"}', values: '86400x50'}
+      - {series: 'seawall_certificate_expiry_timestamp_seconds{instance="fresh", name="a.example"}', values: '0x2 7776000x47'}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="SeawallRuleSuggested", instance="fleet"}', value: 1}
+          - {labels: '{alertname="SeawallCertificateEnding", instance="ending"}', value: 1}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,7 @@ const (
 	limitID  = "limit:"
 	dryRunID = "dry-run:"
 	shieldID = "shield:"
+	ruleID   = "rule:"
 	removed  = "removed"
 )
 
@@ -46,7 +48,7 @@ type ChangesOptions struct {
 	Warnings *statedir.Warnings
 }
 
-// Changes holds manual bans, allows, limit overrides and the switches of dry-run and the shield. A change is in force on this
+// Changes holds manual bans, allows, rules, limit overrides and the switches of dry-run and the shield. A change is in force on this
 // node when the call returns, and saved unless Unsaved says why not. It reaches the other nodes as soon as Redis can be asked.
 // Each takes a duration, of which zero means for ever. None of it is for the request path.
 type Changes struct {
@@ -160,6 +162,17 @@ func (c *Changes) Override(name string, rate counters.Rate, d time.Duration) err
 
 // RemoveOverride undoes Override, and reports whether there was anything to undo.
 func (c *Changes) RemoveOverride(name string) (bool, error) { return c.remove(limitID + name) }
+
+// SetRule makes a rule, or replaces the one of that name. Its text is one line, which the caller has checked.
+func (c *Changes) SetRule(name, text string, d time.Duration) error {
+	if text == "" || text == removed || strings.ContainsAny(text, "\r\n") {
+		return errors.New("a rule's text must be one line")
+	}
+	return c.set(ruleID+name, text, d)
+}
+
+// RemoveRule undoes SetRule, and reports whether there was anything to undo.
+func (c *Changes) RemoveRule(name string) (bool, error) { return c.remove(ruleID + name) }
 
 // SetDryRun overrides the dry-run setting.
 func (c *Changes) SetDryRun(on bool, d time.Duration) error { return c.setSwitch(dryRunID, on, d) }

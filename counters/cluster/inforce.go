@@ -18,6 +18,14 @@ type InForce struct {
 	Overrides    []Override
 	// A nil switch is left to the settings.
 	DryRun, Shield *Switch
+	// Rules has the newest first.
+	Rules []Rule
+}
+
+// Rule is a live rule, in a text that this package does not read.
+type Rule struct {
+	Name, Text  string
+	Made, Until time.Time
 }
 
 // Range is a banned or allowed range of addresses. Here and below, a zero Until means for ever.
@@ -57,8 +65,12 @@ func (c *Changes) publish() {
 			until = time.UnixMicro(r.until).UTC()
 			c.nextEnd = min(cmp.Or(c.nextEnd, r.until), r.until)
 		}
+		if name, isRule := strings.CutPrefix(id, ruleID); isRule {
+			f.Rules = append(f.Rules, Rule{name, r.value, time.UnixMicro(r.version).UTC(), until})
+		}
 		f.add(id, r.value, until)
 	}
+	slices.SortStableFunc(f.Rules, func(a, b Rule) int { return b.Made.Compare(a.Made) })
 	if old := c.inForce.Swap(&f); c.options.OnChange != nil && (old == nil || !reflect.DeepEqual(*old, f)) {
 		c.options.OnChange(f)
 	}

@@ -32,6 +32,9 @@ type Outcome struct {
 	Until  time.Time `json:"until,omitzero"`
 	// Notes say why the change may do less than was meant.
 	Notes []string `json:"notes,omitempty"`
+	// Unban and Disallow name the live ban or allow that has to go before the change has its effect.
+	Unban    string `json:"unban,omitempty"`
+	Disallow string `json:"disallow,omitempty"`
 }
 
 // Status answers /api/status. Its counts are this process's.
@@ -69,6 +72,20 @@ type Status struct {
 	// Ranks goes by the rank's name. DryRunRanks counts what the shield would have done under dry-run.
 	Ranks       map[string]Outcomes `json:"ranks"`
 	DryRunRanks map[string]Outcomes `json:"dry_run_ranks"`
+
+	// Rules counts those in force, live or from the file.
+	Rules      int         `json:"rules"`
+	Suggestion *Suggestion `json:"suggestion"`
+	// Staller is nil unless one address holds many connections on which no request has come whole.
+	Staller *Staller `json:"staller"`
+	// Down lists, by upstream, the servers that fail their check or have just refused a connection.
+	Down map[string][]string `json:"down"`
+}
+
+// Staller is an address, and its connections that await a head.
+type Staller struct {
+	IP    string `json:"ip"`
+	Heads int    `json:"heads"`
 }
 
 // Outcomes is what became of the requests of one rank. One that waited is also counted by its end.
@@ -165,6 +182,12 @@ type Client struct {
 	Connections int64       `json:"connections"`
 	Limits      []LimitUse  `json:"limits"`
 	Routes      []RouteRisk `json:"routes"`
+	// Allows are the live ones that cover it.
+	Allows []Range `json:"allows"`
+	// Requests and Refused are per second, and UpstreamShare is its part of the upstream's time, as in the top list.
+	Requests      float64 `json:"requests"`
+	Refused       float64 `json:"refused"`
+	UpstreamShare float64 `json:"upstream_share"`
 }
 
 // LimitUse is what an address has spent of a limit. RetryAfter is in seconds.

@@ -40,7 +40,7 @@ func newDashboard() dashboard {
 	}
 	// The modules are joined into one, each after those that it imports.
 	var script strings.Builder
-	for _, name := range []string{"dom", "format", "history", "charts", "api", "verdict", "tables", "panels", "dialogs", "main"} {
+	for _, name := range []string{"dom", "format", "history", "charts", "api", "words", "culprit", "verdict", "answers", "tables", "groups", "sites", "panels", "form", "changes", "lookup", "main"} {
 		for line := range strings.Lines(read(name + ".js")) {
 			if !strings.HasPrefix(line, "import ") {
 				script.WriteString(line)

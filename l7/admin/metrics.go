@@ -102,7 +102,7 @@ func (r *reading) traffic(t l7.Traffic) {
 	}
 	r.ranks(&t)
 	r.add("cache_hits_total", "Requests that the cache answered.", float64(t.CacheHits))
-	r.add("good_refused_total", "Refusals of good clients, which are probably mistakes.", float64(t.GoodRefused))
+	r.add("good_refused_total", "Refusals of real people, which are probably mistakes.", float64(t.GoodRefused))
 	r.add("spool_bytes", "Disk in use for bodies and slowly read replies.", float64(t.SpoolUsed))
 	r.add("access_log_dropped_lines_total", "Lines that the access log could not write.", float64(t.LinesDropped))
 	r.addHistogram("upstream_duration_seconds", "Time from asking the upstream to the head of its reply.", &t.UpstreamTime, 8, 26, 1e6)
@@ -139,6 +139,16 @@ func (r *reading) policy(s *Server, state *State) {
 		r.add("upstream_streams", "Long polls and streams at an upstream, which need no seat.", float64(load.Streams), "upstream", name)
 		r.add("upstream_overloaded", "1 while an upstream is overloaded.", oneIf(load.Overloaded), "upstream", name)
 	}
+	for name, health := range proxy.Health {
+		r.add("upstream_servers_down", "Servers that fail their check, or have just refused a connection.", float64(len(health.Down)), "upstream", name)
+	}
+	matches := s.options.Proxy.Insight().Screen.Matches()
+	for i := range state.InForce.Rules {
+		name := state.InForce.Rules[i].Name
+		r.add("rule_matches_total", "Requests that a rule matched, in a dry run too.", float64(matches[name]), "rule", name)
+	}
+	r.add("rule_suggested", "1 while a rule is suggested for an overload; seawall top shows it.", oneIf(s.suggestion() != nil))
+	r.certificates(state.Certificates)
 	r.add("goroutines", "Goroutines, those of requests under way included.", float64(runtime.NumGoroutine()))
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
@@ -147,6 +157,19 @@ func (r *reading) policy(s *Server, state *State) {
 	r.add("dry_run", "1 while limits refuse nobody.", oneIf(state.InForce.DryRun))
 	r.add("shield", "1 while the shield is on.", oneIf(state.InForce.Shield))
 	r.add("warnings", "Warnings about the settings and the set-up; seawall status lists them.", float64(len(s.warnings(state, proxy))))
+}
+
+// certificates gives the earliest end for a name that has several.
+func (r *reading) certificates(all []Certificate) {
+	ends := map[string]int64{}
+	for _, c := range all {
+		if earlier, found := ends[c.Name]; !found || c.Until.Unix() < earlier {
+			ends[c.Name] = max(c.Until.Unix(), 0)
+		}
+	}
+	for name, end := range ends {
+		r.add("certificate_expiry_timestamp_seconds", "When a certificate ends, in Unix time; 0 while an ordered one is missing.", float64(end), "name", name)
+	}
 }
 
 func (r *reading) store(s *Server, state *State) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"seawall/counters/cluster"
+	"seawall/netedge"
 )
 
 // mostListedBans caps the automatic bans in a reply. Those beyond are only counted.
@@ -23,8 +24,35 @@ func manualRanges(ranges []cluster.Range) []Range {
 }
 
 func (s *Server) manualBansOver(clients netip.Prefix) []Range {
-	bans := slices.Clone(s.options.Changes.InForce().Bans)
-	return manualRanges(slices.DeleteFunc(bans, func(r cluster.Range) bool { return !r.Prefix.Overlaps(clients) }))
+	return rangesOver(s.options.Changes.InForce().Bans, clients)
+}
+
+func rangesOver(ranges []cluster.Range, clients netip.Prefix) []Range {
+	return manualRanges(slices.DeleteFunc(slices.Clone(ranges), func(r cluster.Range) bool { return !r.Prefix.Overlaps(clients) }))
+}
+
+// covering returns a range that holds all of the clients, or "".
+func covering(ranges []cluster.Range, clients netip.Prefix) string {
+	for _, r := range ranges {
+		if r.Prefix.Bits() <= clients.Bits() && r.Prefix.Contains(clients.Addr()) {
+			return formatClients(r.Prefix)
+		}
+	}
+	return ""
+}
+
+// shortens returns a note if a change is to end sooner than the one that it replaces.
+func shortens(ranges []cluster.Range, clients netip.Prefix, d time.Duration) []string {
+	i := slices.IndexFunc(ranges, func(r cluster.Range) bool { return r.Prefix == clients })
+	switch {
+	case i < 0 || d == 0:
+		return nil
+	case ranges[i].Until.IsZero():
+		return []string{"it replaces one that had no end"}
+	case time.Until(ranges[i].Until) > d+time.Minute:
+		return []string{"it replaces one that lasted until " + wholeSeconds(ranges[i].Until).Format(time.RFC3339)}
+	}
+	return nil
 }
 
 func (s *Server) listBans(c call) (any, error) {
@@ -89,17 +117,29 @@ func (s *Server) ban(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	before := s.options.Changes.InForce()
 	if err := s.options.Changes.Ban(clients, d); err != nil {
 		return nil, err
 	}
-	var notes []string
-	if c.InForce.Allow.Contains(clients.Addr()) {
-		notes = append(notes, "it is also allowed, and an allow beats a ban")
+	result, notes, allow := formatClients(clients)+" is banned", shortens(before.Bans, clients, d), covering(before.Allows, clients)
+	switch {
+	case allow != "":
+		notes = append(notes, "it is also allowed, and an allow beats a ban; to end that: seawall allow "+allow+" --remove")
+	case c.InForce.Allow.Covers(clients):
+		notes = append(notes, "it is also allowed, and an allow beats a ban; take it out of --allow")
+	case c.InForce.Allow.Overlaps(clients):
+		notes = append(notes, "part of it is also allowed, and an allow beats a ban")
 	}
+	isTrusted := slices.ContainsFunc(c.Trusted, func(set *netedge.AddrSet) bool { return set.Covers(clients) })
 	if c.trusts(clients.Addr()) {
 		notes = append(notes, "it is a trusted proxy, which is never banned; ban the client that it names")
 	}
-	return s.done(formatClients(clients)+" is banned", d, notes...), nil
+	if isTrusted || c.InForce.Allow.Covers(clients) {
+		result = formatClients(clients) + " is still served, although its ban is stored"
+	}
+	outcome := s.done(result, d, notes...)
+	outcome.Disallow = allow
+	return outcome, nil
 }
 
 func (s *Server) unban(c call) (any, error) {
@@ -126,7 +166,16 @@ func (s *Server) unban(c call) (any, error) {
 	if c.InForce.Deny.Contains(clients.Addr()) {
 		notes = append(notes, "it is still denied by --deny")
 	}
-	return s.done(formatClients(clients)+" is unbanned, and its score is cleared", 0, notes...), nil
+	result, wider := formatClients(clients)+" is unbanned, and its score is cleared", covering(s.options.Changes.InForce().Bans, clients)
+	if wider != "" && !c.InForce.Allow.Covers(clients) {
+		result = formatClients(clients) + " is still blocked"
+		notes = append(notes, "to let it in: seawall unban "+wider+", or seawall allow "+formatClients(clients))
+	} else if c.InForce.Deny.Covers(clients) && !c.InForce.Allow.Covers(clients) {
+		result = formatClients(clients) + " is still blocked"
+	}
+	outcome := s.done(result, 0, notes...)
+	outcome.Unban = wider
+	return outcome, nil
 }
 
 func (s *Server) allow(c call) (any, error) {
@@ -135,10 +184,11 @@ func (s *Server) allow(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	notes := shortens(s.options.Changes.InForce().Allows, clients, d)
 	if err := s.options.Changes.Allow(clients, d); err != nil {
 		return nil, err
 	}
-	return s.done(formatClients(clients)+" is allowed", d), nil
+	return s.done(formatClients(clients)+" is allowed", d, notes...), nil
 }
 
 func (s *Server) removeAllow(c call) (any, error) {

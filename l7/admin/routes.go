@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -19,10 +20,11 @@ import (
 type call struct {
 	*State
 	// subject is the rest of the path. parts is the same, cut at the slashes that were not escaped.
-	subject string
-	parts   []string
-	query   *fasthttp.Args
-	body    []byte
+	subject  string
+	parts    []string
+	query    *fasthttp.Args
+	body     []byte
+	hasToken bool
 }
 
 func (s *Server) newRouter() *router.Router {
@@ -31,7 +33,16 @@ func (s *Server) newRouter() *router.Router {
 	r.GET("/metrics", s.answer(s.metrics))
 	r.GET("/api/status", s.answer(s.status))
 	r.GET("/api/traffic", s.answer(s.traffic))
+	r.GET("/api/history", s.answer(s.listHistory))
+	r.GET("/api/sites", s.answer(s.listSites))
 	r.GET("/api/top", s.answer(s.top))
+	r.GET("/api/tail", s.answer(s.tail))
+	r.GET("/api/refusals/{subject:*}", s.answer(s.explainRefusal))
+	r.GET("/api/rules", s.answer(s.listRules))
+	r.POST("/api/rules", s.answer(s.makeRule))
+	r.POST("/api/rules/preview", s.answer(s.previewRule))
+	r.DELETE("/api/rules/{subject:*}", s.answer(s.removeRule))
+	r.POST("/api/token", s.answer(s.health)) // the guard has checked it
 	r.GET("/api/clients/{subject:*}", s.answer(s.client))
 	r.GET("/api/limits", s.answer(s.listLimits))
 	r.PUT("/api/limits/{subject:*}", s.answer(s.override))
@@ -112,7 +123,7 @@ func (s *Server) dispatch(ctx *fasthttp.RequestCtx) error {
 	return problemf(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(methods, " or "))
 }
 
-// answer makes a handler of a function that returns a document, or a value to send as JSON.
+// answer makes a handler of a function that returns a document, a stream, or a value to send as JSON.
 func (s *Server) answer(route func(call) (any, error)) fasthttp.RequestHandler {
 	return func(ctx *fasthttp.RequestCtx) {
 		escaped, _ := ctx.UserValue("subject").(string)
@@ -128,9 +139,17 @@ func (s *Server) answer(route func(call) (any, error)) fasthttp.RequestHandler {
 		for i, part := range parts {
 			parts[i], _ = url.PathUnescape(part) // the whole has no broken escape
 		}
-		reply, err := route(call{s.options.State(), subject, parts, ctx.QueryArgs(), ctx.PostBody()})
+		state := s.options.State()
+		reply, err := route(call{state, subject, parts, ctx.QueryArgs(), ctx.PostBody(), checkToken(&ctx.Request, state) == nil})
 		if err != nil {
 			writeError(ctx, err)
+			return
+		}
+		if write, isStream := reply.(stream); isStream {
+			conn := ctx.Conn()
+			document{contentType: "application/x-ndjson"}.write(ctx)
+			ctx.SetConnectionClose()
+			ctx.SetBodyStreamWriter(func(out *bufio.Writer) { write(out, conn) })
 			return
 		}
 		writeReply(ctx, http.StatusOK, reply)

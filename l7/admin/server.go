@@ -65,6 +65,8 @@ type State struct {
 	Warnings []string
 	// Draining is set once the proxy has been told to stop.
 	Draining bool
+	// Certificates are those of the sites and the listeners.
+	Certificates []Certificate
 }
 
 // Server is an admin port.
@@ -77,6 +79,7 @@ type Server struct {
 	dashboard  dashboard
 	http       fasthttp.Server
 	callers    callers
+	history    history
 	stopped    chan struct{}
 }
 
@@ -97,6 +100,7 @@ func Serve(listener net.Listener, options Options) *Server {
 		defer close(s.stopped)
 		_ = s.http.Serve(patientListener{listener}) // it ends only when the listener closes
 	}()
+	go s.keepHistory()
 	return s
 }
 

@@ -23,10 +23,7 @@ func (s *Server) status(c call) (any, error) {
 	table := s.options.Table.Stats(s.options.Table.Now())
 	status := Status{
 		PID: os.Getpid(), Version: s.options.Version, Started: wholeSeconds(s.started), Draining: c.Draining, DryRun: c.InForce.DryRun, Nodes: 1,
-		Connections: Connections{
-			Total: census.Heads + census.Serving + census.Idle + census.Closing,
-			Heads: census.Heads, Serving: census.Serving, Idle: census.Idle, Closing: census.Closing,
-		},
+		Connections: connectionsOf(&census), Rules: len(c.InForce.Rules), Suggestion: s.suggestion(), Down: map[string][]string{},
 		Refused: withoutZeros(census.Refused), WouldRefuse: withoutZeros(census.WouldRefuse),
 		Limits: s.limits(c.State, proxy), Overrides: map[string]Override{}, Upstreams: map[string]Upstream{},
 		Bans: len(changes.Bans), Allows: len(changes.Allows),
@@ -50,8 +47,26 @@ func (s *Server) status(c call) (any, error) {
 			Seats: load.Seats, Auto: load.Auto, Taken: load.Taken, Queued: load.Queued, Streams: load.Streams, Overloaded: load.Overloaded,
 		}
 	}
+	for name, health := range proxy.Health {
+		if health.Down != nil {
+			status.Down[name] = health.Down
+		}
+	}
+	if census.StallerHeads >= manyHeads {
+		status.Staller = &Staller{formatClients(rangeOf(census.Staller, c.InForce.IPv6Prefix)), census.StallerHeads}
+	}
 	s.addCluster(&status)
 	return status, nil
+}
+
+// manyHeads is more connections than a few browsers open ahead of need.
+const manyHeads = 32
+
+func connectionsOf(census *netedge.Census) Connections {
+	return Connections{
+		Total: census.Heads + census.Serving + census.Idle + census.Closing,
+		Heads: census.Heads, Serving: census.Serving, Idle: census.Idle, Closing: census.Closing,
+	}
 }
 
 func (s *Server) warnings(state *State, proxy l7.Status) []string {
@@ -126,8 +141,9 @@ func (s *Server) client(c call) (any, error) {
 	client := Client{
 		IP: formatClients(rangeOf(addr, c.InForce.IPv6Prefix)), Score: hundredths(known.Score),
 		Evidence: map[string]float64{}, Bans: s.manualBansOver(given), Shared: known.Shared, Connections: known.Connections,
-		Limits: []LimitUse{}, Routes: []RouteRisk{},
+		Limits: []LimitUse{}, Routes: []RouteRisk{}, Allows: rangesOver(s.options.Changes.InForce().Allows, given),
 	}
+	s.addTraffic(&client, addr, c.State)
 	if known.BannedFor > 0 {
 		client.Bans = append(client.Bans, Range{IP: client.IP, Until: after(known.BannedFor), Automatic: true, Strikes: known.Strikes})
 	}
@@ -147,6 +163,18 @@ func (s *Server) client(c call) (any, error) {
 		})
 	}
 	return client, nil
+}
+
+func (s *Server) addTraffic(client *Client, addr netip.Addr, state *State) {
+	risks := s.riskStates(state)
+	var own, all time.Duration
+	for _, other := range risks.stopBanned(s.options.Proxy.Clients()) {
+		all += other.UpstreamTime
+		if risks.keyOf(other.Addr) == risks.keyOf(addr) {
+			client.Requests, client.Refused, own = hundredths(other.Requests), hundredths(other.Refused), other.UpstreamTime
+		}
+	}
+	client.UpstreamShare = thousandths(float64(own) / float64(max(all, 1)))
 }
 
 func hundredths(x float64) float64 { return math.Round(x*100) / 100 }

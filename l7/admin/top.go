@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gaissmai/bart"
 
@@ -29,6 +30,8 @@ type Top struct {
 	// Requests and UpstreamTime are the sums over all the clients that this node follows.
 	Requests     float64 `json:"requests"`
 	UpstreamTime float64 `json:"upstream_time"`
+	// Suggestion is nil outside an overload, and where no rule fits it.
+	Suggestion *Suggestion `json:"suggestion"`
 }
 
 // TopClient is one address's recent traffic on this node.
@@ -84,12 +87,16 @@ func (q TopQuery) measure(c l7.Client) float64 {
 }
 
 func (s *Server) top(c call) (any, error) {
+	if len(c.query.Peek("group")) > 0 {
+		return s.groups(c)
+	}
 	q, err := ParseTopQuery(string(c.query.Peek("by")), string(c.query.Peek("state")), string(c.query.Peek("limit")))
 	if err != nil {
 		return nil, err
 	}
-	clients, risks := s.options.Proxy.Clients(), s.riskStates(c.State)
-	top := Top{By: q.by, Clients: []TopClient{}, Total: len(clients)}
+	risks := s.riskStates(c.State)
+	clients := risks.stopBanned(s.options.Proxy.Clients())
+	top := Top{By: q.by, Clients: []TopClient{}, Total: len(clients), Suggestion: s.suggestion()}
 	for _, client := range clients {
 		top.Requests += client.Requests
 		top.UpstreamTime += client.UpstreamTime.Seconds()
@@ -135,6 +142,19 @@ func (s *Server) riskStates(state *State) riskStates {
 
 func (s riskStates) keyOf(addr netip.Addr) counters.Key {
 	return counters.AddrKey(addr, s.InForce.IPv6Prefix)
+}
+
+// stopBanned takes the fading rates from the clients that a ban has silenced.
+func (s riskStates) stopBanned(clients []l7.Client) []l7.Client {
+	for i, c := range clients {
+		if c.Silent < 2*time.Second || s.InForce.Allow.Contains(c.Addr) {
+			continue
+		}
+		if _, isBanned := s.score.Banned(s.keyOf(c.Addr), s.now); isBanned || s.banned.Contains(c.Addr) {
+			clients[i] = l7.Client{Addr: c.Addr, Silent: c.Silent}
+		}
+	}
+	return clients
 }
 
 func (s riskStates) describe(c l7.Client) TopClient {

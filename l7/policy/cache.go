@@ -46,12 +46,12 @@ func (p *Policy) ChallengeOn(route *Route) Challenge {
 	return max(p.Challenge, ChallengeOff)
 }
 
-// Challenges reports whether any route may challenge, which takes the Secret.
+// Challenges reports whether any route or rule may challenge, which takes the Secret.
 func (p *Policy) Challenges() bool {
 	for i := range p.Routes {
 		if p.ChallengeOn(&p.Routes[i]) != ChallengeOff {
 			return true
 		}
 	}
-	return p.ChallengeOn(&p.Default) != ChallengeOff
+	return p.ChallengeOn(&p.Default) != ChallengeOff || RulesChallenge(p.Rules)
 }

@@ -13,4 +13,9 @@ type Error struct {
 	Known   []string
 }
 
-func (e *Error) Error() string { return strings.Join(e.Path, ".") + ": " + e.Problem }
+func (e *Error) Error() string {
+	if len(e.Path) == 0 {
+		return e.Problem
+	}
+	return strings.Join(e.Path, ".") + ": " + e.Problem
+}

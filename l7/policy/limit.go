@@ -41,6 +41,9 @@ const (
 // BuiltInKeys returns the names of the keys that every policy has.
 func BuiltInKeys() []string { return []string{"ip", "subnet", "host", "path", "all", "visitor"} }
 
+// FallbackKeys returns the names of the keys that a policy has unless it gives the name to one of its own.
+func FallbackKeys() []string { return []string{"asn", "country", "cohort"} }
+
 // UsualValuesPerIP is Key.ValuesPerIP unless an operator says otherwise.
 const UsualValuesPerIP = 16
 

@@ -13,6 +13,10 @@ type Policy struct {
 	// Pools go with Upstreams by name. QueueTimeout is the longest wait for a seat.
 	Pools        map[string]Pool
 	QueueTimeout time.Duration
+	// Rules are tried in order, before the routes. The first that matches acts.
+	Rules []Rule
+	// Geo holds MaxMind-format files, of which the first that knows an address's ASN or country gives it.
+	Geo [][]byte
 	// Routes are tried in order; a request that matches none takes Default.
 	Routes  []Route
 	Default Route
@@ -122,13 +126,6 @@ type Route struct {
 	// ErrorPages take the place of Seawall's own, by status.
 	ErrorPages map[int]*Reply
 	Compress   bool
-}
-
-// Match selects requests. Each part that is not empty must match, by any one of its patterns.
-type Match struct {
-	Hosts, Paths, Methods []string
-	// Query and Headers hold patterns by name. Every name must be present and match.
-	Query, Headers map[string][]string
 }
 
 // Honeypot answers a request that fills in a field which people never see.

@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -14,11 +15,13 @@ import (
 
 	"seawall/counters"
 	"seawall/counters/cluster"
+	"seawall/l7"
+	"seawall/l7/admin"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
-// Policy returns the configured policy with the changes, and a warning for each override that fits no limit.
+// Policy returns the configured policy with the changes, and a warning for each override or rule that does not fit it.
 func Policy(configured *policy.Policy, changes cluster.InForce) (_ *policy.Policy, warnings []string) {
 	p := *configured
 	p.Routes, p.Limits = slices.Clone(p.Routes), maps.Clone(p.Limits)
@@ -34,7 +37,29 @@ func Policy(configured *policy.Policy, changes cluster.InForce) (_ *policy.Polic
 			warnings = append(warnings, fmt.Sprintf("the override of %q does nothing here: the policy has no rate of that name", o.Name))
 		}
 	}
-	return &p, warnings
+	return &p, append(warnings, addRules(&p, changes.Rules)...)
+}
+
+// addRules puts the live rules before the file's. One that another node could take, but this one cannot, must not hold up the rest.
+func addRules(p *policy.Policy, stored []cluster.Rule) (warnings []string) {
+	if len(stored) == 0 {
+		return nil
+	}
+	read, unread := make([]policy.Rule, len(stored)), make([]error, len(stored))
+	for i := range stored {
+		read[i], unread[i] = admin.ReadRule(stored[i])
+	}
+	var rules []policy.Rule
+	isLive := map[string]bool{}
+	for i, fault := range l7.ValidateRules(p, read) {
+		if fault = cmp.Or(unread[i], fault); fault != nil {
+			warnings = append(warnings, fmt.Sprintf("the live rule %q does nothing here: %v", stored[i].Name, fault))
+			continue
+		}
+		rules, isLive[read[i].Name] = append(rules, read[i]), true
+	}
+	p.Rules = append(rules, slices.DeleteFunc(slices.Clone(p.Rules), func(r policy.Rule) bool { return isLive[r.Name] })...)
+	return warnings
 }
 
 // overrideAddressLimit drops the burst, which was chosen for another rate.
@@ -80,10 +105,11 @@ func SamePolicy(a, b cluster.InForce) bool {
 	return sameAllows && reflect.DeepEqual(a, b)
 }
 
-// SameButForLists reports whether two policies differ at most in their allow and deny lists.
+// SameButForLists reports whether two policies differ at most in their allow and deny lists and their rules, which a proxy can swap in place.
 func SameButForLists(a, b policy.Policy) bool {
-	a.Allow, a.Deny = b.Allow, b.Deny
-	return reflect.DeepEqual(a, b)
+	challengesAlike := a.Challenges() == b.Challenges()
+	a.Allow, a.Deny, a.Rules = b.Allow, b.Deny, b.Rules
+	return challengesAlike && reflect.DeepEqual(a, b)
 }
 
 // Banned returns the addresses that an operator has banned.
@@ -149,6 +175,9 @@ func describe(changes cluster.InForce) map[string]terms {
 	}
 	for _, o := range changes.Overrides {
 		all["limit "+o.Name] = terms{o.Rate.String(), o.Until}
+	}
+	for _, r := range changes.Rules {
+		all["rule "+r.Name] = terms{r.Text[strings.IndexByte(r.Text, ' ')+1:], r.Until}
 	}
 	for name, s := range map[string]*cluster.Switch{"dry-run": changes.DryRun, "shield": changes.Shield} {
 		if s != nil && s.On {

@@ -55,6 +55,11 @@ func byName[V any](counts map[string]V) string {
 // PrintOutcome prints the answer to a change.
 func PrintOutcome(out io.Writer, o admin.Outcome) error {
 	s := newSheet(out)
+	s.outcome(o)
+	return s.Flush()
+}
+
+func (s sheet) outcome(o admin.Outcome) {
 	if !o.Until.IsZero() {
 		o.Result += " " + term(o.Until)
 	}
@@ -62,7 +67,6 @@ func PrintOutcome(out io.Writer, o admin.Outcome) error {
 	for _, note := range o.Notes {
 		s.row("note: " + note)
 	}
-	return s.Flush()
 }
 
 // PrintStatus prints a node's state.
@@ -91,6 +95,16 @@ func PrintStatus(out io.Writer, status admin.Status) error {
 	}
 	s.row("bans", status.Bans)
 	s.row("allows", status.Allows)
+	s.row("rules", status.Rules)
+	if status.Suggestion != nil {
+		s.row("suggested", status.Suggestion.Command)
+	}
+	if status.Staller != nil {
+		s.row("stalling", fmt.Sprintf("%s, with %d unfinished heads", status.Staller.IP, status.Staller.Heads))
+	}
+	for _, name := range sortedKeys(status.Down) {
+		s.row("down", strings.Join(status.Down[name], ", ")+", of the upstream "+name)
+	}
 	s.row("table", fmt.Sprintf("about %d of %d keys", status.Table.Keys, status.Table.Capacity))
 	if status.LogLinesDropped > 0 {
 		s.row("access log", fmt.Sprint(status.LogLinesDropped, " lines dropped"))
@@ -195,6 +209,7 @@ func PrintClient(out io.Writer, c admin.Client) error {
 		s.row("shared", "by many verified users, so its score never bans it")
 	}
 	s.row("connections", c.Connections)
+	s.row("traffic", fmt.Sprintf("%.1f requests/s, %.1f refused, %.0f%% of the upstream's time", c.Requests, c.Refused, 100*c.UpstreamShare))
 	s.section(len(c.Limits), "LIMIT", "USED", "OF", "RETRY AFTER")
 	for _, use := range c.Limits {
 		if use.DryRun {

@@ -39,14 +39,24 @@ func (r Refusal) Error() string { return r.Text }
 
 // Call sends the request, in JSON unless it is nil, and returns the body of a 200.
 func (p Port) Call(ctx context.Context, method, path string, request any) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	body, err := p.Open(ctx, method, path, request)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return p.read(http.StatusOK, body)
+}
+
+// Open is Call for an answer that may never end. The caller closes it.
+func (p Port) Open(ctx context.Context, method, path string, request any) (io.ReadCloser, error) {
 	var body bytes.Buffer
 	if request != nil {
 		if err := json.NewEncoder(&body).Encode(request); err != nil {
 			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, method, "http://"+dialable(p.Addr)+path, &body)
 	if err != nil {
 		return nil, err
@@ -55,21 +65,30 @@ func (p Port) Call(ctx context.Context, method, path string, request any) ([]byt
 	if len(p.Token) > 0 {
 		r.Header.Set("Authorization", "Bearer "+string(p.Token))
 	}
-	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, DisableKeepAlives: true}
+	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, DisableKeepAlives: true, ResponseHeaderTimeout: callTimeout}
 	response, err := transport.RoundTrip(r)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from the admin port %s; is Seawall running, and with this --admin? (%w)", p.Addr, err)
 	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
 	defer response.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(response.Body, largestReply))
+	_, err = p.read(response.StatusCode, response.Body)
+	return nil, err
+}
+
+// read returns an error for any status but 200.
+func (p Port) read(status int, body io.Reader) ([]byte, error) {
+	reply, err := io.ReadAll(io.LimitReader(body, largestReply))
 	var failure admin.Failure
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading from the admin port %s: %w", p.Addr, err)
-	case json.Unmarshal(reply, &failure) != nil, response.StatusCode != http.StatusOK && failure.Error == "":
-		return nil, fmt.Errorf("%s answered %d, and not in JSON: it is busy, or no admin port (--admin)", p.Addr, response.StatusCode)
-	case response.StatusCode != http.StatusOK:
-		return nil, Refusal{response.StatusCode, failure.Error}
+	case json.Unmarshal(reply, &failure) != nil, status != http.StatusOK && failure.Error == "":
+		return nil, fmt.Errorf("%s answered %d, and not in JSON: it is busy, or no admin port (--admin)", p.Addr, status)
+	case status != http.StatusOK:
+		return nil, Refusal{status, failure.Error}
 	}
 	return reply, nil
 }

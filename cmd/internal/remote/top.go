@@ -1,8 +1,10 @@
 package remote
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"seawall/l7/admin"
 )
@@ -21,6 +23,30 @@ func PrintTop(out io.Writer, top admin.Top) error {
 			roughSize(c.BodySize), c.Connections, fmt.Sprintf("%.0f", c.Score))
 	}
 	return s.Flush()
+}
+
+// PrintGroups prints the largest groups.
+func PrintGroups(out io.Writer, top admin.Groups) error {
+	s := newSheet(out)
+	s.row(fmt.Sprintf("%d of %d groups on this node, by %s; %d requests in the last %v", len(top.Groups), top.Total, top.By, top.Requests, seconds(top.Seconds)))
+	if top.Note != "" {
+		s.row("note: " + top.Note)
+	}
+	s.section(len(top.Groups), "REQUESTS", "ADDRESSES", "UPSTREAM", "SERVED", "CHALLENGED", "REFUSED", "FAILED", strings.ToUpper(top.Group))
+	for _, g := range top.Groups {
+		s.row(g.Requests, g.Addresses, fmt.Sprintf("%.0f%%", 100*g.UpstreamTime/max(top.UpstreamTime, 0.001)), g.Served, g.Challenged, g.Refused, g.Failed,
+			strings.TrimSpace(cmp.Or(g.Name, "(none)")+"  "+g.About))
+	}
+	return s.Flush()
+}
+
+// PrintSuggestion prints the rule, if there is one. The command ends with the given flags.
+func PrintSuggestion(out io.Writer, found *admin.Suggestion, flags string) (err error) {
+	if found != nil {
+		_, err = fmt.Fprintf(out, "What has grown: %s.\nIt is %.0f%% of the requests, %.0f a second from %d addresses, and %.1f%% of the usual ones. To stop it:\n\n  %s%s\n\n",
+			found.About, 100*found.Share, found.Rate, found.Addresses, 100*found.Usual, found.Command, flags)
+	}
+	return err
 }
 
 // PrintSuspects prints the clients that have a score, if there are any.

@@ -1,6 +1,7 @@
 import { share, sum } from './format.js';
 
-const keptSeconds = 300;
+// Readings older than fineSeconds are thinned to one for each step.
+const keptSeconds = 3600, fineSeconds = 120, stepSeconds = 10;
 
 const minus = (now, before) => Object.fromEntries(Object.entries(now).map(([name, n]) => [name, n - (before[name] ?? 0)]));
 export const isFault = reason => reason.startsWith('upstream_');
@@ -15,58 +16,62 @@ export function quantile(counts, q) {
   return null;
 }
 
-// Samples holds the readings of the last minutes. The proxy gives only totals; rates are their differences.
+// Samples holds the readings of the last hour. The proxy gives only totals; rates are their differences.
 export class Samples {
   all = [];
 
-  add(status, traffic) {
-    const last = this.last;
-    // A new process counts from zero.
-    if (last && (last.status.pid !== status.pid || last.traffic.uptime >= traffic.uptime)) this.all = [];
-    const sample = { status, traffic, time: traffic.uptime };
-    this.all.push(sample);
-    this.all = this.all.filter(s => s.time >= sample.time - keptSeconds);
+  // A point is one of /api/history. run names the process, as a new one counts from zero.
+  add(point, run, status) {
+    if (point.time <= this.last?.time && run === this.last.run) return;
+    const sample = { ...point, run, limits: status?.limits, linesDropped: status?.log_lines_dropped };
+    let step;
+    this.all = [...this.all.filter(s => {
+      const isFirstOfStep = step !== Math.floor(s.time / stepSeconds), age = sample.time - s.time;
+      step = Math.floor(s.time / stepSeconds);
+      return age > 0 && age <= keptSeconds && (age <= fineSeconds || isFirstOfStep);
+    }), sample];
     sample.rates = this.over(5);
   }
 
   get last() { return this.all.at(-1); }
 
-  // before gives the latest sample that is at least that much older than the newest, or else the oldest.
-  before(seconds) {
-    return this.all.findLast(s => s.time <= this.last.time - seconds + 0.5) ?? this.all[0];
+  // before gives the latest of this process's samples that is at least that much older than the newest, or else the oldest.
+  before(seconds, fits = () => true) {
+    const run = this.all.filter(s => s.run === this.last.run && fits(s));
+    return run.findLast(s => s.time <= this.last.time - seconds + 0.5) ?? run[0];
   }
 
   // over gives the rates of the last seconds, or null while there is only one sample.
   over(seconds) {
     const from = this.before(seconds), to = this.last, elapsed = to.time - from.time;
     if (elapsed <= 0) return null;
-    const perSecond = (now, then) =>
-      Object.fromEntries(Object.entries(minus(now, then)).map(([name, n]) => [name, Math.max(0, n) / elapsed]));
+    const ratesOf = name => Object.fromEntries(Object.entries(minus(to[name], from[name])).map(([key, n]) => [key, Math.max(0, n) / elapsed]));
     const time = (name, q) => {
-      const microseconds = quantile(to.traffic[name].map((n, i) => n - from.traffic[name][i]), q);
+      const microseconds = quantile(to[name].map((n, i) => n - from[name][i]), q);
       return microseconds === null ? null : microseconds / 1000;
     };
-    const reasons = perSecond(to.status.refused, from.status.refused), classes = perSecond(to.traffic.passed, from.traffic.passed);
+    const reasons = ratesOf('refused'), classes = ratesOf('passed');
     const total = wanted => sum(Object.keys(reasons).filter(wanted).map(reason => reasons[reason]));
     return {
-      reasons, passed: sum(Object.values(classes)), errors: classes['5xx'],
-      refused: total(reason => !isFault(reason)), faults: total(isFault),
-      wouldRefuse: sum(Object.values(perSecond(to.status.would_refuse, from.status.would_refuse))),
-      good: to.traffic.good_refused - from.traffic.good_refused,
-      linesDropped: to.traffic.log_lines_dropped - from.traffic.log_lines_dropped,
+      elapsed, reasons, passed: sum(Object.values(classes)), errors: classes['5xx'],
+      refused: total(reason => !isFault(reason)), faults: total(isFault), wouldRefuse: sum(Object.values(ratesOf('would_refuse'))),
+      good: to.good_refused - from.good_refused, isStuck: to.ended === from.ended && to.waiting > from.waiting && from.waiting > 0,
       median: time('upstream_microseconds', 0.5), slow: time('upstream_microseconds', 0.95), wait: time('queue_microseconds', 0.95),
     };
   }
 
+  // linesDropped is how many the access log has lost in the last minute.
+  get linesDropped() { return this.last.linesDropped - this.before(60, s => s.limits).linesDropped; }
+
   // refusalShare is a limit's, between two moments that are given in seconds ago.
   refusalShare(name, from, to) {
-    const [old, recent] = [from, to].map(ago => this.before(ago).status.limits[name] ?? { passed: 0, refused: 0 });
+    const [old, recent] = [from, to].map(ago => this.before(ago, s => s.limits).limits[name] ?? { passed: 0, refused: 0 });
     const refused = Math.max(0, recent.refused - old.refused);
     return share(refused, refused + Math.max(0, recent.passed - old.passed));
   }
 
   // isSteadilyHigh says that a limit refused a tenth or more in each part of the last half minute.
   isSteadilyHigh(name) {
-    return this.last.time - this.all[0].time >= 30 && [30, 20, 10].every(ago => this.refusalShare(name, ago, ago - 10) >= 0.1);
+    return this.last.time - this.before(30, s => s.limits).time >= 29.5 && [30, 20, 10].every(ago => this.refusalShare(name, ago, ago - 10) >= 0.1);
   }
 }

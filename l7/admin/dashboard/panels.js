@@ -1,33 +1,35 @@
 import { clientPlot, sizeHistogram, timeChart } from './charts.js';
-import { byId, chip, empty, fill, html } from './dom.js';
-import { count, millis, percent, plural, share, span, sum } from './format.js';
+import { button, byId, chip, empty, fill, html } from './dom.js';
+import { count, millis, percent, plural, remaining, share, span, sum } from './format.js';
+import { overloadedOf } from './verdict.js';
 
-const ofUpstreams = (status, name) => sum(Object.values(status.upstreams).map(upstream => upstream[name]));
-
-export function showNode({ samples }) {
-  const { status, traffic } = samples.last, minute = samples.over(60), full = share(status.table.keys, status.table.capacity);
+export function showNode({ samples, status, restartedAt }) {
+  const full = share(status.table.keys, status.table.capacity);
   const redis = { null: chip('one node, no Redis', ''), true: chip(`Redis healthy, ${plural(status.nodes, 'node')}`, 'good'), false: chip('Redis down', 'bad') };
-  fill('node', redis[status.redis_healthy], status.shield && chip('shield on', 'good'), status.dry_run && chip('dry-run: limits refuse nobody', 'warn'), status.draining && chip('draining', 'warn'));
+  fill('node', redis[status.redis_healthy], chip(`shield ${status.shield ? 'on' : 'off'}${status.shield_override?.until ? `, ${remaining(status.shield_override.until)}` : ''}`, status.shield ? 'good' : ''),
+    status.dry_run && chip('dry-run: limits refuse nobody', 'warn'), status.draining && chip('draining', 'warn'));
+  fill('switch', status.shield ? button('Shield off…', 'shield', 'off') : button('Shield on…', 'shield', 'on'));
   fill('warnings', [
+    samples.last.time - restartedAt < 120 && `The proxy restarted ${span(samples.last.time - restartedAt)} ago. Its counts and lists began anew; the charts go on.`,
     ...status.warnings,
     full >= 0.85 && `The counter table is ${percent(full)} full; raise --max-keys.`,
-    minute?.linesDropped > 0 && `The access log has dropped ${plural(minute.linesDropped, 'line')} in the last minute.`,
+    samples.linesDropped > 0 && `The access log has dropped ${plural(samples.linesDropped, 'line')} in the last minute.`,
   ].filter(Boolean).map(warning => html('li', {}, warning)));
-  fill('about', `${status.version} · pid ${status.pid} · up ${span(traffic.uptime)} · table ${percent(full)} full · `,
-    status.redis_healthy === null ? 'All figures are this node\'s.' : 'Traffic and scores are this node\'s. Bans, allows, overrides and the count of nodes are the cluster\'s.');
+  fill('about', `${status.version} · pid ${status.pid} · up ${span(samples.last.time - Date.parse(status.started) / 1000)} · table ${percent(full)} full · `,
+    status.redis_healthy === null ? 'All figures are this node\'s.' : 'Traffic and scores are this node\'s. Rules, bans, allows, overrides and the count of nodes are the cluster\'s.');
 }
 
-export function showFigures({ samples }) {
-  const { status, traffic, rates } = samples.last, minute = samples.over(60);
+export function showFigures({ samples, status }) {
+  const { rates, queued } = samples.last, minute = samples.over(60);
   const figure = (name, value, note, tone) => html('div', { class: tone || '' }, html('dt', {}, name), html('dd', {}, html('b', {}, rates ? value : '–'), html('small', {}, note)));
   const { passed = 0, refused = 0, errors = 0, faults = 0, median = null, slow = null } = rates ?? {};
-  const queued = ofUpstreams(status, 'queued'), hasSeats = Object.keys(status.upstreams).length > 0;
+  const hasSeats = Object.keys(status.upstreams).length > 0;
   fill('figures',
     figure('Passed', `${count(passed)}/s`, `${count(errors + faults)}/s fail at the upstream`),
     figure('Refused', `${count(refused)}/s`, `${percent(share(refused, passed + refused + faults))} of traffic`, refused >= 1 && 'warn'),
-    figure('Good clients refused', count(minute?.good ?? 0), `last minute; ${count(traffic.good_refused)} since start`, minute?.good > 0 && 'bad'),
+    figure('Real people refused', count(minute?.good ?? 0), `last minute; ${count(status.good_refused)} since start`, minute?.good > 0 && 'bad'),
     figure('Upstream P95', millis(slow), `median ${millis(median)}`),
-    figure('Queued', hasSeats ? count(queued) : 'off', hasSeats ? `P95 wait ${millis(rates?.wait ?? null)}` : 'no --upstream-concurrency', ofUpstreams(status, 'overloaded') > 0 && 'bad'),
+    figure('Queued', hasSeats ? count(queued) : 'off', hasSeats ? `P95 wait ${millis(rates?.wait ?? null)}` : 'no shield, so no queue', overloadedOf(status).length > 0 && 'bad'),
     figure('Connections', count(status.connections.total), `${count(status.connections.heads)} await a head`));
 }
 
@@ -41,25 +43,25 @@ function reasonSeries(samples) {
   return ranked.length > colors ? [...series, { name: 'other', color: 6, value: of(ranked.slice(colors)) }] : series;
 }
 
-export function showCharts({ samples }) {
+export function showCharts({ samples, status }) {
   const rated = samples.all.filter(s => s.rates);
   timeChart('traffic', rated, [{ name: 'passed', color: 0, value: s => s.rates.passed }, ...reasonSeries(rated)], { stacked: true });
   timeChart('connections', samples.all, Object.entries({ idle: 6, serving: 0, heads: 2, closing: 3 })
-    .map(([name, color]) => ({ name, color, value: s => s.status.connections[name] })), { stacked: true });
+    .map(([name, color]) => ({ name, color, value: s => s.connections[name] })), { stacked: true });
   timeChart('latency', rated, [
     { name: 'median', color: 0, value: s => s.rates.median }, { name: 'P95', color: 4, value: s => s.rates.slow },
     { name: 'queue P95', color: 2, value: s => s.rates.wait },
   ], { format: millis });
-  if (Object.keys(samples.last.status.upstreams).length === 0) {
-    fill('queue', empty('Nothing queues. Set --upstream-concurrency to share an overloaded upstream fairly.'));
+  if (Object.keys(status.upstreams).length === 0) {
+    fill('queue', empty('Nothing queues. Turn the shield on to share an overloaded upstream fairly.'));
   } else {
     timeChart('queue', samples.all, Object.entries({ seats: 6, taken: 0, queued: 1 })
-      .map(([name, color]) => ({ name, color, value: s => ofUpstreams(s.status, name) })));
+      .map(([name, color]) => ({ name, color, value: s => s[name] })));
   }
 }
 
-export function showRisk({ samples, busiest, watched }) {
-  const { baselines, body_bytes: sizes } = samples.last.traffic, choice = byId('baseline');
+export function showRisk({ traffic, busiest, watched }) {
+  const { baselines, body_bytes: sizes } = traffic, choice = byId('baseline');
   fill('baseline', baselines.map(({ route }) => html('option', { value: route }, route)));
   choice.hidden = baselines.length < 2;
   const baseline = baselines.find(({ route }) => route === choice.value);

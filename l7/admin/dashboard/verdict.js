@@ -1,49 +1,72 @@
+import { culprit, harmer } from './culprit.js';
 import { button, fill, html } from './dom.js';
-import { count, percent, plural, share, sum } from './format.js';
+import { count, percent, share } from './format.js';
 import { isFault } from './history.js';
-
-export const mayBan = client => ['normal', 'watched', 'tightened'].includes(client.state);
-
-// culprit names a client only on evidence: to be the busiest on a quiet night is none.
-function culprit(view, isStrained) {
-  const clients = [...view.busiest.clients, ...view.top.clients, ...view.costliest.clients, ...view.watched.clients].filter(mayBan);
-  const worst = measure => clients.reduce((a, b) => (a && a[measure] >= b[measure] ? a : b), undefined);
-  const costliest = worst('upstream_time'), loudest = worst('refused'), highest = worst('score');
-  const cost = client => share(client.upstream_time, view.busiest.upstream_time);
-  const traffic = client => [client.ip, `sends ${count(client.requests)} requests/s, of which ${percent(share(client.refused, client.requests))} are refused, `
-    + `and takes ${percent(cost(client))} of the upstream's time.`];
-  if (isStrained && costliest && view.busiest.total > 2 && cost(costliest) >= 0.4) return traffic(costliest);
-  if (loudest?.refused >= 1 && loudest.refused >= 0.1 * sum(view.busiest.clients.filter(mayBan).map(c => c.refused))) return traffic(loudest);
-  if (highest?.score >= 50) return [highest.ip, `has a score of ${count(highest.score)} and holds ${plural(highest.connections, 'connection')}.`];
-  return [];
-}
-
-function headline(status, rates) {
-  const all = rates.passed + rates.refused + rates.faults, failed = share(rates.faults + rates.errors, rates.passed + rates.faults);
-  const overloaded = Object.keys(status.upstreams).filter(name => status.upstreams[name].overloaded);
-  const [reason] = Object.entries(rates.reasons).filter(([name]) => !isFault(name)).toSorted((a, b) => b[1] - a[1])[0] ?? [];
-  if (failed >= 0.05 && rates.faults + rates.errors >= 0.5) return ['bad', `The upstream fails ${percent(failed)} of its requests`];
-  if (overloaded.length > 0) return ['bad', `Upstream ${overloaded.join(', ')} is overloaded`];
-  if (rates.refused >= 1) return ['warn', `Refusing ${percent(share(rates.refused, all))} of traffic, mostly for “${reason}”`];
-  if (rates.wouldRefuse >= 1) return ['warn', `Dry-run lets ${count(rates.wouldRefuse)} requests/s pass that it would refuse`];
-  return ['good', all > 0 ? 'All is calm' : 'No requests at present'];
-}
+import { limitInWords, reasonInWords } from './words.js';
 
 export function announce(tone, title, detail, ...buttons) {
   document.title = tone === 'good' ? 'Seawall' : `${title} · Seawall`;
   fill('verdict', html('div', { class: `verdict ${tone}` }, html('div', {}, html('h2', {}, title), html('p', {}, detail)), buttons));
 }
 
+export const overloadedOf = status => Object.keys(status.upstreams).filter(name => status.upstreams[name].overloaded);
+export const stopButton = suggestion => button('Stop it…', 'rule', JSON.stringify(suggestion.rule), 'primary danger');
+
+// Each of these returns the arguments of announce, if its trouble is at hand.
+
+export function upstreamTrouble({ status, samples }) {
+  const rates = samples.over(5), failures = rates.faults + rates.errors, failed = share(failures, rates.passed + rates.faults);
+  const down = Object.entries(status.down).map(([name, servers]) => `${servers.join(', ')} of the upstream ${name} is down.`);
+  const advice = [[...down, 'The fault is behind the proxy; no limit or ban will mend it.'].join(' '), button('Show the upstreams', 'show', 'upstreams')];
+  if (rates.faults > 0 && rates.passed === 0) return ['bad', 'The upstream is not answering', ...advice];
+  if (failed >= 0.05 && failures >= 0.5) return ['bad', `The upstream fails ${percent(failed)} of its requests`, ...advice];
+  if (samples.over(3).isStuck) return ['bad', 'The upstream is not answering', `${count(samples.last.waiting)} requests wait for it.`, advice[1]];
+  return down.length > 0 && ['warn', 'A server of the upstream is down', ...advice];
+}
+
+function harm(view) {
+  const cause = harmer(view), title = 'Real people are being refused', limit = view.status.limits[cause];
+  if (cause?.startsWith('rule:')) {
+    const name = cause.slice('rule:'.length), rule = view.rules.rules.find(r => r.name === name);
+    return rule && ['bad', title, `The rule ${name} turns away members or returning visitors.`, rule.live && button('Undo', 'unrule', name, 'primary')];
+  }
+  if (limit?.configured_rate) {
+    return ['bad', title, `${limitInWords(cause)} was changed from ${limit.configured_rate} to ${limit.rate}, which is too low for ordinary visitors.`, button('Undo', 'restore', cause, 'primary')];
+  }
+  if (limit) return ['bad', title, `${limitInWords(cause)} is too strict for ordinary visitors.`, limit.rate && button('Raise it…', 'limit', cause, 'primary')];
+  return cause && cause !== 'overload' && ['bad', title, `The reason given is: ${reasonInWords(cause)}.`];
+}
+
+function fleet({ status }) {
+  const found = status.suggestion;
+  return found && ['bad', found.addresses > 20 ? 'A fleet is overloading the site' : 'A flood is overloading the site', `${found.about}.`, stopButton(found)];
+}
+
+const blame = ([ip, conduct]) => [[html('b', {}, ip), ` ${conduct}`], button('Evidence', 'client', ip), button(`Ban ${ip}`, 'ban', ip, 'primary danger')];
+
+function overload(view) {
+  const names = overloadedOf(view.status), found = culprit(view, true), title = `Upstream ${names.join(', ')} is overloaded`;
+  if (names.length === 0 && !view.status.warnings.some(warning => warning.includes('is falling behind'))) return false;
+  const heading = names.length > 0 ? title : 'The upstream is falling behind';
+  if (found.length > 0) return ['bad', heading, ...blame(found)];
+  if (!view.status.shield) return ['bad', heading, 'No client stands out. The shield keeps its time for members and returning visitors.', button('Turn the shield on…', 'shield', 'on', 'primary')];
+  return ['warn', heading, 'The shield puts members and returning visitors first. No rule tells the rest of the traffic from real newcomers.'];
+}
+
+function refusals(view) {
+  const { rates } = view.samples.last, found = culprit(view, false), all = rates.passed + rates.refused + rates.faults;
+  const [reason] = Object.entries(rates.reasons).filter(([name]) => !isFault(name)).toSorted((a, b) => b[1] - a[1])[0] ?? [];
+  const title = rates.refused >= 1 && `Refusing ${percent(share(rates.refused, all))} of traffic, mostly as ${reasonInWords(reason)}`;
+  if (view.status.staller) return ['warn', 'One client holds many unfinished requests', ...blame(found)];
+  if (found.length > 0) return ['warn', title || 'One client misbehaves', ...blame(found)];
+  if (title) return ['warn', title, `${count(rates.passed)} requests/s pass. No client that is still let in stands out.`, button('Show the groups', 'show', 'groups')];
+  return rates.wouldRefuse >= 1 && ['warn', `Dry runs let ${count(rates.wouldRefuse)} requests/s pass that they would refuse`, `${count(rates.passed)} requests/s pass.`];
+}
+
 export function showVerdict(view) {
   const { rates } = view.samples.last;
   if (!rates) return announce('good', 'Measuring…', 'Rates need a second reading.');
-  const [tone, title] = headline(view.samples.last.status, rates);
-  const [ip, conduct] = culprit(view, tone === 'bad');
-  if (ip) {
-    return announce(tone === 'good' ? 'warn' : tone, tone === 'good' ? 'One client misbehaves' : title, [html('b', {}, ip), ` ${conduct}`],
-      button('Evidence', 'client', ip), button(`Ban ${ip}`, 'ban', ip, 'primary danger'));
-  }
-  if (tone === 'good') return announce(tone, title, `${count(rates.passed)} requests/s pass.`);
-  return announce(tone, title, `${count(rates.passed)} requests/s pass. No client that is still let in stands out.`,
-    button('Change the rate per address', 'limit', 'ip'));
+  const failing = upstreamTrouble(view), isSevere = failing[0] === 'bad' && !view.status.suggestion;
+  const calm = ['good', rates.passed + rates.refused > 0 ? 'All is calm' : 'No requests at present', `${count(rates.passed)} requests/s pass.`];
+  return announce(...harm(view) || isSevere && failing || fleet(view) || overload(view) || refusals(view) || failing || calm);
 }

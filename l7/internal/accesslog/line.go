@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"seawall/l7/internal/reference"
 )
 
 const (
@@ -26,8 +28,9 @@ type Entry struct {
 	RequestSize, ReplySize int64
 	Duration, Upstream     time.Duration
 	// The rest is left out of the line where it is empty. Reason marks a refusal.
-	Route, Reason, Limit, Cause, Cache string
-	UserAgent                          []byte
+	Route, Rule, Reason, Limit, Cause, Cache string
+	Reference                                reference.Reference
+	UserAgent                                []byte
 }
 
 // clock formats times, of which a loop sees many in one second.
@@ -75,9 +78,13 @@ func (e *Entry) appendFields(line []byte) []byte {
 	line = appendMillis(append(line, `,"duration_ms":`...), max(e.Duration, 0))
 	line = appendMillis(append(line, `,"upstream_ms":`...), max(e.Upstream, 0))
 	line = appendOptional(line, `,"route":`, e.Route)
+	line = appendOptional(line, `,"rule":`, e.Rule)
 	line = appendOptional(line, `,"reason":`, e.Reason)
 	line = appendOptional(line, `,"limit":`, e.Limit)
 	line = appendOptional(line, `,"cause":`, e.Cause)
+	if e.Reference != 0 {
+		line = append(e.Reference.Append(append(line, `,"reference":"`...)), '"')
+	}
 	line = appendOptional(line, `,"cache":`, e.Cache)
 	return appendOptional(line, `,"user_agent":`, e.UserAgent)
 }

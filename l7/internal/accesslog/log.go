@@ -127,7 +127,7 @@ func (l *Log) Add(loop int, e *Entry) {
 }
 
 func (l *Log) continuesRun(lane *lane, e *Entry) bool {
-	key := runKey{e.Client, e.Reason, e.Limit, e.Cause}
+	key := runKey{e.Client, e.Reason, cmp.Or(e.Rule, e.Limit), e.Cause}
 	slot := maphash.Comparable(l.seed, key) % runSlots
 	r := lane.runs[slot]
 	switch {

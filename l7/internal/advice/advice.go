@@ -1,6 +1,6 @@
 // Package advice notices from the traffic that Seawall stands behind a proxy it has not been told about.
 //
-// It looks at the first requests of each round, so its cost does not grow with the traffic, and gives
+// It looks at the first requests of each round, so its cost does not grow with the traffic, and logs
 // each warning once. A stranger can send forwarding fields too, so on a public address they count only
 // when most requests have them.
 package advice
@@ -26,6 +26,8 @@ const (
 	mostPercent            = 80
 	// publicRounds keeps one browser's page load on a quiet site from looking like a proxy.
 	publicRounds = 3
+	// The warning about one peer ends after lapseRounds without a sign of it, as one client's burst looks the same.
+	lapseRounds = 5
 )
 
 // Sample is what one request shows.
@@ -80,6 +82,8 @@ type Watcher struct {
 	leader   netip.Addr
 	ledFor   int
 	warnings [topics]string
+	// unconfirmed counts the rounds since the warning about one peer last held.
+	unconfirmed int
 }
 
 // Wants reports whether a sample would be used.
@@ -100,11 +104,15 @@ func (w *Watcher) Add(s Sample) {
 	w.full.Store(len(w.samples) == maxSamples)
 }
 
-// Warnings returns those given so far.
+// Warnings returns those given so far, unless they have lapsed.
 func (w *Watcher) Warnings() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(w.warnings[:]), func(warning string) bool { return warning == "" })
+	warnings := w.warnings
+	if w.unconfirmed > lapseRounds {
+		warnings[onePeer] = ""
+	}
+	return slices.DeleteFunc(warnings[:], func(warning string) bool { return warning == "" })
 }
 
 // Review ends a round, and returns the warnings that are new.
@@ -136,6 +144,13 @@ func (w *Watcher) Review() (fresh []string) {
 		}
 		w.samples = w.samples[:0]
 		w.full.Store(false)
+	}
+	w.unconfirmed++
+	if found[onePeer] != "" {
+		w.unconfirmed = 0
+		if w.warnings[onePeer] != "" {
+			w.warnings[onePeer] = found[onePeer]
+		}
 	}
 	for t, warning := range found {
 		if warning != "" && w.warnings[t] == "" {

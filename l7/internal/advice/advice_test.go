@@ -52,3 +52,23 @@ func TestWarnings(t *testing.T) {
 		}
 	}
 }
+
+func TestOneBurstLeavesNoLastingAdvice(t *testing.T) {
+	var w Watcher
+	burst := func() {
+		for w.Wants() {
+			w.Add(Sample{Peer: netip.MustParseAddr("10.0.0.1"), Limited: true})
+		}
+	}
+	burst()
+	for range lapseRounds + 2 {
+		w.Review()
+	}
+	if got := w.Warnings(); len(got) > 0 {
+		t.Errorf("kept %q", got)
+	}
+	burst()
+	if logged := w.Review(); len(logged) > 0 || len(w.Warnings()) != 1 {
+		t.Errorf("when it is back: logged %q, and shows %q", logged, w.Warnings())
+	}
+}

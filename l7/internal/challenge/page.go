@@ -109,14 +109,14 @@ func compact(script string) string {
 	return kept.String()
 }
 
-// Append writes the page. The puzzle is empty for a page that has none.
+// Append writes the page, up to notice.AppendEnd. The puzzle is empty for a page that has none.
 func (p *Page) Append(dst, puzzle, target []byte) []byte {
 	dst = append(append(append(dst, p.before...), puzzle...), p.after...)
 	if p.noScript {
 		dst = appendRefresh(append(dst, `<noscript><meta http-equiv="refresh" content="`...), p.refresh, target, true)
 		dst = append(dst, `"></noscript>`...)
 	}
-	return append(dst, "</html>\n"...)
+	return dst
 }
 
 // AppendFields writes the lines that the page's head needs.

@@ -6,18 +6,21 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/usage"
+	"seawall/l7/policy"
 )
 
 // Rank is the first thing by which upstream time is shared.
 type Rank uint8
 
-// The ranks, in the order of l7.RankNames.
+// The ranks, in the order of policy.Ranks.
 const (
 	Stranger Rank = iota
 	Crawler
 	Returning
 	Member
 )
+
+func (r Rank) String() string { return policy.Ranks()[r] }
 
 const (
 	// settlingTime is how much older than an overload a history must be, so that the first bots through the door have none.
@@ -116,6 +119,12 @@ func (c *Classifier) Rank(e *Evidence, horizon counters.Instant) (Rank, Basis) {
 		return Returning, ByAddress
 	}
 	return Stranger, NoHistory
+}
+
+// WithoutMemory is Rank where no addresses are remembered.
+func WithoutMemory(e *Evidence, now counters.Instant) Rank {
+	rank, _ := new(Classifier).Rank(e, now)
+	return rank
 }
 
 func (c *Classifier) addressHistory(e *Evidence, horizon counters.Instant) *record {

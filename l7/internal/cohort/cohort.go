@@ -44,8 +44,11 @@ func Of(r *wire.Request, ja4 []byte, reordered bool) uint64 {
 	return max(cohort, 1)
 }
 
-// Name returns the eight hex digits by which a cohort is shown.
-func Name(cohort uint64) string { return fmt.Sprintf("%08x", cohort>>32) }
+// Short returns the part of a cohort by which it is shown and matched.
+func Short(cohort uint64) uint32 { return uint32(cohort >> 32) }
+
+// Name returns that in eight hex digits.
+func Name(cohort uint64) string { return fmt.Sprintf("%08x", Short(cohort)) }
 
 func mix(state, word uint64) uint64 {
 	const golden = 0x9e3779b97f4a7c15

@@ -35,6 +35,8 @@ type Request struct {
 	Route        int
 	// Challengeable is set if the client may be offered a rung, should it be a stranger.
 	Challengeable bool
+	// Demoted gives it only the time that nobody else wants.
+	Demoted bool
 	// Agent describes the request's cohort. It is read only while the request waits.
 	Agent []byte
 }
@@ -67,6 +69,9 @@ type Ticket struct {
 
 // Rank returns the rank with which the request entered.
 func (t *Ticket) Rank() classifier.Rank { return t.rank }
+
+// Heavy reports whether the request met others at the gate, and its client alone asks for much.
+func (t *Ticket) Heavy() bool { return t.heavy }
 
 func (t *Ticket) forLimiter() *limiter.Request {
 	return &limiter.Request{Kind: t.Kind, Purpose: t.Purpose, InCrowd: t.large}
@@ -129,7 +134,7 @@ func (g *Gate) Enter(t *Ticket, now counters.Instant) (hasSeat bool) {
 // admit seats a request that need not wait.
 func (g *Gate) admit(t *Ticket, now counters.Instant) bool {
 	g.advance(now)
-	t.entered, t.crowding = now, crowding{}
+	t.entered, t.crowding = now, crowding{large: t.Demoted}
 	work := t.forLimiter()
 	t.cost = g.limiter.Cost(work, now)
 	needsNoSeat := g.limiter.NeedsNoSeat(work)
@@ -218,7 +223,7 @@ func (g *Gate) next(now counters.Instant) *Ticket {
 	}
 	// A short queue, or one left by a pause, is served in order: any other order would make some wait longer.
 	t := g.queue.Oldest().Item
-	if !g.settings.Shield && g.settings.Seats > 0 || g.pressure.contended(now) {
+	if !g.settings.Shield && g.settings.Seats > 0 || g.pressure.contended(now) || t.Demoted {
 		t = g.tree.Next()
 	}
 	if roomForAll || !t.large && g.limiter.HasRoom(t.forLimiter(), now) {
@@ -302,7 +307,7 @@ func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
 		g.tree.Charge(&t.entry, g.lessQueueing(difference), now)
 	}
 	if answered {
-		g.classifier.Served(&t.Evidence, t.calm, now)
+		g.classifier.Served(&t.Evidence, t.calm && !t.Demoted, now)
 	}
 }
 

@@ -24,6 +24,9 @@ var rankWeights = [...]float64{classifier.Stranger: 2, classifier.Crawler: 1, cl
 // heavyShare is what heavy clients get beside the light ones of their rank. Under the shield they leave their rank too.
 const heavyShare = 1.0 / 20
 
+// demoted is the branch beside the ranks for what a rule has demoted. Its weight is as good as none.
+var demoted = scheduler.Branch{ID: 2 * uint64(len(rankWeights)), Weight: 0.002}
+
 // place finds a request's path in the tree, and judges its client and its group.
 func (g *Gate) place(t *Ticket, now counters.Instant) {
 	g.demand.advance(g.limiter.Typical(), now)
@@ -35,6 +38,8 @@ func (g *Gate) place(t *Ticket, now counters.Instant) {
 		rank.ID = uint64(classifier.Returning) // without the shield there are only known clients and strangers
 	}
 	switch {
+	case t.Demoted:
+		rank = demoted
 	case t.heavy:
 		// It leaves its tier and cohort, or a copied cookie would make a crowd of everybody there.
 		class = classifier.Class{Tier: math.MaxUint64, TierWeight: heavyShare / mostPenalty, FamiliarityWeight: 1, Network: class.Network, Client: class.Client}

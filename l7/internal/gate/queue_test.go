@@ -392,3 +392,27 @@ func TestLongBudgetKeepsRoomForKnownClients(t *testing.T) {
 		t.Error("the place did not come back")
 	}
 }
+
+func TestADemotedFloodGetsOnlyWhatIsLeft(t *testing.T) {
+	const cost, lasting = 50 * time.Millisecond, 30 * time.Second
+	for _, loops := range []int{0, 8} {
+		w := newPlainWorld(4, 4)
+		var demoted tally
+		bots := 1000
+		w.arrivals(400, lasting, func() {
+			bots++
+			r := from(bots)
+			r.Demoted, r.Member = true, true
+			w.ask(r, cost, &demoted, func() {})
+		})
+		var others []*tally
+		for n := range loops {
+			others = append(others, w.loop(1, from(n), cost, lasting))
+		}
+		w.run(lasting)
+		share := float64(demoted.served) / (4 * float64(lasting/cost))
+		if loops == 0 && share < 0.9 || loops > 0 && share > 0.02 {
+			t.Errorf("beside %d clients, it got %.3f of the upstream", len(others), share)
+		}
+	}
+}

@@ -38,6 +38,9 @@ func (p *Pattern) Suffix() []byte {
 	return p.prefix
 }
 
+// Literals returns the pieces between the stars, all of which a matching text holds.
+func (p *Pattern) Literals() [][]byte { return append([][]byte{p.prefix, p.suffix}, p.middle...) }
+
 // Match reports whether the whole of text matches.
 func (p *Pattern) Match(text []byte) bool {
 	if !p.wild {

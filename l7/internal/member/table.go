@@ -112,6 +112,28 @@ func (t *Table) Lookup(rules *Rules, host []byte, request *wire.Request, underPr
 	return result
 }
 
+// Peek is Lookup with no effect. It also reports whether a check of the session is under way.
+func (t *Table) Peek(rules *Rules, host []byte, request *wire.Request, now counters.Instant) (result Result, isBeingChecked bool) {
+	sent := rules.sentCookies(make(cookies, 0, maxCookies), request)
+	if len(sent) == 0 {
+		return Result{}, false
+	}
+	sent.digest(siteKey(host))
+	t.lock()
+	defer t.mu.Unlock()
+	if _, known := t.firstConfirmed(sent, now); known != nil {
+		return Result{State: Confirmed, Account: known.account}, false
+	}
+	result.State = SignedOut
+	for i := range sent {
+		if t.signedOut.find(sent[i].session, now) == nil {
+			open := t.checks.of(sent[i].session, now)
+			result.State, isBeingChecked = Unconfirmed, isBeingChecked || open != nil && open.ticket != 0
+		}
+	}
+	return result, isBeingChecked
+}
+
 func (t *Table) firstConfirmed(sent cookies, now counters.Instant) (*cookie, *session) {
 	for i := range sent {
 		if known := t.confirmed.find(sent[i].session, now); known != nil {

@@ -4,6 +4,8 @@ package notice
 import (
 	"strconv"
 	"time"
+
+	"seawall/l7/internal/reference"
 )
 
 // Top begins a page, up to its title. The page needs nothing from outside, not even an icon.
@@ -11,6 +13,11 @@ const Top = `<!doctype html><html lang="en"><meta charset="utf-8"><meta name="vi
 	`<meta name="color-scheme" content="light dark"><link rel="icon" href="data:,">` +
 	`<style>body{font:1.1rem/1.5 system-ui,sans-serif;max-width:30rem;margin:18vh auto 2rem;padding:0 1.25rem}` +
 	`h1{font-size:1.6rem;line-height:1.2}progress{width:100%}small{opacity:.7}</style>`
+
+// AppendEnd ends a page with the reference that a visitor can quote.
+func AppendEnd(page []byte, ref reference.Reference) []byte {
+	return append(ref.Append(append(page, "<p><small>Reference "...)), "</small></p></html>\n"...)
+}
 
 // AppendWait writes a time as a person would say it, rounded up so that waiting as told is enough.
 func AppendWait(dst []byte, wait time.Duration) []byte {

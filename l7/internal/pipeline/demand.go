@@ -32,17 +32,22 @@ func (d *Demand) Sent(loop int) { d.loops[uint(loop)%uint(len(d.loops))].sent.Ad
 // Answered ends a request's wait for its reply's head, whether or not that came.
 func (d *Demand) Answered(loop int) { d.loops[uint(loop)%uint(len(d.loops))].answered.Add(1) }
 
+// Counts returns the calls of Sent and of Answered, which are never more.
+func (d *Demand) Counts() (sent, answered uint64) {
+	for i := range d.loops {
+		answered += d.loops[i].answered.Load()
+		sent += d.loops[i].sent.Load()
+	}
+	return sent, answered
+}
+
 func (d *Demand) waits(now counters.Instant) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if now.Sub(d.lookedAt) < demandPeriod {
 		return d.behind
 	}
-	var sent, answered uint64
-	for i := range d.loops {
-		sent += d.loops[i].sent.Load()
-		answered += d.loops[i].answered.Load()
-	}
+	sent, answered := d.Counts()
 	d.lookedAt, d.behind, d.sentBefore = now, answered < d.sentBefore, sent
 	return d.behind
 }

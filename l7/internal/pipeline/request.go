@@ -7,6 +7,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/clientaddr"
+	"seawall/l7/internal/reference"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/spool"
 	"seawall/l7/internal/wire"
@@ -72,6 +73,8 @@ type Record struct {
 	Forwarded, Sent bool
 
 	Refusal screen.Refusal
+	// Reference is what the client was given to quote, or 0.
+	Reference reference.Reference
 	// CannedReply, if set, is sent in place of the refusal.
 	CannedReply *policy.Reply
 	// Status is that of the upstream's or the cache's reply, once it is on its way. OwnStatus is that of Seawall's.
@@ -143,10 +146,26 @@ func (r *Request) RefuseFor(reason screen.Reason) error {
 	return r.Refuse(screen.Refusal{Reason: reason})
 }
 
+// Refer sets and returns the Reference for the request's Refusal.
+func (r *Request) Refer() reference.Reference {
+	kind, name := reference.Route, ""
+	switch {
+	case r.Refusal.Rule != "":
+		kind, name = reference.Rule, r.Refusal.Rule
+	case r.Refusal.Limit != "":
+		kind, name = reference.Limit, r.Refusal.Limit
+	case r.Route != nil:
+		name = r.Route.Name
+	}
+	now := r.Conn.Now()
+	r.Reference = reference.New(r.Loop.WallTime(now, now), uint8(r.Refusal.Reason), kind, name, r.Client)
+	return r.Reference
+}
+
 // Report counts and logs a refusal, or one that a dry run has let pass.
 func (r *Request) Report(refusal *screen.Refusal, dryRun bool) {
 	report := netedge.Refusal{
-		Client: r.Client, Reason: refusal.Reason.String(), Limit: refusal.Limit,
+		Client: r.Client, Reason: refusal.Reason.String(), Limit: refusal.Limit, Rule: refusal.Rule,
 		Setting: cmp.Or(refusal.Setting, refusal.Reason.Setting()), Cause: refusal.CauseText(), DryRun: dryRun,
 	}
 	if r.Route != nil {

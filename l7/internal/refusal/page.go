@@ -48,11 +48,16 @@ func explain(reason screen.Reason) (title, cause string) {
 
 func (r *reply) appendPage(page []byte) []byte {
 	title, cause := explain(r.Reason)
+	if r.Rule != "" && r.Reason == screen.Denied {
+		cause = "This site is turning away requests that look like yours."
+	} else if r.Rule != "" && r.Reason == screen.Rate {
+		cause = "This site has had more requests like yours than it allows."
+	}
 	page = append(append(append(page, notice.Top+"<title>"...), title...), "</title><h1>"...)
 	page = append(append(append(append(page, title...), "</h1><p>"...), cause...), "</p>"...)
 	page = r.appendFormAdvice(r.appendAdvice(page))
 	page = strconv.AppendInt(append(page, "<p><small>Error "...), int64(r.status()), 10)
-	return append(append(append(page, " ("...), r.Reason.String()...), ")</small></p></html>\n"...)
+	return notice.AppendEnd(append(append(append(page, " ("...), r.Reason.String()...), ")</small></p>"...), r.reference)
 }
 
 // appendAdvice says what to do, and when.

@@ -3,7 +3,9 @@
 package refusal
 
 import (
+	"bytes"
 	"errors"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"seawall/counters"
 	"seawall/l7/internal/browser"
 	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/reference"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
@@ -32,6 +35,10 @@ func Send(r *pipeline.Request, s Screen) error {
 	if reply.html && r.Parsed {
 		reply.form, reply.forwarded, reply.maxBody = browser.IsForm(r.Request), r.Forwarded, r.BodyCap
 	}
+	// A reply that a limit or a honeypot has of its own may be meant to look like success.
+	if reply.canned == nil {
+		reply.reference = r.Refer()
+	}
 	if reply.canned == nil && r.Route != nil && r.Route.ErrorPages != nil && !wantsJSON(r) {
 		reply.canned = r.Route.ErrorPages[reply.status()]
 	}
@@ -42,14 +49,16 @@ func Send(r *pipeline.Request, s Screen) error {
 }
 
 // SlowHead returns the reply to a head that did not come in time.
-func SlowHead(loop *pipeline.Loop, now counters.Instant) (head *pipeline.Head, body []byte) {
+func SlowHead(loop *pipeline.Loop, client netip.Addr, now counters.Instant) (head *pipeline.Head, body []byte) {
 	reply := reply{Refusal: screen.Refusal{Reason: screen.SlowHeader}}
+	reply.reference = reference.New(loop.WallTime(now, now), uint8(reply.Reason), reference.Route, "", client)
 	return reply.compose(loop, now)
 }
 
 type reply struct {
 	screen.Refusal
-	html bool
+	reference reference.Reference
+	html      bool
 	// form, forwarded and maxBody are for the page's advice.
 	form, forwarded bool
 	maxBody         int64
@@ -80,7 +89,7 @@ func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeli
 	contentType := "application/json"
 	switch {
 	case r.canned != nil:
-		contentType, body = r.canned.ContentType, append(body, r.canned.Body...)
+		contentType, body = r.canned.ContentType, r.appendCanned(body)
 	case r.html:
 		contentType, body = "text/html; charset=utf-8", r.appendPage(body)
 	default:
@@ -88,6 +97,9 @@ func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeli
 	}
 	if contentType != "" {
 		head.Add("Content-Type", contentType)
+	}
+	if r.canned != nil && r.reference != 0 {
+		head.Added = append(r.reference.Append(append(head.Added, "Seawall-Reference: "...)), "\r\n"...)
 	}
 	if seconds := r.retrySeconds(); seconds > 0 {
 		head.Added = append(strconv.AppendInt(append(head.Added, "Retry-After: "...), seconds, 10), "\r\n"...)
@@ -97,6 +109,15 @@ func (r *reply) compose(loop *pipeline.Loop, now counters.Instant) (head *pipeli
 	}
 	loop.Text = body
 	return head, body
+}
+
+// appendCanned puts the reference where an error page has a place for it.
+func (r *reply) appendCanned(body []byte) []byte {
+	before, after, found := bytes.Cut(r.canned.Body, []byte("{reference}"))
+	if !found || r.reference == 0 {
+		return append(body, r.canned.Body...)
+	}
+	return append(r.reference.Append(append(body, before...)), after...)
 }
 
 // challenge names a scheme, as every 401 must (RFC 9110 §15.5.2). Browsers prompt only for Basic.
@@ -119,5 +140,5 @@ func (r *reply) appendJSON(body []byte) []byte {
 	if seconds := r.retrySeconds(); seconds > 0 {
 		body = strconv.AppendInt(append(body, `,"retry_after":`...), seconds, 10)
 	}
-	return append(body, "}\n"...)
+	return append(r.reference.Append(append(body, `,"reference":"`...)), "\"}\n"...)
 }

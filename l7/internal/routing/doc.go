@@ -1,4 +1,4 @@
-// Package routing finds the routes whose terms a request must meet.
+// Package routing finds the routes whose terms a request must meet, and the rule that acts on it. Both have the same matchers.
 //
 // The first route that matches wins. Upstreams disagree on what some spellings mean, though, so such
 // a request is matched once for each way to read it, is held to every route that this finds, and is

@@ -21,7 +21,8 @@ const (
 
 // Router is a list of routes. The index one past the last stands for the default route.
 type Router struct {
-	rules []rule
+	matchers []matcher
+	exempt   []bool
 	// sites holds the tables by host, and by the ".example" of a wildcard. Other hosts take rest.
 	sites     map[string]*table
 	rest      *table
@@ -33,13 +34,13 @@ func New(routes []policy.Route, sites ...policy.Site) *Router {
 	r := &Router{sites: map[string]*table{}, readsHost: len(sites) > 0}
 	bySite := make([][]int, len(sites)+1)
 	for i := range routes {
-		r.rules = append(r.rules, newRule(&routes[i]))
-		r.readsHost = r.readsHost || r.rules[i].hosts != nil
+		r.matchers, r.exempt = append(r.matchers, newMatcher(&routes[i].Match)), append(r.exempt, routes[i].Exempt)
+		r.readsHost = r.readsHost || r.matchers[i].readsHost
 		bySite[routes[i].Site] = append(bySite[routes[i].Site], i)
 	}
-	r.rest = newTable(r.rules, bySite[0])
+	r.rest = newTable(r.matchers, bySite[0])
 	for i, site := range sites {
-		t := newTable(r.rules, bySite[i+1])
+		t := newTable(r.matchers, bySite[i+1])
 		for _, host := range site.Hosts {
 			if host == "*" {
 				r.rest = t
@@ -73,7 +74,10 @@ type Match struct {
 	// Routes are indexes. The first is the route that serves the request; there are more only if the
 	// request can be read in several ways, and then the first is not exempt.
 	Routes []int
+	// Rules are indexes too: see Rules.Find.
+	Rules []int
 
+	candidates                 []int32
 	ambiguous                  bool
 	host, path, other, decoded []byte
 }
@@ -102,7 +106,8 @@ func (m *Match) Release() {
 }
 
 // Route fills m. It fails for a path with more readings than the budget allows.
-func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
+func (r *Router) Route(m *Match, subject *Subject, budget int) (ok bool) {
+	request := subject.Request
 	m.Routes, m.host = m.Routes[:0], m.host[:0]
 	if r.readsHost {
 		m.host = AppendHost(m.host, request.Host)
@@ -113,19 +118,20 @@ func (r *Router) Route(m *Match, request *wire.Request, budget int) (ok bool) {
 		forks = m.readPath(request)
 	}
 	m.ambiguous = forks != 0
-	r.collect(t, m, request, m.path, false)
-	if forks&^odd != 0 && !r.tryOtherReadings(t, m, request, forks, budget) {
+	r.collect(t, m, subject, m.path, false)
+	collect := func(path []byte, byPathOnly bool) { r.collect(t, m, subject, path, byPathOnly) }
+	if forks&^odd != 0 && !m.tryOtherReadings(request, forks, budget, collect) {
 		return false
 	}
 	if len(m.Routes) > 1 {
-		first := slices.IndexFunc(m.Routes, func(i int) bool { return i == len(r.rules) || !r.rules[i].exempt })
+		first := slices.IndexFunc(m.Routes, func(i int) bool { return i == len(r.matchers) || !r.exempt[i] })
 		m.Routes[0], m.Routes[first] = m.Routes[first], m.Routes[0]
 	}
 	return true
 }
 
 // tryOtherReadings follows each fork, and the forks that come of it.
-func (r *Router) tryOtherReadings(t *table, m *Match, request *wire.Request, forks reading, budget int) bool {
+func (m *Match) tryOtherReadings(request *wire.Request, forks reading, budget int, try func(path []byte, byPathOnly bool)) bool {
 	path := request.Path()
 	var room [maxReadings]reading
 	readings := room[:1]
@@ -133,7 +139,7 @@ func (r *Router) tryOtherReadings(t *table, m *Match, request *wire.Request, for
 		if i > 0 {
 			m.other, forks = m.normalize(m.other, path, readings[i])
 			// Careless clients double the first slash, so this reading must name a route to count.
-			r.collect(t, m, request, m.other, readings[i]&dropsAuthority != 0)
+			try(m.other, readings[i]&dropsAuthority != 0)
 		}
 		for fork := reading(1); fork < odd; fork <<= 1 {
 			if forks&fork == 0 || slices.Contains(readings, readings[i]|fork) {
@@ -149,25 +155,24 @@ func (r *Router) tryOtherReadings(t *table, m *Match, request *wire.Request, for
 }
 
 // collect adds the routes that match one reading, up to the first that settles the matter.
-func (r *Router) collect(t *table, m *Match, request *wire.Request, path []byte, byPathOnly bool) {
+func (r *Router) collect(t *table, m *Match, subject *Subject, path []byte, byPathOnly bool) {
 	starts, ends, hosts := t.pathStart.find(path), t.pathEnd.find(path), t.byHost.find(m.host)
 	for w, word := range starts {
 		for word &= ends[w] & hosts[w]; word != 0; word &= word - 1 {
 			i := t.routes[w*64+bits.TrailingZeros64(word)]
-			rule := &r.rules[i]
-			fit := rule.fit(m, request, path)
-			if fit == no || byPathOnly && rule.anyPath {
+			fit := r.matchers[i].fit(m, subject, path)
+			if fit == no || byPathOnly && r.matchers[i].anyPath {
 				continue
 			}
 			m.add(i)
 			m.ambiguous = m.ambiguous || fit == maybe
-			if fit == yes && (!rule.exempt || !m.ambiguous) {
+			if fit == yes && (!r.exempt[i] || !m.ambiguous) {
 				return
 			}
 		}
 	}
 	if !byPathOnly {
-		m.add(len(r.rules))
+		m.add(len(r.matchers))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // parse takes "METHOD TARGET", and any lines after it.
-func parse(text string) (*wire.Request, error) {
+func parse(text string) (*Subject, error) {
 	line, fields, _ := strings.Cut(text, "\n")
 	if !strings.Contains(fields, "Host:") {
 		fields += "\nHost: app.test"
@@ -23,7 +23,7 @@ func parse(text string) (*wire.Request, error) {
 	head := line + " HTTP/1.1\r\n" + strings.ReplaceAll(strings.TrimSpace(fields), "\n", "\r\n") + "\r\n\r\n"
 	request := new(wire.Request)
 	_, err := new(wire.Parser).Request(request, []byte(head))
-	return request, err
+	return &Subject{Request: request}, err
 }
 
 func paths(patterns ...string) policy.Match { return policy.Match{Paths: patterns} }
@@ -147,7 +147,7 @@ func TestIndexAgreesWithTryingEachRoute(t *testing.T) {
 			request, _ := parse(rapid.StringMatching(`GET (/[ab]{1,3}){1,3}\nHost: [ab]{1,4}`).Draw(t, "request"))
 			var m Match
 			router.Route(&m, request, Thorough)
-			want := slices.IndexFunc(router.rules, func(r rule) bool { return r.fit(&m, request, m.Path(request)) == yes })
+			want := slices.IndexFunc(router.matchers, func(r matcher) bool { return r.fit(&m, request, m.Path(request.Request)) == yes })
 			if want < 0 {
 				want = len(routes)
 			}

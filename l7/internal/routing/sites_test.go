@@ -26,7 +26,7 @@ func TestAHostFindsTheSiteThatFitsBest(t *testing.T) {
 		}
 		spelled := rapid.SampledFrom([]string{host, strings.ToUpper(host), host + ".", host + ":8080"}).Draw(t, "spelling")
 		var m Match
-		New(routes, sites...).Route(&m, &wire.Request{Method: []byte("GET"), Target: []byte("/"), Host: []byte(spelled)}, Quick)
+		New(routes, sites...).Route(&m, &Subject{Request: &wire.Request{Method: []byte("GET"), Target: []byte("/"), Host: []byte(spelled)}}, Quick)
 		if len(m.Routes) != 1 || m.Routes[0] != want {
 			t.Fatalf("got the routes %v, want %d", m.Routes, want)
 		}

@@ -33,7 +33,7 @@ func (s *Screen) Check(p *State, now counters.Instant) Step {
 			step = s.checkHead(p, now)
 		case atAddress:
 			step = s.checkAddress(p, now)
-			if step == Pass && s.router == nil && s.tokens == nil && p.Route.isPlain() {
+			if step == Pass && s.router == nil && s.tokens == nil && len(p.rules) == 0 && p.Route.isPlain() {
 				p.stage = atDelay
 			}
 		case atSignature:
@@ -54,7 +54,10 @@ func (s *Screen) Check(p *State, now counters.Instant) Step {
 			return step
 		}
 	}
-	s.RemoveProtected(&p.Request.Fields)
+	if s.editsFields {
+		p.Cohort()
+		s.RemoveProtected(&p.Request.Fields)
+	}
 	return Pass
 }
 
@@ -96,7 +99,7 @@ func (s *Screen) Tightened(p *State, now counters.Instant) bool {
 
 func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }
 
-// checkHead applies the lists, the bans and what the route says of the head.
+// checkHead applies the lists, the bans, the rules and what the route says of the head.
 func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	lists := s.lists.Load()
 	p.key, p.allowed = counters.AddrKey(p.Client, s.policy.IPv6Prefix), lists.allow.Contains(p.Client)
@@ -104,7 +107,16 @@ func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 		p.Route = s.defaultRoute()
 		return p.refuse(Refusal{Reason: Denied})
 	}
-	unrouted := s.route(p, now)
+	unrouted := None
+	p.Atlas = s.Atlas
+	if rules := s.rules.Load(); rules != nil && !p.allowed {
+		unrouted = s.findRules(p, rules, now)
+	}
+	unrouted = max(unrouted, s.route(p, now))
+	if p.WantsRank {
+		s.recognize(p, now)
+		return NeedRank
+	}
 	p.unlimited, p.preflight = p.allowed || p.Route.Exempt, p.Request.IsPreflight()
 	if p.Bans && !p.unlimited {
 		if p.Banned.Contains(p.Client) && !p.Trusted.Contains(p.Client) {
@@ -117,6 +129,9 @@ func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	}
 	if unrouted != None {
 		return p.refuse(Refusal{Reason: unrouted, RetryAfter: s.policy.Default.Rate.Per / time.Duration(max(1, s.policy.Default.Rate.Count))})
+	}
+	if len(p.rules) > 0 && p.applyRules() != Pass {
+		return Refuse
 	}
 	if len(s.policy.Sites) > 0 && p.Route == s.defaultRoute() {
 		return p.refuse(Refusal{Reason: NoRoute, Setting: "the hosts of the sites, or --domain"})

@@ -13,13 +13,14 @@ import (
 	"seawall/l7/policy"
 )
 
-// Describe says, in lines of a label and a text, what a request that has only begun would meet.
+// Describe says, in lines of a label and a text, what a request that has only begun would meet. It needs the rank.
 func (s *Screen) Describe(p *State, now counters.Instant) string {
 	var text strings.Builder
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(&text, "%-10s %s\n", label+":", fmt.Sprintf(format, args...))
 	}
 	step := s.checkHead(p, now)
+	describeRules(p, line)
 	if p.routes != nil && p.Route.Site != 0 {
 		line("site", "%s", s.policy.Sites[p.Route.Site-1].Name)
 	}
@@ -35,7 +36,7 @@ func (s *Screen) Describe(p *State, now counters.Instant) string {
 	if step != Pass {
 		reason := p.Refusal.Reason
 		line("refused", "%d %s, by %s", reason.Status(), reason, cmp.Or(p.Refusal.Setting, reason.Setting(), "the many ways to read its path"))
-		if reason != Size && p.Route.AllowFrom == nil {
+		if reason != Size && p.Route.AllowFrom == nil || p.Refusal.Rule != "" {
 			return text.String()
 		}
 	}
@@ -57,6 +58,25 @@ func (s *Screen) Describe(p *State, now counters.Instant) string {
 		line("dry run", "limits, risk and bans only report")
 	}
 	return text.String()
+}
+
+func describeRules(p *State, line func(label, format string, args ...any)) {
+	if asn := p.ASN(); asn != 0 {
+		line("asn", "%d %q", asn, p.Atlas.Owner(p.Client))
+	}
+	if country := p.Country(); country != [2]byte{} {
+		line("country", "%s", country[:])
+	}
+	for _, r := range p.rules {
+		text := r.name + ": " + r.action.String()
+		if r.limit != nil {
+			text += fmt.Sprintf(" to %v for all that match", r.limit.Rate)
+		}
+		if r.name != p.Rule {
+			text += ", dry run"
+		}
+		line("rule", "%s", text)
+	}
 }
 
 func (s *Screen) describeAnswer(route *Route, line func(label, format string, args ...any)) {

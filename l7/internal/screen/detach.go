@@ -4,7 +4,9 @@ package screen
 // only CheckSize, RemoveProtected and Finish may be called, on any screen, and Route.Index means nothing.
 func (p *State) Detach() {
 	p.Bans = p.Bans && !p.Trusted.Contains(p.Client)
-	p.Trusted, p.Banned = nil, nil
+	p.Trusted, p.Banned, p.Atlas = nil, nil, nil
+	clear(p.rules)
+	p.rules = p.rules[:0]
 	if p.Route == nil {
 		return
 	}

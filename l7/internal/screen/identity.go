@@ -103,6 +103,19 @@ func (s *Screen) checkToken(p *State, now counters.Instant) Step {
 	return Pass
 }
 
+// recognize is checkToken for a rank that is needed before the limits.
+func (s *Screen) recognize(p *State, now counters.Instant) {
+	if s.tokens == nil {
+		return
+	}
+	if t, found := s.findToken(p.Request); found {
+		p.identity = s.tokens.Remembered(t, s.unixSeconds(now))
+		if p.identity == nil && s.affords(p, now) {
+			p.identity = s.tokens.Verify(t, s.unixSeconds(now))
+		}
+	}
+}
+
 // vouch tells the score that a real user is at this address, about once a minute.
 func (s *Screen) vouch(p *State, now counters.Instant) {
 	id := p.identity

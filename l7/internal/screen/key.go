@@ -17,7 +17,7 @@ import (
 // source is where a key's value comes from.
 type source uint8
 
-// The first are in the order of policy.BuiltInKeys.
+// The first are in the order of policy.BuiltInKeys, and then of policy.FallbackKeys.
 const (
 	fromAddress source = iota
 	fromSubnet
@@ -25,6 +25,9 @@ const (
 	fromPath
 	fromNowhere
 	fromVisitor
+	fromASN
+	fromCountry
+	fromCohort
 	fromClaim
 	fromHeader
 	fromCookie
@@ -75,6 +78,11 @@ func (s *Screen) newKey(name string) *key {
 		// People visit any number of paths, so those have no cap unless one is asked for.
 		k.source = source(builtIn)
 		if !given && (k.source == fromVisitor || k.source == fromHost) {
+			k.ValuesPerIP = policy.UsualValuesPerIP
+		}
+	case !given:
+		k.source = fromASN + source(slices.Index(policy.FallbackKeys(), name))
+		if k.source == fromCohort {
 			k.ValuesPerIP = policy.UsualValuesPerIP
 		}
 	case k.Claim != "":

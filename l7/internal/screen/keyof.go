@@ -48,7 +48,9 @@ func (s *Screen) keyOf(k *key, value string) (counters.Key, error) {
 			return s.keyOf(k.firstOf[i], rest)
 		}
 		return counters.Key{}, fmt.Errorf("the key %s is the first of several; write it as in %s:VALUE", k.name, k.FirstOf[0])
-	case fromHost, fromPath, fromSegment:
+	case fromASN:
+		value = strings.TrimPrefix(strings.ToLower(value), "as")
+	case fromHost, fromPath, fromSegment, fromCountry, fromCohort:
 		value = strings.ToLower(value)
 	}
 	key, ok := k.digest(new([]byte), []byte(value))

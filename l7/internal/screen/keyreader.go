@@ -2,11 +2,16 @@ package screen
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
 
 	"seawall/counters"
+	"seawall/l7/internal/cohort"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/routing"
 	"seawall/l7/internal/visitor"
+	"seawall/l7/internal/wire"
 )
 
 // finding is how the search for a key ended. In a list of keys, the greatest stands for all.
@@ -120,6 +125,9 @@ func (r *reader) text(k *key) []byte {
 		return routing.Segment(p.match.Path(request), k.PathSegment)
 	case fromVisitor:
 		return r.visitorName()
+	case fromASN, fromCountry, fromCohort:
+		p.value = p.appendFact(p.value[:0], k.source)
+		return p.value
 	case fromHeader:
 		p.search.Header(&request.Fields, k.header)
 	case fromCookie:
@@ -131,6 +139,21 @@ func (r *reader) text(k *key) []byte {
 		p.search.Body(r.body, k.param)
 	}
 	return p.search.Value()
+}
+
+// appendFact writes the value as an operator would, and nothing for one that is not known.
+func (p *State) appendFact(text []byte, from source) []byte {
+	switch {
+	case from == fromCohort:
+		var short [4]byte
+		binary.BigEndian.PutUint32(short[:], cohort.Short(p.Cohort()))
+		return hex.AppendEncode(text, short[:])
+	case from == fromASN && p.ASN() != 0:
+		return strconv.AppendUint(text, uint64(p.ASN()), 10)
+	case from == fromCountry && p.Country() != [2]byte{}:
+		return append(text, wire.Lower(p.Country()[0]), wire.Lower(p.Country()[1]))
+	}
+	return text
 }
 
 func (r *reader) visitorName() []byte {

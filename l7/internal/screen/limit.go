@@ -53,7 +53,12 @@ func (s *Screen) rateCounter(spec counters.LimitSpec, setting string) *counter {
 	}
 	rate := s.table.Limit(spec)
 	s.rates = append(s.rates, rate)
-	return &counter{rate: rate, setting: setting, terms: fmt.Sprintf(";q=%d;w=%d", spec.Rate.Count, wholeSeconds(spec.Rate.Per))}
+	return newRateCounter(rate, setting)
+}
+
+func newRateCounter(l *counters.Limit, setting string) *counter {
+	rate := l.Spec().Rate
+	return &counter{rate: l, setting: setting, terms: fmt.Sprintf(";q=%d;w=%d", rate.Count, wholeSeconds(rate.Per))}
 }
 
 func (s *Screen) addressLimit(route *policy.Route, suffix, setting string) *limit {
@@ -160,7 +165,7 @@ func compareBreadth(a, b *limit) int {
 			return 3
 		case l.Sync == counters.Strict:
 			return 2
-		case l.goesBy(fromNowhere), l.goesBy(fromHost), l.goesBy(fromPath):
+		case l.goesBy(fromNowhere), l.goesBy(fromHost), l.goesBy(fromPath), l.goesBy(fromASN), l.goesBy(fromCountry), l.goesBy(fromCohort):
 			return 1
 		}
 		return 0

@@ -5,7 +5,7 @@ import "github.com/valyala/fasthttp"
 // Reason is why Seawall answers a request itself.
 type Reason uint8
 
-// The reasons; None is a request that passes.
+// The reasons; None is a request that passes. References hold their numbers, so a new one goes just before Honeypot.
 const (
 	None Reason = iota
 	Malformed
@@ -72,3 +72,31 @@ func (r Reason) Setting() string { return reasons[r].setting }
 
 // UpstreamFault reports a refusal that says nothing against the client.
 func (r Reason) UpstreamFault() bool { return r == UpstreamError || r == UpstreamTimeout }
+
+var words = [...]string{
+	Malformed:       "the request was not valid HTTP",
+	Denied:          "the request was denied",
+	SlowHeader:      "its head came too slowly",
+	SlowBody:        "its body came too slowly",
+	Size:            "its body was too large",
+	HeaderSize:      "its head was too large",
+	Rate:            "there were too many requests",
+	Joint:           "the client sent large bodies at a high rate",
+	UpstreamError:   "the upstream could not be reached, or broke off",
+	UpstreamTimeout: "the upstream took too long",
+	Overload:        "the site was overloaded, and the request got no turn",
+	Banned:          "the address was banned",
+	BadSignature:    "its signature was missing or wrong",
+	MissingKey:      "it lacked a key or a token",
+	Concurrency:     "too many requests were under way at once",
+	Credits:         "the balance of credits was too low",
+	RedisDown:       "Redis could not be asked",
+	LedgerDown:      "the credits could not be read",
+	Challenge:       "the client had to pass a challenge first",
+	NoRoute:         "no site or route took the request",
+	Password:        "the name or the password was missing or wrong",
+	Honeypot:        "a hidden field was filled in",
+}
+
+// Words says what happened, for an operator.
+func (r Reason) Words() string { return words[r] }

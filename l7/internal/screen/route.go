@@ -71,6 +71,7 @@ func (s *Screen) bindRoute(terms *policy.Route, address *limit) {
 	if len(terms.ResponseHeaders) > 0 {
 		r.reply = s.fields.newReplyRules(s.policy.ResponseHeaders, terms.ResponseHeaders)
 	}
+	s.editsFields = s.editsFields || len(terms.RequestHeaders) > 0
 	r.alone, s.Routes = []*Route{r}, append(s.Routes, r)
 	if !r.Exempt {
 		r.address = address
@@ -120,10 +121,10 @@ func (s *Screen) route(p *State, now counters.Instant) Reason {
 	p.Route = s.defaultRoute()
 	if s.router != nil {
 		switch {
-		case s.router.Route(&p.match, p.Request, routing.Quick):
+		case s.router.Route(&p.match, &p.Subject, routing.Quick):
 		case !s.affords(p, now):
 			return Rate
-		case !s.router.Route(&p.match, p.Request, routing.Thorough):
+		case !s.router.Route(&p.match, &p.Subject, routing.Thorough):
 			return Malformed
 		}
 		p.Route = s.Routes[p.match.Routes[0]]
@@ -151,10 +152,12 @@ func (s *Screen) affords(p *State, now counters.Instant) bool {
 // Routes returns all whose terms apply. There are several only if upstreams may read the request in several ways.
 func (p *State) Routes() []*Route { return p.routes }
 
-// RouteOf returns the route of a request that Seawall makes itself, and that meets no limit.
-func (s *Screen) RouteOf(request *wire.Request) *Route {
+// RouteOf returns the route of a request that Seawall makes itself for p's client, and that meets no limit.
+func (s *Screen) RouteOf(p *State, request *wire.Request) *Route {
 	var match routing.Match
-	if s.router == nil || !s.router.Route(&match, request, routing.Thorough) {
+	subject := p.Subject
+	subject.Request, subject.KnownCohort, subject.HasRank = request, p.Cohort(), true
+	if s.router == nil || !s.router.Route(&match, &subject, routing.Thorough) {
 		return s.defaultRoute()
 	}
 	return s.Routes[match.Routes[0]]

@@ -9,6 +9,7 @@ import (
 
 	"seawall/counters"
 	"seawall/l7/internal/advice"
+	"seawall/l7/internal/geo"
 	"seawall/l7/internal/params"
 	"seawall/l7/internal/routing"
 	"seawall/l7/internal/vet"
@@ -21,9 +22,16 @@ import (
 type Screen struct {
 	// Routes ends with the default route.
 	Routes []*Route
+	// Atlas is nil without files.
+	Atlas *geo.Atlas
 
-	// policy lacks Allow and Deny, which are in lists.
+	// policy lacks Allow and Deny, which are in lists, and Rules.
 	policy *policy.Policy
+	// rules is nil if there are none.
+	rules atomic.Pointer[ruleSet]
+	// editsFields is set if some request loses fields on its way, and so would seem to be of another cohort.
+	editsFields bool
+
 	table  *counters.Table
 	log    *slog.Logger
 	router *routing.Router
@@ -52,9 +60,10 @@ type Screen struct {
 
 // memory is what outlives a policy.
 type memory struct {
-	tallies tallies
-	advice  advice.Watcher
-	ledger  Ledger
+	tallies     tallies
+	ruleTallies ruleTallies
+	advice      advice.Watcher
+	ledger      Ledger
 	// secret stands in for a policy's.
 	secret []byte
 	lists  atomic.Pointer[lists]
@@ -85,7 +94,7 @@ func bind(p *policy.Policy, before *Screen) (*Screen, error) {
 		return nil, err
 	}
 	terms, table := *p, before.table
-	terms.Allow, terms.Deny = nil, nil
+	terms.Allow, terms.Deny, terms.Rules = nil, nil, nil
 	s := &Screen{
 		policy: &terms, table: table, log: before.log, memory: before.memory, fields: newFieldRules(p),
 		score: table.Score(counters.ScoreSpec{BanTime: p.BanTime, DryRun: p.DryRun, Outage: 10 * time.Second}),
@@ -97,6 +106,9 @@ func bind(p *policy.Policy, before *Screen) (*Screen, error) {
 	if len(p.Secret) > 0 {
 		s.visitors = visitor.NewSigner(p.Secret)
 	}
+	s.Atlas, _ = geo.Open(p.Geo) // it has been checked
+	s.editsFields = s.fields.protected != nil
+	s.SetRules(p.Rules)
 	s.bindTenant()
 	s.bindLimits()
 	s.bindRoutes()

@@ -2,6 +2,7 @@ package screen
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"seawall/counters"
@@ -34,6 +35,7 @@ const (
 
 // listCharges works out the key for each limit of the request's routes.
 func (s *Screen) listCharges(p *State, body *params.Body, now counters.Instant) Step {
+	p.listRuleCharges()
 	if p.unlimited || p.preflight {
 		return Pass
 	}
@@ -253,6 +255,9 @@ func (s *Screen) noteRefusal(p *State, c *charge, d counters.Decision, now count
 		s.record(p, counters.Flood, now)
 	}
 	refusal := Refusal{Reason: Rate, Limit: c.limit.name, Setting: c.counter.setting, RetryAfter: d.RetryAfter}
+	if rule, isRule := strings.CutPrefix(c.limit.name, RulePrefix); isRule {
+		refusal.Rule = rule
+	}
 	if d.NoLedger {
 		refusal.Reason, refusal.Setting = LedgerDown, ""
 	} else if d.Outcome == counters.Unavailable {

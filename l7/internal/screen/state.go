@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/netip"
@@ -32,6 +33,8 @@ const (
 	Delay
 	// NeedBody asks for another Check with State.Body set, even on a route that streams.
 	NeedBody
+	// NeedRank asks for another Check after State.SetRank. Until then State.Route is provisional.
+	NeedRank
 	// Answer sends State.Reply in place of State.Refusal, which is for the log.
 	Answer
 )
@@ -39,7 +42,8 @@ const (
 // Refusal is what a refused client is told, and what the log says.
 type Refusal struct {
 	Reason Reason
-	Limit  string
+	// Limit and Rule are the names of what refused, if it has one.
+	Limit, Rule string
 	// Setting overrides the reason's.
 	Setting    string
 	RetryAfter time.Duration
@@ -49,6 +53,14 @@ type Refusal struct {
 
 // ErrNoToken is the Cause of a missing key that a token would have given.
 var ErrNoToken = errors.New("no valid token")
+
+// Culprit names the rule, or else the limit, or else the reason.
+func (r *Refusal) Culprit() string {
+	if r.Rule != "" {
+		return RulePrefix + r.Rule
+	}
+	return cmp.Or(r.Limit, r.Reason.String())
+}
 
 // CauseText is empty without a Cause.
 func (r *Refusal) CauseText() string {
@@ -64,6 +76,8 @@ type State struct {
 	// Spared holds the refusals that dry-run let pass. The caller reports and clears them.
 	Spared []Refusal
 
+	// rules are those that match: the dry runs, and then the one that acts.
+	rules   []*rule
 	charges []charge
 	// inquiries are spare ones.
 	inquiries []*inquiry
@@ -92,8 +106,8 @@ type Arrival struct {
 
 // progress is the part of a state that starts from zero.
 type progress struct {
-	Request *wire.Request
-	Client  netip.Addr
+	// Of the subject, the caller sets TLS and Proxied after Begin.
+	routing.Subject
 	Arrival
 	// RedisLate is set by the caller once it has waited counters.SyncWait.
 	RedisLate bool
@@ -103,6 +117,9 @@ type progress struct {
 	Body     io.ReaderAt
 	BodySize int64
 
+	// Rule names the rule that acts, if Action is not zero.
+	Rule    string
+	Action  policy.Action
 	Route   *Route
 	Refusal Refusal
 	Reply   *policy.Reply
@@ -137,7 +154,7 @@ type progress struct {
 // Begin readies the state for a request.
 func (p *State) Begin(request *wire.Request, client netip.Addr) {
 	p.progress = progress{}
-	p.Request, p.Client, p.Spared, p.charges = request, client, p.Spared[:0], p.charges[:0]
+	p.Request, p.Client, p.Spared, p.charges, p.rules = request, client, p.Spared[:0], p.charges[:0], p.rules[:0]
 }
 
 func (p *State) refuse(refusal Refusal) Step {

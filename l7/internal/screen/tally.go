@@ -49,3 +49,33 @@ func (s *Screen) Counts() map[string]Count {
 	}
 	return counts
 }
+
+// ruleTally counts a rule's matches. It has few stripes, as there may be thousands of rules.
+type ruleTally [4]struct {
+	matches atomic.Uint64
+	_       [56]byte
+}
+
+func (t *ruleTally) add(loop int) { t[uint(loop)%uint(len(t))].matches.Add(1) }
+
+type ruleTallies struct{ byName sync.Map }
+
+func (t *ruleTallies) of(name string) *ruleTally {
+	found, ok := t.byName.Load(name)
+	if !ok {
+		found, _ = t.byName.LoadOrStore(name, new(ruleTally))
+	}
+	return found.(*ruleTally)
+}
+
+func (t *ruleTallies) sums() map[string]uint64 {
+	sums := map[string]uint64{}
+	for name, found := range t.byName.Range {
+		tally, sum := found.(*ruleTally), uint64(0)
+		for i := range tally {
+			sum += tally[i].matches.Load()
+		}
+		sums[name.(string)] = sum
+	}
+	return sums
+}

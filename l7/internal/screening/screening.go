@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/pipeline"
+	"seawall/l7/internal/routing"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -20,12 +23,18 @@ type Step struct {
 	// would keep an old policy in memory, so what comes later takes the current one.
 	screen  *screen.Screen
 	current func() *screen.Screen
+	ranker  Ranker
 	state   screen.State
 }
 
+// Ranker is the shield's step, for the rules and routes that go by rank.
+type Ranker interface {
+	AwaitRank() (classifier.Rank, error)
+}
+
 // NewStep returns the state for r.
-func NewStep(r *pipeline.Request, table *counters.Table, current func() *screen.Screen) Step {
-	return Step{r: r, table: table, current: current}
+func NewStep(r *pipeline.Request, table *counters.Table, current func() *screen.Screen, ranker Ranker) Step {
+	return Step{r: r, table: table, current: current, ranker: ranker}
 }
 
 func (s *Step) anyScreen() *screen.Screen {
@@ -40,6 +49,7 @@ func (s *Step) Begin(inForce *screen.Screen) {
 	c, rules := s.r.Conn, s.r.Conn.Rules()
 	s.screen = inForce
 	s.state.Begin(s.r.Request, s.r.Client)
+	s.state.TLS, s.state.Proxied = c, s.r.Proxied()
 	s.state.Arrival = screen.Arrival{
 		Peer: c.Peer(), PeerTrusted: c.Trusted(), Trusted: rules.Trusted, Banned: rules.Banned,
 		Waker: c, Loop: c.Loop(), Secure: c.ClientUsesTLS(), Bans: rules.Bans != netedge.BansOff,
@@ -86,6 +96,10 @@ func (s *Step) run(check func(*screen.Screen, *screen.State, counters.Instant) s
 			err = r.Conn.Wait(0, netedge.Never)
 		case screen.Delay:
 			redisLateAt, err = netedge.Never, s.pause(s.state.Delay)
+		case screen.NeedRank:
+			var rank classifier.Rank
+			rank, err = s.ranker.AwaitRank()
+			s.state.SetRank(rank)
 		case screen.NeedBody:
 			redisLateAt, err = netedge.Never, r.ReceiveBody()
 			s.state.Body, s.state.BodySize = &r.Body, r.Body.Size()
@@ -168,18 +182,24 @@ func (s *Step) Allowed() bool { return s.state.Allowed() }
 func (s *Step) HasToken() bool { return s.state.HasToken() }
 
 // Verified reports a good token or a listed key.
-func (s *Step) Verified() bool { return s.screen.Verified(&s.state) }
+func (s *Step) Verified() bool { return s.anyScreen().Verified(&s.state) }
+
+// Rule returns the rule that acts on the request, or no action.
+func (s *Step) Rule() (name string, action policy.Action) { return s.state.Rule, s.state.Action }
+
+// Subject returns the request as matchers see it. It may be asked of any request whose head was read.
+func (s *Step) Subject() *routing.Subject { return &s.state.Subject }
 
 // Tightened reports whether the client's risk holds it back.
-func (s *Step) Tightened() bool { return s.screen.Tightened(&s.state, s.r.Conn.Now()) }
+func (s *Step) Tightened() bool { return s.anyScreen().Tightened(&s.state, s.r.Conn.Now()) }
 
 // Parties returns whom the request is charged to.
 func (s *Step) Parties() (address, client, tenant counters.Key) {
-	return s.screen.Parties(&s.state, s.r.Conn.Now())
+	return s.anyScreen().Parties(&s.state, s.r.Conn.Now())
 }
 
 // RefundCheckStep gives back what the request took from rate limits.
 func (s *Step) RefundCheckStep() { s.screen.RefundCheckStep(&s.state, s.r.Conn.Now()) }
 
 // RouteOf returns the route of a side request.
-func (s *Step) RouteOf(head *wire.Request) *screen.Route { return s.screen.RouteOf(head) }
+func (s *Step) RouteOf(head *wire.Request) *screen.Route { return s.screen.RouteOf(&s.state, head) }

@@ -5,6 +5,7 @@ import (
 
 	"seawall/l7/internal/browser"
 	"seawall/l7/internal/challenge"
+	"seawall/l7/internal/notice"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/provenance"
 	"seawall/l7/internal/screen"
@@ -64,9 +65,12 @@ func (s *Step) ChallengeInOverload() error {
 	return s.demandPass()
 }
 
-// challengeMode is the strictest of the routes that the request may be read as.
+// challengeMode is a rule's, or the strictest of the routes that the request may be read as.
 func (s *Step) challengeMode() policy.Challenge {
 	mode := policy.ChallengeOff
+	if s.action() == policy.ActionChallenge && !s.outcome.HasPass {
+		return policy.ChallengeAlways
+	}
 	for _, route := range s.screen.Routes() {
 		if !s.outcome.HasPass && !route.Exempt {
 			mode = max(mode, s.settings.routes[route.Index].challenge)
@@ -77,14 +81,14 @@ func (s *Step) challengeMode() policy.Challenge {
 
 // spared finds those who meet no challenge. A CORS preflight can carry neither a pass nor a token.
 func (s *Step) spared() bool {
-	return s.screen.Allowed() || s.r.Route.Signature != nil || s.screen.Verified() || s.r.IsPreflight()
+	return s.isVouchedFor() || s.r.Route.Signature != nil || s.r.IsPreflight()
 }
 
 // demandPass sends a browser the page, and refuses anything else.
 func (s *Step) demandPass() error {
 	r := s.r
 	if !s.settings.dryRun && !browser.IsNavigation(r.Request) {
-		return r.RefuseFor(screen.Challenge)
+		return r.Refuse(s.challengeRefusal())
 	}
 	if !s.reportChallenge() {
 		return nil
@@ -106,9 +110,16 @@ func (s *Step) comesFromAnotherSite() bool {
 	return len(referer) > 0 && !provenance.IsAt(referer, s.publicHost())
 }
 
+func (s *Step) challengeRefusal() screen.Refusal {
+	if name, action := s.screen.Rule(); action == policy.ActionChallenge {
+		return screen.Refusal{Reason: screen.Challenge, Rule: name, Setting: "the rule's action"}
+	}
+	return screen.Refusal{Reason: screen.Challenge}
+}
+
 // reportChallenge returns false in a dry run, where the request goes on.
 func (s *Step) reportChallenge() bool {
-	refusal := screen.Refusal{Reason: screen.Challenge}
+	refusal := s.challengeRefusal()
 	s.r.Report(&refusal, s.settings.dryRun)
 	if !s.settings.dryRun {
 		s.r.Refusal = refusal
@@ -120,7 +131,7 @@ func (s *Step) reportChallenge() bool {
 // response_headers, whose Content-Security-Policy would stop its script.
 func (s *Step) sendPage(head *pipeline.Head, page *challenge.Page, puzzle []byte) error {
 	r := s.r
-	r.Loop.Text = page.Append(puzzle, puzzle, r.Target)
+	r.Loop.Text = notice.AppendEnd(page.Append(puzzle, puzzle, r.Target), r.Refer())
 	head.Added = page.AppendFields(head.Added, puzzle, r.Target)
 	return s.sendCheckStep(head, r.Loop.Text[len(puzzle):])
 }

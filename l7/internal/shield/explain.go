@@ -17,9 +17,6 @@ import (
 	"seawall/l7/policy"
 )
 
-// RankNames go by rank, from the lowest.
-var RankNames = [...]string{"stranger", "crawler", "returning", "member"}
-
 // rankInquiry works out a request's rank with no proxy running, and notes each piece of evidence in words.
 type rankInquiry struct {
 	policy *policy.Policy
@@ -35,20 +32,23 @@ func (q *rankInquiry) line(label, format string, args ...any) {
 	fmt.Fprintf(&q.text, "%-10s %s\n", label+":", fmt.Sprintf(format, args...))
 }
 
-// Explain says what rank a request has that the screen has described. It is empty for one that meets no queue.
-func Explain(rules *policy.Policy, s *screen.Screen, p *screen.State, memory Memory, now counters.Instant) string {
+// Explain says what rank a request has that the screen has described. The text is empty for one that meets no queue.
+func Explain(rules *policy.Policy, s *screen.Screen, p *screen.State, memory Memory, now counters.Instant) (classifier.Rank, string) {
 	q := &rankInquiry{policy: rules, state: p, memory: memory, now: now}
 	r := &q.request
-	if p.Route == nil || p.Route.Exempt || !q.policy.Shield && q.policy.Pools[p.Route.Upstream].Seats == 0 {
-		return ""
+	if p.Route == nil {
+		return classifier.Stranger, ""
 	}
 	r.Address, r.Member = counters.AddrKey(p.Client, q.policy.IPv6Prefix).Hash(), p.Allowed()
 	why := "its address is on the allow list"
+	if !r.Member && p.Action == policy.ActionTrust {
+		r.Member, why = true, "the rule "+p.Rule+" trusts it"
+	}
 	if !r.Member && s.Vouches(p, q.now) {
 		r.Member, why = true, "it has a verified token or a listed key"
 	}
 	if q.policy.Shield {
-		r.Cohort = cohort.Of(p.Request, nil, false)
+		r.Cohort = p.Cohort()
 		q.line("cohort", "%s, if it comes with just these fields over plain HTTP", cohort.Name(r.Cohort))
 		q.readCookie()
 		q.readCrawler()
@@ -70,8 +70,11 @@ func Explain(rules *policy.Policy, s *screen.Screen, p *screen.State, memory Mem
 	default:
 		why = "nothing shows that it is a member, a returning visitor or a crawler"
 	}
-	q.line("rank", "%s: %s", RankNames[rank], why)
-	return q.text.String()
+	q.line("rank", "%s: %s", rank, why)
+	if p.Route.Exempt || !q.policy.Shield && q.policy.Pools[p.Route.Upstream].Seats == 0 {
+		return rank, ""
+	}
+	return rank, q.text.String()
 }
 
 func (q *rankInquiry) readCookie() {

@@ -37,14 +37,16 @@ func (s *Shield) Gate(upstream string) *gate.Gate {
 	return nil
 }
 
-// LookAtLoad logs the start and the end of overloads, and sinking upstreams.
-func (s *Shield) LookAtLoad() {
+// LookAtLoad logs the start and the end of overloads, and sinking upstreams, and reports whether there is either.
+// advise adds to the event of a start.
+func (s *Shield) LookAtLoad(advise func() (details []any)) (strained bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.edge.Now()
 	for name, l := range s.loads {
-		s.reportOverload(name, l, now)
+		s.reportOverload(name, l, advise, now)
 		s.reportSinking(name, l, now)
+		strained = strained || l.overloadSince != 0 || l.sinking
 	}
 	// That nobody can become a member would otherwise show only in the status. The text names a host,
 	// which clients choose, so a change of text alone is no news.
@@ -53,9 +55,10 @@ func (s *Shield) LookAtLoad() {
 		s.log.Warn(warning)
 	}
 	s.checkIsLax = warning != ""
+	return strained
 }
 
-func (s *Shield) reportOverload(name string, l *load, now counters.Instant) {
+func (s *Shield) reportOverload(name string, l *load, advise func() []any, now counters.Instant) {
 	overloaded := l.gate != nil && l.gate.Overloaded(now)
 	switch {
 	case overloaded && l.overloadSince == 0:
@@ -71,7 +74,7 @@ func (s *Shield) reportOverload(name string, l *load, now counters.Instant) {
 		if s.settings.rehearses() {
 			details = append(details, "dry_run", true)
 		}
-		s.log.Warn("overload began", details...)
+		s.log.Warn("overload began", append(details, advise()...)...)
 	case !overloaded && l.overloadSince != 0:
 		s.log.Info("overload ended", "upstream", name, "lasted", now.Sub(l.overloadSince).Round(time.Second))
 		l.overloadSince = 0

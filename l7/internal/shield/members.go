@@ -15,12 +15,18 @@ import (
 
 var errChecked = errors.New("the check needs only the head")
 
-func (s *Step) addSession(e *gate.Request) {
+// addSession may start a check only the first time, as the table would take a second look for a second request.
+func (s *Step) addSession(e *classifier.Evidence) {
 	p, r := s.settings, s.r
 	if s.route.members == nil || !r.Has(wire.Cookie) {
 		return
 	}
-	session := p.members.Lookup(s.route.members, r.Host, r.Request, s.overloaded(), s.now())
+	var session member.Result
+	if s.sessionSeen {
+		session, s.sessionPending = p.members.Peek(s.route.members, r.Host, r.Request, s.now())
+	} else {
+		session, s.sessionSeen = p.members.Lookup(s.route.members, r.Host, r.Request, s.overloaded(), s.now()), true
+	}
 	e.Member, e.Session = session.State == member.Confirmed, session.State == member.Unconfirmed
 	if e.Member {
 		e.Account = session.Account.Hash()
@@ -47,7 +53,7 @@ type sessionCheck struct {
 }
 
 // checkInBackground starts a check, which queues as a stranger's request of the same cohort. The request goes on without it.
-func (s *Step) checkInBackground(check *member.Check, asker *gate.Request) {
+func (s *Step) checkInBackground(check *member.Check, asker *classifier.Evidence) {
 	// An application may tie a session to the browser and the address, or redirect what did not come over HTTPS.
 	r, lines := s.r, []byte(nil)
 	for i := range r.Len() {

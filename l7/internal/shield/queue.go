@@ -10,6 +10,7 @@ import (
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -50,7 +51,7 @@ func (s *Step) sideStep(side *pipeline.Request) *Step {
 // takeSeat gives long polls no seat, and streams one only to begin. Both take a place in a budget of their own.
 func (s *Step) takeSeat() error {
 	r, g, o := s.r, s.route.gate, &s.outcome
-	if r.Upstream == nil || r.Route.Exempt {
+	if r.Upstream == nil || r.Route.Exempt && (s.screen == nil || s.action() != policy.ActionDemote) {
 		return nil
 	}
 	isLong := r.Route.LongPoll || r.Upgrades || !r.Body.Received() || wire.IsEventStream(r.First(wire.Accept))
@@ -83,6 +84,7 @@ func (s *Step) takeSeat() error {
 	s.hasTicket, s.ticket.Waker = true, r.Conn
 	o.Waited = !g.Enter(&s.ticket, s.now())
 	s.setRank(s.ticket.Rank())
+	o.Heavy = s.ticket.Heavy()
 	if !o.Waited {
 		return nil
 	}
@@ -140,7 +142,11 @@ func (s *Step) awaitSeat(since counters.Instant) (err error) {
 }
 
 func (s *Step) refuseOverload(setting string) error {
-	return s.r.Refuse(screen.Refusal{Reason: screen.Overload, Setting: setting, RetryAfter: max(s.settings.queueTimeout, time.Second)})
+	refusal := screen.Refusal{Reason: screen.Overload, Setting: setting, RetryAfter: max(s.settings.queueTimeout, time.Second)}
+	if s.ticket.Demoted && s.screen != nil {
+		refusal.Rule, _ = s.screen.Rule()
+	}
+	return s.r.Refuse(refusal)
 }
 
 // holdSeat keeps the seat of a request whose client has left, as most upstreams work on regardless. Clients

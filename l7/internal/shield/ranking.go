@@ -6,11 +6,11 @@ import (
 	"seawall/counters"
 	"seawall/l7/internal/browser"
 	"seawall/l7/internal/classifier"
-	"seawall/l7/internal/cohort"
 	"seawall/l7/internal/crawler"
 	"seawall/l7/internal/gate"
 	"seawall/l7/internal/limiter"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -24,19 +24,37 @@ func (s *Step) Evidence() *gate.Request {
 		return e
 	}
 	s.described = true
-	address, client, tenant := s.screen.Parties()
-	*e = gate.Request{Tenant: tenant.Hash(), Route: r.Route.Index, Purpose: purposeOf(r.Request)}
+	*e = gate.Request{Route: r.Route.Index, Purpose: purposeOf(r.Request), Demoted: s.action() == policy.ActionDemote}
 	e.Kind = limiter.KindOf(e.Route, e.Purpose, r.Method, r.Target)
-	e.Address, e.Subnet, e.Account = address.Hash(), counters.SubnetKey(r.Client).Hash(), client.Hash()
-	e.Member, e.Suspect = s.screen.Allowed() || s.screen.Verified(), s.screen.Tightened()
+	e.Tenant = s.identify(&e.Evidence).Hash()
 	e.Navigation, e.Unsafe = e.Purpose == limiter.Page, !r.Replayable()
+	if s.settings.on {
+		e.Agent, e.Challengeable = r.Named("user-agent"), !e.Demoted && s.mayMeetRung()
+	}
+	return e
+}
+
+// identify fills in who is asking, and returns the tenant.
+func (s *Step) identify(e *classifier.Evidence) counters.Key {
+	address, client, tenant := s.screen.Parties()
+	e.Address, e.Subnet, e.Account = address.Hash(), counters.SubnetKey(s.r.Client).Hash(), client.Hash()
+	e.Member, e.Suspect = s.isVouchedFor(), s.screen.Tightened()
 	switch {
 	case s.settings.on:
 		s.addShieldEvidence(e)
 	case s.outcome.HasPass:
 		e.Work = e.Address
 	}
-	return e
+	return tenant
+}
+
+func (s *Step) isVouchedFor() bool {
+	return s.screen.Allowed() || s.action() == policy.ActionTrust || s.screen.Verified()
+}
+
+func (s *Step) action() policy.Action {
+	_, action := s.screen.Rule()
+	return action
 }
 
 func purposeOf(r *wire.Request) limiter.Purpose {
@@ -49,11 +67,9 @@ func purposeOf(r *wire.Request) limiter.Purpose {
 	return limiter.Other
 }
 
-func (s *Step) addShieldEvidence(e *gate.Request) {
-	r := s.r
-	e.Cohort, e.Agent = cohort.Of(r.Request, r.Conn.SteadyJA4(), r.Proxied()), r.Named("user-agent")
+func (s *Step) addShieldEvidence(e *classifier.Evidence) {
+	e.Cohort, e.Work = s.screen.Subject().Cohort(), s.workID
 	e.Cookie = classifier.Cookie{ID: s.visit.ID, First: s.visit.First, Visits: s.visit.Visits, SameNetwork: s.sameNetwork}
-	e.Work, e.Challengeable = s.workID, s.mayMeetRung()
 	if !e.Member {
 		s.addSession(e)
 	}
@@ -62,8 +78,8 @@ func (s *Step) addShieldEvidence(e *gate.Request) {
 	}
 }
 
-func (s *Step) addCrawler(e *gate.Request) {
-	name, verdict := s.settings.crawlers.Check(e.Agent, s.r.Client, s.now())
+func (s *Step) addCrawler(e *classifier.Evidence) {
+	name, verdict := s.settings.crawlers.Check(s.r.Named("user-agent"), s.r.Client, s.now())
 	e.Crawler, s.crawlerPending = verdict == crawler.Verified, verdict == crawler.Pending
 	if e.Crawler {
 		e.Account = counters.TextKey([]byte(name)).Hash()
@@ -79,7 +95,7 @@ func (s *Step) awaitCrawler(e *gate.Request) error {
 		if err := s.r.WaitUntil(netedge.Queued, s.now().Add(crawlerPoll)); err != nil {
 			return err
 		}
-		s.addCrawler(e)
+		s.addCrawler(&e.Evidence)
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"seawall/l7/internal/history"
 	"seawall/l7/internal/ladder"
 	"seawall/l7/internal/provenance"
-	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
@@ -78,11 +77,11 @@ func (s *Step) demandWork() error {
 		return nil
 	case isRobotsFile(s.r.Request) || s.belongsToPage() || s.spared():
 		return nil
-	case s.route.gate != nil && (s.Regular() || s.crawlerPending):
+	case s.action() != policy.ActionChallenge && s.route.gate != nil && (s.Regular() || s.crawlerPending):
 		// The budget for verifying crawlers bounds the number that are spared meanwhile.
 		return nil
 	case !s.page && !s.settings.dryRun:
-		return s.r.RefuseFor(screen.Challenge)
+		return s.r.Refuse(s.challengeRefusal())
 	}
 	return s.sendRung(workRung, challenge.RequiredWorkPage, challenge.WorkPageManual)
 }

@@ -9,8 +9,10 @@ import (
 	"seawall/l7/internal/ladder"
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/provenance"
+	"seawall/l7/internal/routing"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
+	"seawall/l7/policy"
 )
 
 // keptBuffer is the largest buffer that a step keeps for reuse.
@@ -23,6 +25,8 @@ type Screen interface {
 	Allowed() bool
 	Verified() bool
 	Tightened() bool
+	Rule() (name string, action policy.Action)
+	Subject() *routing.Subject
 	Parties() (address, client, tenant counters.Key)
 	RefundCheckStep()
 }
@@ -48,7 +52,8 @@ type progress struct {
 	cookies
 	// described is set once the ticket has its evidence, and weighed once ChallengeInOverload has looked.
 	described, weighed bool
-	crawlerPending     bool
+	// sessionSeen is set once the table of members has had the request.
+	sessionSeen, sessionPending, crawlerPending bool
 	// The request holds these at its upstream.
 	hasTicket, hasStream, watched bool
 }
@@ -59,6 +64,8 @@ type Outcome struct {
 	Rank             classifier.Rank
 	HasRank, HasPass bool
 	Waited           bool
+	// Heavy is set if its client alone asks for much of the upstream, and HasVisits if its cookie shows a history.
+	Heavy, HasVisits bool
 	// DryRun is set under a shield that only reports. Rehearsed says that it let the request pass the
 	// queue, and WouldEnd how the request would have left that.
 	DryRun, Rehearsed bool
@@ -73,7 +80,7 @@ func NewStep(r *pipeline.Request, settings *Settings, screen Screen) Step {
 
 // Outcome is valid until End.
 func (s *Step) Outcome() Outcome {
-	s.outcome.DryRun = s.settings.rehearses()
+	s.outcome.DryRun, s.outcome.HasVisits = s.settings.rehearses(), s.visit.Visits > 1
 	return s.outcome
 }
 

@@ -17,6 +17,8 @@ const (
 	requestsPerSecondUsed = 100
 	// A client counts as settled once it has come for settledAfter, while under a tenth of its requests are refused.
 	settledAfter = time.Minute
+	// insistentFrom is more recent refusals than a person sits through.
+	insistentFrom = 50
 )
 
 // Table gives a newcomer to a full set the place of its least busy client, so one-off clients
@@ -27,13 +29,14 @@ type Table struct {
 
 // entry holds sums that halve with each halfLife.
 type entry struct {
-	hash          uint64
-	first, second uint32
-	requests      float32
-	refused       float32
-	upstream      float32 // seconds
-	bodies, bytes float32
-	addr          netip.Addr
+	hash uint64
+	// first and last are the seconds of its requests; second is that of its sums.
+	first, last, second uint32
+	requests            float32
+	refused             float32
+	upstream            float32 // seconds
+	bodies, bytes       float32
+	addr                netip.Addr
 }
 
 // Request is what one request adds.
@@ -59,12 +62,19 @@ func (e *entry) age(second uint32) {
 
 func (e *entry) weight() float32 { return e.requests + e.upstream*requestsPerSecondUsed }
 
-// Add counts a request, and reports whether its client had been a settled visitor until now.
-func (t *Table) Add(key counters.Key, addr netip.Addr, r Request, now counters.Instant) (settled bool) {
+// Conduct is how a client has behaved until now.
+type Conduct struct {
+	Settled bool
+	// Insistent is set for one that goes on asking although it is refused.
+	Insistent bool
+}
+
+// Add counts a request.
+func (t *Table) Add(key counters.Key, addr netip.Addr, r Request, now counters.Instant) (before Conduct) {
 	second := secondOf(now)
 	e := t.find(key.Hash()|1, addr, second)
-	settled = second-e.first >= uint32(settledAfter/time.Second) && e.refused*10 <= e.requests
-	e.requests++
+	before = Conduct{second-e.first >= uint32(settledAfter/time.Second) && e.refused*10 <= e.requests, e.refused >= insistentFrom}
+	e.requests, e.last = e.requests+1, second
 	e.upstream += float32(r.Upstream) / float32(time.Second)
 	if r.Refused {
 		e.refused++
@@ -72,7 +82,7 @@ func (t *Table) Add(key counters.Key, addr netip.Addr, r Request, now counters.I
 	if r.BodySize > 0 {
 		e.bodies, e.bytes = e.bodies+1, e.bytes+float32(r.BodySize)
 	}
-	return settled
+	return before
 }
 
 func (t *Table) find(hash uint64, addr netip.Addr, second uint32) *entry {
@@ -94,10 +104,11 @@ func (t *Table) find(hash uint64, addr netip.Addr, second uint32) *entry {
 	return least
 }
 
-// Client is a client's recent traffic. All but Addr are per second.
+// Client is a client's recent traffic. All but Addr and Silent are per second.
 type Client struct {
 	Addr                                       netip.Addr
 	Requests, Refused, Upstream, Bodies, Bytes float64
+	Silent                                     time.Duration
 }
 
 // AddTo sums the table's clients into those of other loops, by hashed key.
@@ -115,7 +126,10 @@ func (t *Table) AddTo(all map[uint64]Client, now counters.Instant) {
 			step := float64(fading(1))
 			stay := (step-float64(fading(second-e.first+1)))/(1-step) + (time.Duration(now) % time.Second).Seconds()
 			perSecond := 1 / max(stay, 1)
-			c := all[e.hash]
+			c, isKnown := all[e.hash]
+			if silent := time.Duration(int32(second-e.last)) * time.Second; !isKnown || silent < c.Silent {
+				c.Silent = silent
+			}
 			c.Addr = e.addr
 			c.Requests += float64(e.requests) * perSecond
 			c.Refused += float64(e.refused) * perSecond

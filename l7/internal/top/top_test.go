@@ -16,7 +16,7 @@ func TestSteadyClientsKeepTheirRatesAmongPassersBy(t *testing.T) {
 	now := counters.Instant(1e18)
 	add := func(n uint32, r Request) bool {
 		addr := netip.AddrFrom4([4]byte{byte(n >> 24), byte(n >> 16), byte(n >> 8), byte(n)})
-		return table.Add(counters.AddrKey(addr, 64), addr, r, now)
+		return table.Add(counters.AddrKey(addr, 64), addr, r, now).Settled
 	}
 	const steady = 20
 	for tick := range 7000 {

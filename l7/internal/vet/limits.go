@@ -12,13 +12,19 @@ import (
 	"seawall/l7/policy"
 )
 
-func (c *checker) keyNames() []string { return append(policy.BuiltInKeys(), names(c.Keys)...) }
+func (c *checker) keyName(at place, name string) {
+	c.oneOf(at, "key", name, slices.Concat(policy.BuiltInKeys(), policy.FallbackKeys(), names(c.Keys)))
+	if _, isOwn := c.Keys[name]; !isOwn {
+		c.require(name != "asn" || c.atlas.HasASNs(), at, needsGeo, "ASNs")
+		c.require(name != "country" || c.atlas.HasCountries(), at, needsGeo, "countries")
+	}
+}
 
 func (c *checker) limit(at place, name string, l policy.Limit) {
 	c.name(at, name)
 	c.require(name != "ip", at, "ip is the name of the limit that rate sets; choose another")
 	for i, key := range l.By {
-		c.oneOf(at.in("by").item(i), "key", key, c.keyNames())
+		c.keyName(at.in("by").item(i), key)
 	}
 	isWindow := l.Algorithm == counters.SlidingWindow || l.Algorithm == counters.FixedWindow
 	c.require(l.Concurrent >= 0, at.in("concurrent"), "it cannot be negative")
@@ -56,7 +62,7 @@ func (c *checker) key(at place, name string, k policy.Key) {
 	}
 	c.require(len(k.FirstOf) == 0 || !cleaned, at.in("first_of"), "normalize, last_digits and values_file belong to the keys that it lists")
 	for i, other := range k.FirstOf {
-		c.oneOf(at.in("first_of").item(i), "key", other, c.keyNames())
+		c.keyName(at.in("first_of").item(i), other)
 		c.require(!c.leadsTo(other, name, map[string]bool{}), at.in("first_of").item(i), "%s leads back to %s", other, name)
 	}
 }

@@ -36,30 +36,6 @@ func (c *checker) routes(at place) {
 	c.terms(nil, &c.Default, limits)
 }
 
-func (c *checker) match(at place, m *policy.Match) {
-	for i, host := range m.Hosts {
-		_, afterAddress, bracketed := strings.Cut(host, "]")
-		c.require(host != "" && !strings.ContainsAny(host, "/ ") && afterAddress == "" && (bracketed || !strings.Contains(host, ":")),
-			at.in("host").item(i), "%q is not a host; write it like app.example or *.example, with no scheme or port", host)
-		c.require(!strings.ContainsFunc(host, func(r rune) bool { return r > '~' }),
-			at.in("host").item(i), "write %q as clients send it, in its xn-- form", host)
-	}
-	for i, path := range m.Paths {
-		c.require(strings.HasPrefix(path, "/") || strings.HasPrefix(path, "*"), at.in("path").item(i), "the path %q must begin with / or *", path)
-		c.require(!strings.ContainsAny(path, "?#"), at.in("path").item(i), "the path %q has a query; match that with the key query", path)
-	}
-	for i, method := range m.Methods {
-		c.require(wire.IsToken([]byte(method)), at.in("methods").item(i), "%q is not a method; list several like [GET, POST]", method)
-	}
-	for _, name := range names(m.Query) {
-		c.require(name != "" && len(m.Query[name]) > 0, at.in("query", name), `it needs a name and a pattern; "*" matches any value`)
-	}
-	for _, name := range names(m.Headers) {
-		c.clientField(at.in("headers", name), name)
-		c.require(len(m.Headers[name]) > 0, at.in("headers", name), `it needs a pattern; "*" matches any value`)
-	}
-}
-
 func (c *checker) terms(at place, route *policy.Route, limits []string) {
 	if err := (counters.LimitSpec{Rate: route.Rate, Burst: route.Burst}).Check(); err != nil {
 		c.require(false, at.in("burst"), "%v", err)

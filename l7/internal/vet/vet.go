@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"seawall/l7/internal/geo"
 	"seawall/l7/internal/wire"
 	"seawall/l7/policy"
 )
@@ -19,12 +20,15 @@ func (p place) item(i int) place         { return p.in(strconv.Itoa(i)) }
 
 type checker struct {
 	*policy.Policy
+	atlas *geo.Atlas
 	fault *policy.Error
 }
 
 // Check returns nil or a *policy.Error.
 func Check(p *policy.Policy) error {
 	c := checker{Policy: p}
+	c.geo(place{"geo"})
+	c.rules(place{"rules"})
 	c.jwt(place{"jwt"})
 	for _, name := range names(p.Keys) {
 		c.key(place{"keys", name}, name, p.Keys[name])
@@ -37,6 +41,10 @@ func Check(p *policy.Policy) error {
 	c.fields()
 	c.members(place{"members"}, p.Members)
 	c.crawlers(place{"crawlers"})
+	return c.outcome()
+}
+
+func (c *checker) outcome() error {
 	if c.fault != nil {
 		return c.fault
 	}

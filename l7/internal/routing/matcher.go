@@ -13,13 +13,16 @@ import (
 	"seawall/l7/policy"
 )
 
-// rule is a route's matchers.
-type rule struct {
+// matcher is a policy.Match made ready, for a route or a rule.
+type matcher struct {
 	hosts, paths   glob.List
 	methods        []string
 	query, headers []condition
-	exempt         bool
-	anyPath        bool
+	// sender is nil if the matcher asks nothing about who sent the request.
+	sender *sender
+	not    []matcher
+	// anyPath says that paths is no real condition. readsPath and readsHost cover not too.
+	anyPath, readsPath, readsHost bool
 }
 
 type condition struct {
@@ -38,14 +41,18 @@ const (
 	yes
 )
 
-func newRule(route *policy.Route) rule {
-	m := &route.Match
-	r := rule{
+func newMatcher(m *policy.Match) matcher {
+	r := matcher{
 		hosts:  glob.CompileList(m.Hosts, func(host string) string { return string(AppendHost(nil, []byte(host))) }),
 		paths:  glob.CompileList(m.Paths, cleanPathPattern),
-		exempt: route.Exempt,
+		sender: newSender(m),
 	}
 	r.anyPath = len(m.Paths) == 0 || slices.Contains(m.Paths, "*") || slices.Contains(m.Paths, "/*")
+	r.readsPath = m.Any(func(m *policy.Match) bool { return len(m.Paths) > 0 })
+	r.readsHost = m.Any(func(m *policy.Match) bool { return len(m.Hosts) > 0 })
+	for i := range m.Not {
+		r.not = append(r.not, newMatcher(&m.Not[i]))
+	}
 	for _, method := range m.Methods {
 		r.methods = append(r.methods, strings.ToLower(method))
 		if strings.EqualFold(method, "get") {
@@ -64,7 +71,8 @@ func newRule(route *policy.Route) rule {
 	return r
 }
 
-func (r *rule) fit(m *Match, request *wire.Request, path []byte) fit {
+func (r *matcher) fit(m *Match, subject *Subject, path []byte) fit {
+	request := subject.Request
 	if r.paths != nil && !r.paths.Match(path) || r.hosts != nil && !r.hosts.Match(m.host) || !r.allows(request.Method) {
 		return no
 	}
@@ -75,10 +83,16 @@ func (r *rule) fit(m *Match, request *wire.Request, path []byte) fit {
 	for i := 0; result != no && i < len(r.query); i++ {
 		result = min(result, r.query[i].fitQuery(m, request.Target))
 	}
+	if result != no && r.sender != nil {
+		result = min(result, r.sender.fit(m, subject))
+	}
+	for i := 0; result != no && i < len(r.not); i++ {
+		result = min(result, yes-r.not[i].fit(m, subject, path))
+	}
 	return result
 }
 
-func (r *rule) allows(method []byte) bool {
+func (r *matcher) allows(method []byte) bool {
 	return r.methods == nil || wire.IsOneOf(method, r.methods...)
 }
 

@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"seawall/counters"
+	"seawall/counters/cluster"
+	"seawall/l7/internal/rulewords"
+	"seawall/l7/policy"
+)
+
+// ruleVersion begins a stored rule, and JSON follows it.
+const ruleVersion = "1 "
+
+// Rule has the keys of a rule in the policy file.
+type Rule struct {
+	Name   string `json:"name,omitempty"`
+	Action string `json:"action,omitempty"`
+	Match
+	Rate   string `json:"rate,omitempty"`
+	DryRun bool   `json:"dry_run,omitempty"`
+}
+
+// RuleChange makes or previews a rule. Without a name, it gets one that is the same for the same rule.
+type RuleChange struct {
+	Rule
+	Duration string `json:"duration,omitempty"`
+}
+
+func (r *Rule) terms() (rule policy.Rule, err error) {
+	rule.Name, rule.DryRun = r.Name, r.DryRun
+	rule.Action, _ = policy.ParseAction(r.Action) // package vet lists the actions
+	if r.Rate != "" {
+		if rule.Rate, err = counters.ParseRate(r.Rate); err != nil {
+			return rule, fmt.Errorf("rate: %w", err)
+		}
+	}
+	rule.Match, err = r.Match.terms()
+	return rule, err
+}
+
+func ruleOf(terms *policy.Rule) Rule {
+	r := Rule{Name: terms.Name, Action: terms.Action.String(), Match: matchOf(&terms.Match), DryRun: terms.DryRun}
+	if !terms.Rate.Off() {
+		r.Rate = terms.Rate.String()
+	}
+	return r
+}
+
+// text is what is stored under the rule's name.
+func (r Rule) text() string {
+	r.Name = ""
+	encoded, _ := json.Marshal(r) // texts always can be
+	return ruleVersion + string(encoded)
+}
+
+// usualName leaves out the rate and the dry run, so that a change of those replaces the rule.
+func (r Rule) usualName() string {
+	r.Action, r.Rate, r.DryRun = strings.ToLower(r.Action), "", false
+	return fmt.Sprintf("%s-%.3x", r.Action, sha256.Sum256([]byte(r.text())))
+}
+
+// ReadRule reads a live rule as it is stored. Whether a policy can take it is still to be checked.
+func ReadRule(stored cluster.Rule) (policy.Rule, error) {
+	text, isKnown := strings.CutPrefix(stored.Text, ruleVersion)
+	var r Rule
+	if !isKnown || decodeStrictly([]byte(text), &r) != nil {
+		return policy.Rule{}, errors.New("it is damaged, or from a newer version of Seawall")
+	}
+	r.Name = stored.Name
+	return r.terms()
+}
+
+// QuoteForShell makes one word of a text, for those who add to a [Suggestion]'s command.
+func QuoteForShell(text string) string { return rulewords.Quote(text) }
