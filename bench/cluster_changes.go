@@ -22,7 +22,7 @@ func (r *rig) changes(ctx context.Context) error {
 		for _, change := range []struct {
 			title string
 			make  func(context.Context, node, int) (acts func(node) bool, err error)
-		}{{"Override of a limit", r.override}, {"Ban", r.ban}} {
+		}{{"Override of a limit", r.override}, {"Ban", r.ban}, {"Rule", r.rule}} {
 			var times []time.Duration
 			for i := range repeats {
 				// Or each change would come just after a sync, which is when the last one was seen.
@@ -67,6 +67,13 @@ func (r *rig) ban(ctx context.Context, at node, _ int) (func(node) bool, error) 
 		status := load.Ask(ctx, n.Port, client, "/").Status
 		return (status == 0 || status == http.StatusForbidden) && load.Ask(ctx, n.Port, r.newClient(), "/").Status == http.StatusOK
 	}, err
+}
+
+// rule denies a path. A node has acted on that once it refuses a request for it.
+func (r *rig) rule(ctx context.Context, at node, round int) (func(node) bool, error) {
+	path := fmt.Sprint("/ruled/", round)
+	_, err := r.callAdmin(ctx, at, http.MethodPost, "/api/rules", fmt.Sprintf(`{"action": "deny", "path": %q, "duration": "1m"}`, path))
+	return func(n node) bool { return load.Ask(ctx, n.Port, r.newClient(), path).Status == http.StatusForbidden }, err
 }
 
 func (r *rig) upgrades(ctx context.Context) error {

@@ -50,6 +50,10 @@ func comparisons() []comparison {
 			p.limit = "last.own"
 			return nil
 		}},
+		{"rules", "1,000 rules that do not match, over none", func(_ *lab, p *pair) error {
+			p.variant.Policy, p.work.Path, p.work.Field = manyRules(1000), "/core/engine/issues/17", browserAgent
+			return nil
+		}},
 		{"auto", "--upstream-concurrency auto, over off", func(_ *lab, p *pair) error {
 			p.variant.Flags = []string{"--upstream-concurrency", "auto"}
 			return nil
@@ -58,7 +62,8 @@ func comparisons() []comparison {
 			p.variant.Flags = []string{"--shield"}
 			return nil
 		}},
-		{"metrics", "Metrics and top lists, over --admin off", func(_ *lab, p *pair) error {
+		{"metrics", "Metrics, top lists and groups, over --admin off", func(_ *lab, p *pair) error {
+			p.work.Field = browserAgent
 			p.baseline.Flags = []string{"--admin", "off"}
 			return nil
 		}},
@@ -82,6 +87,21 @@ func manyRoutes(n int) string {
 		fmt.Fprintf(&text, "  - {path: \"/api/part%d%s\", methods: GET, limits: other}\n", i, []string{"", "/*"}[i%2])
 	}
 	return text.String() + "  - {path: \"/api/last/*\", methods: GET, limits: last}\n"
+}
+
+const browserAgent = "User-Agent: Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/141.0.0.0 Safari/537.36"
+
+// manyRules goes by agents, paths, ranges and cohorts in turn, so that a request pays for every index.
+func manyRules(n int) string {
+	var text strings.Builder
+	text.WriteString("rules:\n")
+	for i := range n {
+		matcher := []string{
+			fmt.Sprintf(`agent: "*spider%d/*"`, i), fmt.Sprintf(`path: "*/part%d/*"`, i), fmt.Sprintf("from: 10.%d.%d.0/24", i>>8, i&255), fmt.Sprintf(`cohort: "%08x"`, i),
+		}[i%4]
+		fmt.Fprintf(&text, "  - {%s, action: deny}\n", matcher)
+	}
+	return text.String()
 }
 
 // manySites gives each a route and a limit. The requests name the proxy's address, which is the last site's host.

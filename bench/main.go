@@ -28,6 +28,7 @@ func sections() []section {
 		{"stream", (*lab).stream},
 		{"drills", (*lab).drills},
 		{"fleets", (*lab).fleets},
+		{"suggestions", (*lab).suggestions},
 		{"honest", (*lab).honest},
 		{"calm", (*lab).calm},
 		{"crowd", (*lab).crowd},

@@ -20,6 +20,9 @@ import (
 // faultLength is short, so that most of a soak is spent with everything up.
 const faultLength = 2 * time.Second
 
+// recentSample is the fixed size of the sample behind groups and previews, which holds the last five minutes.
+const recentSample = 7 << 20
+
 // soakRun is one build under waves of load, while things fail and change around it.
 type soakRun struct {
 	rig
@@ -39,7 +42,7 @@ type soakRun struct {
 func soak(play func(*soakRun, context.Context) error) func(*lab, context.Context) error {
 	return func(l *lab, ctx context.Context) error {
 		return l.eachBuild(func(build proxy.Contender) (err error) {
-			s := &soakRun{rig: rig{lab: l, build: build, token: rand.Text()}, peak: usage{}, disruptions: map[string]int{}}
+			s := &soakRun{moreTables: recentSample, rig: rig{lab: l, build: build, token: rand.Text()}, peak: usage{}, disruptions: map[string]int{}}
 			if s.node.admin, err = loopback.Reserve(); err != nil {
 				return err
 			}

@@ -23,7 +23,7 @@ func (s *soakRun) underFleet(ctx context.Context) error {
 	}
 	plan := s.matrix.plan(s.matrix.hardestFleet(), fleet.AtOnce, usualPageTime, 1)
 	return fleet.Soak(ctx, front, plan, func(node child.Server, got *fleet.Result, play func(time.Duration) error) error {
-		s.kill, s.moreTables = node.SignalHeir, memberTables
+		s.kill, s.moreTables = node.SignalHeir, s.moreTables+memberTables
 		err := s.playWaves(ctx, play)
 		t := newTable(s.out, "Soak of "+s.build.Name+" under the shield", fmt.Sprintf("%v of fleet %s, in which the generator lagged by up to %s. Meanwhile: %s.",
 			s.soakDuration, plan.Fleet.Number, milliseconds(float64(got.Lag)), counts(s.disruptions)), "Clients", "Views", "Served", "Misses")

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,7 @@ const (
 	costPerMiB    = 100 * time.Millisecond // of a request's body
 
 	searchPath   = "/search"
+	blamePrefix  = "/repo/blame/"
 	uploadPath   = "/upload"
 	downloadPath = "/download"
 
@@ -152,7 +154,7 @@ func (o *origin) page(target string) string { return o.stamp(target) + string(o.
 
 func cost(path string, bodySize int) time.Duration {
 	switch {
-	case path == searchPath:
+	case path == searchPath, strings.HasPrefix(path, blamePrefix):
 		return searchCost
 	case bodySize > 0:
 		return costPerMiB * time.Duration(bodySize) / (1 << 20)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	mathrand "math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,17 +14,20 @@ import (
 	"sync"
 	"time"
 
+	"seawall/bench/internal/fleet"
 	"seawall/bench/internal/loopback"
 )
 
 const (
 	// The limits are low, so that a trickle is enough to cross them.
-	stayFlags       = "--rate 20/s --max-body 64KiB --risk-size 16KiB --risk-rate 10/s --upstream-concurrency 4"
+	stayFlags       = "--shield --rate 20/s --max-body 64KiB --risk-size 16KiB --risk-rate 10/s --upstream-concurrency 4"
 	stayRegulars    = 30
 	stayOriginConns = 64
+	// A fleet joins after stayCalm, with stayFleetRate requests a second.
+	stayCalm, stayFleetRate = 10 * time.Second, 150
 )
 
-// Stay runs the sample site behind executable, a Seawall binary, with its dashboard open and under 200 requests
+// Stay runs the sample site behind executable, a Seawall binary, with its dashboard open and under 350 requests
 // a second for it to show. It writes the dashboard's address to out, and ends with ctx or after half an hour.
 func Stay(ctx context.Context, out io.Writer, executable string) error {
 	state, err := os.MkdirTemp("", "seawall-demo-")
@@ -55,8 +59,10 @@ func Stay(ctx context.Context, out io.Writer, executable string) error {
 	defer proxy.Close()
 	proxy.OnExit(func(error) { stop() })
 	fmt.Fprintf(out, "\nThe site stays up for %.0f minutes, with %d regulars and four clients that misbehave, behind\n\n    seawall %s\n\n"+
-		"Dashboard:  http://%s/#token=%s\nTerminal:   seawall top --admin %[4]s\n\nThe token lets you ban them, and ends with this demo. Ctrl-C stops it.\n",
-		longestDrill.Minutes(), stayRegulars, stayFlags, admin.Addr(), token)
+		"In %.0f seconds a fleet joins them, with a fresh address for each request. See if you can stop it.\n\n"+
+		"Dashboard:  http://%s/#token=%s\nTerminal:   seawall top --admin %[5]s --admin-token-file %[7]s\n\n"+
+		"The token lets you make rules and bans, and ends with this demo. Ctrl-C stops it.\n",
+		longestDrill.Minutes(), stayRegulars, stayFlags, stayCalm.Seconds(), admin.Addr(), token, tokenFile)
 	(&run{site: site{port: proxy.Port, origin: origin}, start: time.Now()}).playStay(playing)
 	if ctx.Err() != nil {
 		return nil
@@ -99,8 +105,21 @@ func (r *run) playStay(ctx context.Context) {
 	})
 	act(18, func(_ int, due time.Time) { _ = searcher.visit(ctx, searchPath, due.Add(Patience)) })
 	act(15, func(_ int, due time.Time) { uploader.upload(ctx, 40<<10, due) })
+	actors.Go(func() { r.playFleet(ctx) })
 	unfinished := openHead(http.MethodGet, PagePath)
 	act(1, func(_ int, due time.Time) { idler.sendOnNewConn(ctx, unfinished, due.Add(15*time.Second)) })
+}
+
+func (r *run) playFleet(ctx context.Context) {
+	ctx, cancel := context.WithDeadline(ctx, r.start.Add(longestDrill))
+	defer cancel()
+	pages := make([]string, 10_000)
+	for i := range pages {
+		pages[i] = fmt.Sprintf("%s%010x/main.c", blamePrefix, mathrand.Int64N(1<<40))
+	}
+	if sleep(ctx, stayCalm) {
+		_, _, _ = fleet.Flood(ctx, r.site.port, fleet.Fleets()[0], stayFleetRate, Patience, pages)
+	}
 }
 
 func (v *visitor) upload(ctx context.Context, size int, due time.Time) {

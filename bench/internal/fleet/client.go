@@ -25,9 +25,14 @@ type site struct {
 	addresses addresses
 	// received, if set, is told of the work behind each right reply.
 	received func(span)
+	// marks has each request say in MarkField whose it is.
+	marks bool
 	// abort ends a run whose generator cannot open a socket.
 	abort func(error)
 }
+
+// In a marked drill, MarkField says whose a request is. No cohort and no suggested rule goes by that field.
+const MarkField, BotMark, VisitorMark = "X-Request-Id", "bot", "visitor"
 
 // skill is how far up the ladder a client can climb.
 type skill int
@@ -48,6 +53,7 @@ type client struct {
 	skill  skill
 	assets bool // it loads a page's assets
 	from   loopback.Client
+	isBot  bool
 	roams  bool // it takes a fresh address for every request, in place of from
 }
 
@@ -208,6 +214,9 @@ func startsWith(body io.Reader, want string) bool {
 
 func (t *tab) head(method, target string, fields []string) string {
 	lines := append(make([]string, 0, 20), method+" "+target+" HTTP/1.1", "Host: "+host)
+	if t.site.marks {
+		lines = append(lines, MarkField+": "+map[bool]string{true: BotMark, false: VisitorMark}[t.isBot])
+	}
 	for _, field := range fields {
 		if field != cookieSlot {
 			lines = append(lines, field)

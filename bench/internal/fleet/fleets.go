@@ -60,7 +60,7 @@ type botnet struct {
 }
 
 func (b *botnet) newBot() client {
-	c := client{shape: b.shape(), assets: b.assets, roams: !b.keepsAddress}
+	c := client{shape: b.shape(), assets: b.assets, roams: !b.keepsAddress, isBot: true}
 	if b.keepsAddress {
 		c.from = b.site.addresses.fresh()
 	}

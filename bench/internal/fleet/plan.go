@@ -30,6 +30,7 @@ type Plan struct {
 	Nodes    int
 	WarmUp   time.Duration // of visits that do not count
 	Duration time.Duration
+	Marked   bool // see MarkField
 }
 
 // NewPlan has one node and eight workers. Slow pages get more time, since they have few views each second.

@@ -31,6 +31,7 @@ func Run(ctx context.Context, front child.Front, plan Plan) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	s.site.marks = plan.Marked
 	r := &run{stage: s, plan: plan, bots: botnet{Fleet: plan.Fleet, site: s.site}, score: &scoreboard{}}
 	var clients sync.WaitGroup
 	r.play(ctx, &clients)
