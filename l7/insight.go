@@ -50,6 +50,16 @@ func (a *adviser) publish(found *suggest.Finding) {
 	a.found = found
 }
 
+// startOver disregards the requests so far, which met other rules.
+func (a *adviser) startOver(now counters.Instant) {
+	a.looking.Lock()
+	defer a.looking.Unlock()
+	if a.since != 0 {
+		a.since = now
+	}
+	a.publish(nil)
+}
+
 // lookAtLoad collects the sample, logs overloads, and keeps the suggested rule up to date.
 func (p *Proxy) lookAtLoad() {
 	a, now := &p.adviser, p.options.Edge.Now()

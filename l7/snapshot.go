@@ -94,6 +94,7 @@ func (p *Proxy) Apply(rules *policy.Policy) (err error) {
 	}
 	next.screen.SetLists(rules.Allow, rules.Deny)
 	p.current.Store(next)
+	p.adviser.startOver(p.options.Edge.Now())
 	return nil
 }
 
@@ -102,7 +103,10 @@ func (p *Proxy) SetLists(allow, deny *netedge.AddrSet) { p.current.Load().screen
 
 // SetRules replaces the Rules of the policy in force with others that are valid, and nothing else. A rule that
 // challenges needs a policy that does: see [policy.Policy.Challenges].
-func (p *Proxy) SetRules(rules []policy.Rule) { p.current.Load().screen.SetRules(rules) }
+func (p *Proxy) SetRules(rules []policy.Rule) {
+	p.current.Load().screen.SetRules(rules)
+	p.adviser.startOver(p.options.Edge.Now())
+}
 
 func (s *snapshot) close() {
 	if s != nil {

@@ -77,7 +77,7 @@ func (f *topFlags) calls(flags string) (calls []adminCall, err error) {
 	case f.group != "":
 		_, err = admin.ParseGroupQuery(f.group, f.by, f.last, f.limit)
 		return []adminCall{read(path, func(out io.Writer, top admin.Groups) error {
-			return errors.Join(remote.PrintSuggestion(out, top.Suggestion, flags), remote.PrintGroups(out, top))
+			return errors.Join(remote.PrintGroups(out, top), remote.PrintSuggestion(out, top.Suggestion, flags))
 		})}, err
 	case f.last != "":
 		return nil, errors.New("last needs --group")
@@ -87,7 +87,7 @@ func (f *topFlags) calls(flags string) (calls []adminCall, err error) {
 	}
 	_, err = admin.ParseTopQuery(f.by, f.state, f.limit)
 	return append(calls, read(path, func(out io.Writer, top admin.Top) error {
-		return errors.Join(remote.PrintSuggestion(out, top.Suggestion, flags), remote.PrintTop(out, top))
+		return errors.Join(remote.PrintTop(out, top), remote.PrintSuggestion(out, top.Suggestion, flags))
 	})), err
 }
 

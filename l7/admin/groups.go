@@ -79,9 +79,6 @@ func (s *Server) suggestion() *Suggestion {
 		return nil
 	}
 	rule := Rule{Action: found.Action.String(), Match: matchOf(&found.Match)}
-	if inForce, isMade := s.liveRules()[rule.usualName()]; isMade && inForce.Text == rule.text() {
-		return nil
-	}
 	return &Suggestion{
 		Rule: RuleChange{rule, rulewords.SuggestedTerm}, Command: rulewords.Command(found.Action, &found.Match), About: found.Words,
 		Rate: hundredths(found.Rate), Share: thousandths(found.Share), Addresses: found.Addresses, Usual: thousandths(found.Usual),
@@ -137,7 +134,7 @@ func (s *Server) groups(c call) (any, error) {
 	}
 	insight.Recent.Read(q.window, s.options.Edge.Now(), func(sample, _ []*recent.Request) {
 		if c.query.Has("people") {
-			sample = slices.DeleteFunc(sample, func(r *recent.Request) bool { return r.Floods })
+			sample = recent.WithoutFlooders(sample)
 		}
 		all, measures := groups.By(q.kind, sample, atlas), map[string]float64{}
 		for i := range all {

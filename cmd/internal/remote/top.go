@@ -43,7 +43,7 @@ func PrintGroups(out io.Writer, top admin.Groups) error {
 // PrintSuggestion prints the rule, if there is one. The command ends with the given flags.
 func PrintSuggestion(out io.Writer, found *admin.Suggestion, flags string) (err error) {
 	if found != nil {
-		_, err = fmt.Fprintf(out, "What has grown: %s.\nIt is %.0f%% of the requests, %.0f a second from %d addresses, and %.1f%% of the usual ones. To stop it:\n\n  %s%s\n\n",
+		_, err = fmt.Fprintf(out, "\nWhat has grown: %s.\nIt is %.0f%% of the requests, %.0f a second from %d addresses, and %.1f%% of the usual ones. To stop it:\n\n  %s%s\n",
 			found.About, 100*found.Share, found.Rate, found.Addresses, 100*found.Usual, found.Command, flags)
 	}
 	return err

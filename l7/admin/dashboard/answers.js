@@ -1,5 +1,5 @@
 // The three questions at the top.
-import { culprit, harmer } from './culprit.js';
+import { culprit, harmer, heldCohort, stoppedFleet } from './culprit.js';
 import { button, fill, html, table } from './dom.js';
 import { count, millis, percent, plural, share } from './format.js';
 import { overloadedOf, stopButton, upstreamTrouble } from './verdict.js';
@@ -35,16 +35,15 @@ function people(view) {
 
 function cause(view) {
   const found = view.status.suggestion, isOverloaded = overloadedOf(view.status).length > 0, [ip, conduct] = culprit(view, isOverloaded);
-  const [cohort] = view.cohorts.groups, part = share(cohort?.requests, view.cohorts.requests);
+  const stopped = stoppedFleet(view), cohort = stopped ?? (isOverloaded && !ip && heldCohort(view));
   if (found) {
     return [answer('bad', `${plural(found.addresses, 'address', 'addresses')} that act alike`), html('p', {}, `${found.about}.`),
       html('p', {}, `${count(found.rate)} requests/s, ${percent(found.share)} of all. ${percent(found.usual)} of the usual traffic looks like it. `, stopButton(found))];
   }
   const isPressed = isOverloaded || view.samples.last.rates.refused >= 1;
-  if (isPressed && part >= 0.4 && cohort.addresses > 20) {
-    const isStopped = cohort.refused >= 0.9 * cohort.requests;
-    return [answer('warn', isStopped ? 'A fleet, which is being refused' : 'Mostly one cohort'), html('p', {}, `${cohort.about}.`),
-      html('p', {}, `${percent(part)} of all requests. `, !isStopped && cohort.match && button('Make a rule…', 'rule', JSON.stringify(cohort.match)))];
+  if (cohort) {
+    return [answer('warn', stopped ? 'A fleet, which is being refused' : 'Mostly one cohort'), html('p', {}, `${cohort.about}.`),
+      html('p', {}, `${percent(share(cohort.requests, view.cohorts.requests))} of all requests. `, !stopped && cohort.match && button('Make a rule…', 'rule', JSON.stringify(cohort.match)))];
   }
   if (ip) return [answer('warn', 'One client'), html('p', {}, button(ip, 'client', ip, 'address'), ` ${conduct}`)];
   return isPressed ? [answer('warn', 'Nobody stands out'), html('p', {}, 'The groups below say more.')] : answer('good', 'Nobody');

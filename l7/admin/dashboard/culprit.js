@@ -26,6 +26,15 @@ export function culprit(view, isOverloaded) {
   return [];
 }
 
+// crowdedCohort returns a cohort of many addresses that sends much of the traffic, and of whose requests at least a part ends badly.
+// To be large is no evidence: most honest visitors share a cohort too.
+const crowdedCohort = ({ cohorts }, isHeld) => cohorts.groups.find(c => c.addresses > 20 && c.requests >= 0.25 * cohorts.requests && isHeld(c));
+export const stoppedFleet = view => crowdedCohort(view, c => c.addresses >= c.requests / 4 && c.refused >= 0.9 * c.requests && !c.refused_by?.overload);
+export const heldCohort = view => crowdedCohort(view, c => c.requests - c.served >= 0.5 * c.requests);
+
+// A client that has asked only once has a rate below this, and no limit by address can have refused it.
+const oneRequest = 0.1;
+
 // harmer returns what refuses real people: a limit's name, rule:NAME or a reason. It is undefined if nothing does.
 export function harmer({ status, samples, ranks, busiest }) {
   const causes = new Map();
@@ -34,7 +43,8 @@ export function harmer({ status, samples, ranks, busiest }) {
   }
   const refusing = Object.keys(status.limits).filter(name => samples.refusalShare(name, 10, 0) > 0);
   // Without ranks, people are those who ask no faster than the others, and no faster than the settings allow.
-  const isOrdinary = (c, name) => c.refused > 0 && mayBan(c) && c.requests <= Math.min(Math.max(5, 3 * usualRate(busiest.clients)), perSecond(status.limits[name].configured_rate ?? '5/s'));
+  const isOrdinary = (c, name) => c.refused > 0 && mayBan(c) && c.requests > oneRequest
+    && c.requests <= Math.min(Math.max(5, 3 * usualRate(busiest.clients)), perSecond(status.limits[name].configured_rate ?? '5/s'));
   const changed = refusing.find(name => status.limits[name].configured_rate && (causes.has(name) || busiest.clients.some(c => isOrdinary(c, name))));
   if (changed) return changed;
   const hitsMost = name => busiest.clients.filter(c => isOrdinary(c, name)).length >= Math.max(3, busiest.total / 2);

@@ -38,7 +38,7 @@ async function readAll() {
   const isCurrent = last?.run === run && performance.now() - view.readAt < 20000;
   const paths = {
     history: isCurrent ? 'history?now' : 'history', top: `top?by=${chosen.order}&limit=8`, busiest: 'top?by=requests&limit=200', rules: 'rules',
-    ranks: 'top?group=rank&last=10s&people', cohorts: 'top?group=cohort&last=10s&limit=1', groups: `top?group=${chosen.group}&last=${chosen.last}&limit=8`,
+    ranks: 'top?group=rank&last=10s&people', cohorts: 'top?group=cohort&last=3s&limit=3', groups: `top?group=${chosen.group}&last=${chosen.last}&limit=8`,
   };
   if (performance.now() - slowReadAt >= slowInterval || !isCurrent) {
     slowReadAt = performance.now();

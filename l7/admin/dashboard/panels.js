@@ -33,13 +33,18 @@ export function showFigures({ samples, status }) {
     figure('Connections', count(status.connections.total), `${count(status.connections.heads)} await a head`));
 }
 
-// reasonSeries gives the commonest reasons a color each, in the order of their names so that colors stay put.
+const colorOf = new Map();
+
+// reasonSeries gives the commonest reasons a color each, which a reason keeps while it is among them.
 function reasonSeries(samples) {
   const colors = 5, totals = new Map();
   for (const [reason, rate] of samples.flatMap(s => Object.entries(s.rates.reasons))) if (rate > 0) totals.set(reason, (totals.get(reason) ?? 0) + rate);
   const ranked = [...totals.keys()].toSorted((a, b) => totals.get(b) - totals.get(a));
   const of = reasons => s => sum(reasons.map(reason => s.rates.reasons[reason] ?? 0));
-  const series = ranked.slice(0, colors).toSorted().map((name, i) => ({ name, color: i + 1, value: of([name]) }));
+  const shown = ranked.slice(0, colors);
+  for (const name of colorOf.keys()) if (!shown.includes(name)) colorOf.delete(name);
+  for (const name of shown) if (!colorOf.has(name)) colorOf.set(name, [1, 2, 3, 4, 5].find(color => ![...colorOf.values()].includes(color)));
+  const series = shown.toSorted().map(name => ({ name, color: colorOf.get(name), value: of([name]) }));
   return ranked.length > colors ? [...series, { name: 'other', color: 6, value: of(ranked.slice(colors)) }] : series;
 }
 

@@ -1,4 +1,4 @@
-import { culprit, harmer } from './culprit.js';
+import { culprit, harmer, stoppedFleet } from './culprit.js';
 import { button, fill, html } from './dom.js';
 import { count, percent, share } from './format.js';
 import { isFault } from './history.js';
@@ -48,6 +48,7 @@ function overload(view) {
   const names = overloadedOf(view.status), found = culprit(view, true), title = `Upstream ${names.join(', ')} is overloaded`;
   if (names.length === 0 && !view.status.warnings.some(warning => warning.includes('is falling behind'))) return false;
   const heading = names.length > 0 ? title : 'The upstream is falling behind';
+  if (stoppedFleet(view) && view.samples.last.queued === 0) return ['warn', 'The fleet is being refused', 'Nothing waits for the upstream. The overload counts as over after some calm seconds.'];
   if (found.length > 0) return ['bad', heading, ...blame(found)];
   if (!view.status.shield) return ['bad', heading, 'No client stands out. The shield keeps its time for members and returning visitors.', button('Turn the shield on…', 'shield', 'on', 'primary')];
   return ['warn', heading, 'The shield puts members and returning visitors first. No rule tells the rest of the traffic from real newcomers.'];

@@ -3,6 +3,7 @@ package recent
 import (
 	"math"
 	"net/netip"
+	"slices"
 
 	"seawall/l7/internal/geo"
 	"seawall/l7/internal/routing"
@@ -58,6 +59,15 @@ func (r *Request) Network() netip.Prefix {
 	}
 	network, _ := r.Client.Prefix(bits) // it is zero without an address
 	return network
+}
+
+// WithoutFlooders drops every request of a client that flooded in any of them, as each loop judges only its own part.
+func WithoutFlooders(sample []*Request) []*Request {
+	floods := map[netip.Addr]bool{}
+	for _, r := range sample {
+		floods[r.Client] = floods[r.Client] || r.Floods
+	}
+	return slices.DeleteFunc(sample, func(r *Request) bool { return floods[r.Client] })
 }
 
 // Select returns the requests that a match selects.

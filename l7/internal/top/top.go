@@ -125,6 +125,9 @@ func (t *Table) AddTo(all map[uint64]Client, now counters.Instant) {
 			// The weighted length of the client's stay: whole past seconds, and the part of this one.
 			step := float64(fading(1))
 			stay := (step-float64(fading(second-e.first+1)))/(1-step) + (time.Duration(now) % time.Second).Seconds()
+			if e.first == e.last && e.requests <= 1 {
+				stay = 1 / (1 - step) // one request shows no rate, and a fleet's would add up to far too much
+			}
 			perSecond := 1 / max(stay, 1)
 			c, isKnown := all[e.hash]
 			if silent := time.Duration(int32(second-e.last)) * time.Second; !isKnown || silent < c.Silent {

@@ -49,3 +49,21 @@ func TestSteadyClientsKeepTheirRatesAmongPassersBy(t *testing.T) {
 		t.Errorf("%d of the steady clients are among %d", found, len(all))
 	}
 }
+
+func TestOneOffClientsAddUpToTheirRate(t *testing.T) {
+	var table Table
+	now := counters.Instant(1e18)
+	for n := range 600 {
+		now = now.Add(100 * time.Millisecond)
+		addr := netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)})
+		table.Add(counters.AddrKey(addr, 64), addr, Request{}, now)
+	}
+	all, sum := map[uint64]Client{}, 0.0
+	table.AddTo(all, now)
+	for _, c := range all {
+		sum += c.Requests
+	}
+	if math.Abs(sum-10) > 1.5 {
+		t.Errorf("%.1f requests a second, want 10", sum)
+	}
+}
