@@ -2,6 +2,7 @@ package routing
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -10,22 +11,27 @@ import (
 
 const (
 	gramSize = 4
-	// bitsPerGram keeps false alarms of the filter to about one for every few texts.
-	bitsPerGram = 256
+	// longestStride trades tests for candidates: the more grams a pattern is filed under, the commoner they are.
+	longestStride = 3
+	// bitsPerPattern keeps false alarms of the filter to about one for every few texts.
+	bitsPerPattern = 256
 )
 
-// literals finds the patterns that may match a text, in any letter case. Each is filed under the four of its bytes that the fewest
-// others have. A search tests one bit for each byte of the text; unlike an automaton's steps, those tests do not wait for each other.
+// literals finds the patterns that may match a text, in any letter case. A search tests one bit for the four bytes at every stride-th
+// place of the text; unlike an automaton's steps, those tests do not wait for each other. So each pattern is filed under as many
+// neighbouring grams, those that the fewest others have.
 type literals struct {
 	pending []pendingPattern
 	filter  []uint64
 	shift   uint8
+	stride  int
 	filed   map[uint32][]int32
 }
 
 type pendingPattern struct {
-	grams []uint32
-	rule  int32
+	// runs holds the grams of each stretch of fixed text.
+	runs [][]uint32
+	rule int32
 }
 
 // gramAt takes some other bytes for each other too, which only adds candidates.
@@ -35,16 +41,20 @@ func gramAt(text []byte) uint32 { return binary.LittleEndian.Uint32(text) | 0x20
 func (l *literals) add(patterns glob.List, rule int32) (filed bool) {
 	var all []pendingPattern
 	for i := range patterns {
-		var grams []uint32
+		var runs [][]uint32
 		for _, literal := range patterns[i].Literals() {
+			var grams []uint32
 			for ; len(literal) >= gramSize; literal = literal[1:] {
 				grams = append(grams, gramAt(literal))
 			}
+			if grams != nil {
+				runs = append(runs, grams)
+			}
 		}
-		if grams == nil {
+		if runs == nil {
 			return false
 		}
-		all = append(all, pendingPattern{grams, rule})
+		all = append(all, pendingPattern{runs, rule})
 	}
 	l.pending = append(l.pending, all...)
 	return all != nil
@@ -54,21 +64,45 @@ func (l *literals) seal() {
 	if l.pending == nil {
 		return
 	}
+	l.stride = longestStride
 	uses := map[uint32]int{}
 	for _, p := range l.pending {
-		for _, gram := range p.grams {
-			uses[gram]++
+		longest := 0
+		for _, run := range p.runs {
+			longest = max(longest, len(run))
+			for _, gram := range run {
+				uses[gram]++
+			}
 		}
+		l.stride = min(l.stride, longest)
 	}
-	size := bits.Len(uint(len(l.pending)*bitsPerGram - 1))
+	size := bits.Len(uint(len(l.pending)*bitsPerPattern - 1))
 	l.filter, l.shift, l.filed = make([]uint64, 1<<size/64), uint8(32-size), map[uint32][]int32{}
 	for _, p := range l.pending {
-		gram := slices.MinFunc(p.grams, func(a, b uint32) int { return uses[a] - uses[b] })
-		l.filed[gram] = append(l.filed[gram], p.rule)
-		bit := l.bitOf(gram)
-		l.filter[bit/64] |= 1 << (bit % 64)
+		for _, gram := range p.rarest(l.stride, uses) {
+			l.filed[gram] = append(l.filed[gram], p.rule)
+			bit := l.bitOf(gram)
+			l.filter[bit/64] |= 1 << (bit % 64)
+		}
 	}
 	l.pending = nil
+}
+
+// rarest returns n neighbouring grams.
+func (p pendingPattern) rarest(n int, uses map[uint32]int) (rarest []uint32) {
+	least := math.MaxInt
+	for _, run := range p.runs {
+		for ; len(run) >= n; run = run[1:] {
+			sum := 0
+			for _, gram := range run[:n] {
+				sum += uses[gram]
+			}
+			if sum < least {
+				rarest, least = run[:n], sum
+			}
+		}
+	}
+	return rarest
 }
 
 func (l *literals) isUsed() bool { return l.filter != nil }
@@ -79,8 +113,8 @@ func (l *literals) appendFound(found []int32, text []byte) []int32 {
 	// A client may repeat a gram thousands of times, so each is taken once.
 	var room [16]uint32
 	taken := room[:0]
-	for filter := l.filter; filter != nil && len(text) >= gramSize; text = text[1:] {
-		gram := gramAt(text)
+	for at, filter := 0, l.filter; filter != nil && at+gramSize <= len(text); at += l.stride {
+		gram := gramAt(text[at:])
 		if bit := l.bitOf(gram); filter[bit/64]>>(bit%64)&1 == 0 {
 			continue
 		}

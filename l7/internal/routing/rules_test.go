@@ -13,6 +13,7 @@ import (
 
 	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/cohort"
+	"seawall/l7/internal/glob"
 	"seawall/l7/policy"
 	"seawall/netedge"
 )
@@ -135,6 +136,26 @@ func TestIndexedRulesAgreeWithAPlainModel(t *testing.T) {
 			var m Match
 			if got, _ := rules.Find(&m, s, 0, Quick); got != want || !slices.Equal(m.Rules, wantDry) {
 				t.Fatalf("rule %d after %v, want %d after %v", got, m.Rules, want, wantDry)
+			}
+		}
+	})
+}
+
+func TestLiteralsMissNoPatternAtAnyStride(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		shortest := rapid.IntRange(gramSize, gramSize+longestStride).Draw(t, "shortest")
+		words := rapid.SliceOfN(rapid.StringMatching(fmt.Sprintf(`[a-c]{%d,9}`, shortest)), 1, 20).Draw(t, "words")
+		var l literals
+		for i, word := range words {
+			l.add(glob.CompileList([]string{"*" + word + "*"}, nil), int32(i))
+		}
+		l.seal()
+		around := rapid.StringMatching(`[a-d]{0,7}`)
+		text := around.Draw(t, "before") + rapid.SampledFrom(words).Draw(t, "word") + around.Draw(t, "after")
+		found := l.appendFound(nil, []byte(text))
+		for i, word := range words {
+			if strings.Contains(text, word) && !slices.Contains(found, int32(i)) {
+				t.Fatalf("%s is not found in %s", word, text)
 			}
 		}
 	})
