@@ -25,8 +25,10 @@ const (
 	leastShare = 1.0 / 3
 	// slack is how far the usual traffic may be above its rate before that counts as growth: people retry.
 	slack = 1.5
-	// No fewer requests are evidence of anything. To deny takes a calm time with sureRequests from sureAddresses.
+	// No fewer requests are evidence of anything. To deny, or to go by path alone, takes a calm time with sureRequests from sureAddresses.
 	leastSample, sureRequests, sureAddresses = 30, 100, 10
+	// A shorter calm is only the start of a flood that was there first.
+	leastCalm = 2 * time.Second
 )
 
 // Traffic is what a rule is derived from.
@@ -99,11 +101,12 @@ func (t *Traffic) againstCalm(flood []*recent.Request, span float64) *candidate 
 	}
 	// Many people who follow one link look just like a flood of that page. A scraper's pages all differ.
 	pages := recent.Distinct(found.matched, func(r *recent.Request) string { return string(r.Path()) })
-	if !found.bySender && float64(pages) < recent.Count(found.matched)/4 {
+	isSure := recent.Count(usual) >= sureRequests && recent.Addresses(usual) >= sureAddresses
+	if !found.bySender && (!isSure || float64(pages) < recent.Count(found.matched)/4) {
 		return nil
 	}
 	found.action = policy.ActionDemote
-	if found.bySender && recent.Count(usual) >= sureRequests && recent.Addresses(usual) >= sureAddresses {
+	if found.bySender && isSure {
 		found.action = policy.ActionDeny
 	}
 	return found
@@ -122,7 +125,7 @@ func baseline(calm []*recent.Request) (usual []*recent.Request, perSecond float6
 	for i := 1; i < len(calm); i++ {
 		elapsed[i] = elapsed[i-1] + min(calm[i].At.Sub(calm[i-1].At), longestGap)
 	}
-	if len(calm) == 0 || elapsed[len(calm)-1] == 0 {
+	if len(calm) == 0 || elapsed[len(calm)-1] < leastCalm {
 		return nil, 0
 	}
 	total := elapsed[len(calm)-1]

@@ -110,3 +110,32 @@ func TestTheRuleCoversTheFloodAndSparesTheRest(t *testing.T) {
 		}
 	}
 }
+
+// Whatever was served in the first moments, or to one monitor, says nothing of where real people go.
+func TestAThinCalmGivesNoRuleByPath(t *testing.T) {
+	w := &world{Rand: rand.New(rand.NewPCG(1, 1))}
+	for name, c := range map[string]struct {
+		gap     time.Duration
+		request func() *recent.Request
+	}{
+		"a moment": {time.Millisecond, func() *recent.Request { return w.fresh("/", w.browser()) }},
+		"a monitor": {time.Second, func() *recent.Request {
+			return recenttest.Request(recenttest.Address(0), "/", "User-Agent: "+w.browser())
+		}},
+	} {
+		traffic := Traffic{Now: start, HasRanks: true}
+		for range 300 {
+			r := c.request()
+			r.At, traffic.Now = traffic.Now, traffic.Now.Add(c.gap)
+			traffic.Calm = append(traffic.Calm, r)
+		}
+		traffic.Since, traffic.Now = traffic.Now, traffic.Now.Add(100*time.Millisecond)
+		for range 2000 {
+			r := w.fresh(w.topic(), w.browser())
+			r.At, traffic.Recent = traffic.Since, append(traffic.Recent, r)
+		}
+		if found := Derive(traffic); found != nil {
+			t.Errorf("%s: %s", name, rulewords.Command(found.Action, &found.Match))
+		}
+	}
+}
