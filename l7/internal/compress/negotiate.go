@@ -28,7 +28,7 @@ func choose(r *wire.Request) coding {
 	weights, others := [...]float64{unnamed, unnamed, unnamed}, 0.0
 	for i := range r.Len() {
 		name, list := r.Name(i), r.Value(i)
-		if wire.EqualFold(name, "range") || wire.EqualFold(name, "cache-control") && lists(list, "no-transform") {
+		if wire.EqualFold(name, "range") || wire.EqualFold(name, "cache-control") && wire.HasItem(list, "no-transform") {
 			return identity
 		}
 		for item := []byte(nil); len(list) > 0 && wire.EqualFold(name, "accept-encoding"); {
@@ -88,7 +88,7 @@ func isEligible(head *pipeline.Head) bool {
 			if size, _ := wire.ParseNumber(value, minSize); size < minSize && head.Status != fasthttp.StatusPartialContent {
 				return false
 			}
-		case wire.EqualFold(name, "cache-control") && lists(value, "no-transform"),
+		case wire.EqualFold(name, "cache-control") && wire.HasItem(value, "no-transform"),
 			wire.IsOneOf(name, "content-encoding", "content-digest", "content-md5", "repr-digest", "digest"):
 			return false
 		}
@@ -113,19 +113,9 @@ func compresses(mediaType []byte) bool {
 		wire.IsOneOf(subtype, "json", "x-ndjson", "xml", "javascript", "x-javascript", "wasm", "yaml", "toml", "vnd.ms-fontobject", "x-font-ttf")
 }
 
-func lists(list []byte, word string) bool {
-	for item := []byte(nil); len(list) > 0; {
-		item, list = wire.NextItem(list)
-		if wire.EqualFold(item, word) {
-			return true
-		}
-	}
-	return false
-}
-
 func addVary(head *pipeline.Head) {
 	for name, value := range head.All {
-		if wire.EqualFold(name, "vary") && (lists(value, "accept-encoding") || lists(value, "*")) {
+		if wire.EqualFold(name, "vary") && (wire.HasItem(value, "accept-encoding") || wire.HasItem(value, "*")) {
 			return
 		}
 	}

@@ -66,11 +66,19 @@ func (f *Fields) First(kind Kind) []byte {
 // Lists reports whether any line of a kind has the lower-case word among its items.
 func (f *Fields) Lists(kind Kind, word string) bool {
 	for list := range f.Values(kind) {
-		for item := []byte(nil); len(list) > 0; {
-			item, list = NextItem(list)
-			if EqualFold(item, word) {
-				return true
-			}
+		if HasItem(list, word) {
+			return true
+		}
+	}
+	return false
+}
+
+// HasItem reports whether a field's value has the lower-case word among its items.
+func HasItem(list []byte, word string) bool {
+	for item := []byte(nil); len(list) > 0; {
+		item, list = NextItem(list)
+		if EqualFold(item, word) {
+			return true
 		}
 	}
 	return false
