@@ -254,7 +254,7 @@ func (l *Limit) decideCell(d *Decision, r ref, link *Link, now Instant, want int
 		return false
 	}
 	if link != nil && want != takeUntallied {
-		link.count(r, 1, l.urgentFrom)
+		link.count(r, 1, &l.sharing)
 	}
 	l.admit(d, s)
 	d.First = d.Warn && l.runs.warn(r, now)
@@ -307,6 +307,6 @@ func (l *Limit) refund(k Key, now Instant, tallied bool) {
 		return state
 	})
 	if link := l.linkOf(l.table); link != nil && tallied {
-		link.count(r, -1, l.urgentFrom)
+		link.count(r, -1, &l.sharing)
 	}
 }

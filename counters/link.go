@@ -24,6 +24,7 @@ type sharing struct {
 	mayWait    bool
 	urgentFrom int64 // unconfirmed admissions that are reported at once: 1% of the limit
 	maxShare   int64 // and those past which a request waits, however much remains: 1.5%
+	untoldSum  int64 // what all nodes together may keep to themselves: 5%
 }
 
 // minShare keeps a page load from waiting for Redis more than a few times.
@@ -36,7 +37,18 @@ func newSharing(mode SyncMode, onError FailMode, dryRun bool, capacity int64) sh
 	if dryRun {
 		onError = FailLocal
 	}
-	return sharing{mode, onError, !dryRun, min(max(1, capacity/100), maxUnconfirmed), max(minShare, capacity*3/200)}
+	s := sharing{mode: mode, onError: onError, mayWait: !dryRun, urgentFrom: min(max(1, capacity/100), maxUnconfirmed), maxShare: max(minShare, capacity*3/200)}
+	if mode == Async {
+		s.untoldSum = capacity / 20
+	}
+	return s
+}
+
+// untold is how many admissions of a new key a node keeps to itself, so that a fleet's keys never reach Redis.
+// The first report then has half of the share in which to come back.
+func (s *sharing) untold(l *Link) int64 {
+	const pageLoad = 32 // more would spare Redis little, and leave large quotas out of date
+	return min(s.untoldSum/l.nodes.Load(), s.maxShare/2, pageLoad)
 }
 
 func (s *sharing) linkOf(t *Table) *Link {
@@ -197,7 +209,7 @@ func (s *sharing) pastShare(l *Link, unconfirmed, remaining int64) bool {
 
 // count tallies an admission or a refund. It follows the change of state, so a sync that reads between the two
 // errs on the low side, and the next one mends that.
-func (l *Link) count(r ref, change, urgentFrom int64) {
+func (l *Link) count(r ref, change int64, s *sharing) {
 	for {
 		word, ok := r.load(&r.shared)
 		old := tally(word)
@@ -208,10 +220,15 @@ func (l *Link) count(r ref, change, urgentFrom int64) {
 		if !r.swap(&r.shared, word, uint64(next)) {
 			continue
 		}
-		if next.unconfirmed() == 1 {
+		changedFrom := int64(1)
+		if next.confirmed() == 0 {
+			changedFrom += s.untold(l)
+		}
+		// The number of nodes may change, so a new key's threshold can be passed without being met.
+		if next.unconfirmed() == changedFrom || next.confirmed() == 0 && next.unconfirmed() > changedFrom {
 			l.markChanged(r.cell)
 		}
-		if next.unconfirmed() == urgentFrom {
+		if next.unconfirmed() == max(s.urgentFrom, changedFrom) {
 			l.markUrgent(r.cell)
 		}
 		return

@@ -216,6 +216,50 @@ func TestTrafficFollowsKeysNotRequests(t *testing.T) {
 	}
 }
 
+func TestAKeyFarBelowItsLimitStaysOnItsNode(t *testing.T) {
+	t.Parallel()
+	redis := startServer(t)
+	all := startNodes(t, 3, Options{URL: redis.url()})
+	eachAlgorithm(t, func(t *testing.T, algorithm counters.Algorithm) {
+		const untold = 5 // a third of 5%
+		spec, before := exactly(300, algorithm), len(redis.keys("*:count:*"))
+		for i := range 1000 {
+			all[i%3].admitted(spec, numbered(i), untold)
+		}
+		all.flush()
+		want(t, "new keys in Redis", len(redis.keys("*:count:*"))-before, 0)
+		// From the next admission on, none is left out.
+		for more := 1; more <= 2; more++ {
+			all[0].admitted(spec, numbered(0), 1)
+			all.flush()
+			want(t, "in Redis", spent(t, redis.url(), spec, numbered(0)), untold+more)
+		}
+	})
+}
+
+// The client uses up its limit on one node, and then takes what it can from each of the others.
+func TestAClientOnTenNodesStaysWithinTheStatedError(t *testing.T) {
+	t.Parallel()
+	all := startNodes(t, 10, Options{URL: startServer(t).url()})
+	eachAlgorithm(t, func(t *testing.T, algorithm counters.Algorithm) {
+		for k, limit := range []int{150, 400, 3000} {
+			spec, got := exactly(int64(limit), algorithm), 0
+			for _, n := range all {
+				for tries := 0; tries < 2*limit && n.admitted(spec, numbered(k), 1) == 1; tries++ {
+					got++
+					if n != all[0] {
+						n.round() // so that only what is kept back counts, and not the time that a report takes
+					}
+				}
+				n.round()
+			}
+			if most := limit + limit/20 + len(all); got < limit || got > most {
+				t.Errorf("%d are admitted, want %d to %d", got, limit, most)
+			}
+		}
+	})
+}
+
 func TestPrefixesAreSeparateClusters(t *testing.T) {
 	t.Parallel()
 	url, spec := startServer(t).url(), exactly(3, counters.FixedWindow)

@@ -142,7 +142,7 @@ func TestLostRepliesCountNothingTwice(t *testing.T) {
 			spec, key := exactly(1000, algorithm), numbered(100+k)
 			spec.Sync = mode
 			lost, text := relay.lost.Load(), hexKey(key)
-			n.admitted(spec, key, 3)
+			n.admitted(spec, key, 8) // more than a node keeps to itself
 			n.round()
 			relay.lose.Store(&text)
 			want(t, "admitted", n.admitted(spec, key, 4), 4)
@@ -151,9 +151,9 @@ func TestLostRepliesCountNothingTwice(t *testing.T) {
 			eventually(t, "Redis has the count", func() bool {
 				n.round()
 				got = spent(t, redis.url(), spec, key)
-				return got >= 7
+				return got >= 12
 			})
-			want(t, algorithm.String(), got, 7)
+			want(t, algorithm.String(), got, 12)
 		}
 	}
 }

@@ -16,20 +16,14 @@ func BenchmarkRedisLoad(b *testing.B) {
 	const keys = 100_000
 	for _, algorithm := range []counters.Algorithm{counters.TokenBucket, counters.SlidingWindow} {
 		b.Run(algorithm.String(), func(b *testing.B) {
-			redis, spec := startServer(b), exactly(1000, algorithm)
+			redis, spec := startServer(b), exactly(50, algorithm) // so small that every admission is reported
 			var all nodes
 			for range 3 {
 				all = append(all, startNodeOn(b, openTableOf(b, counters.Options{}), Options{URL: redis.url(), Interval: time.Hour}))
 			}
-			info := func(fields string) (sum float64) {
-				for _, match := range regexp.MustCompile(`(?m)^(?:`+fields+`):([\d.]+)`).FindAllStringSubmatch(redis.do("INFO").(string), -1) {
-					n, _ := strconv.ParseFloat(match[1], 64)
-					sum += n
-				}
-				return sum
-			}
-			const cpu, traffic = "used_cpu_sys|used_cpu_user", "total_net_input_bytes|total_net_output_bytes"
-			cpuBefore, trafficBefore, memoryBefore, ownBefore := info(cpu), info(traffic), info("used_memory"), ownCPU(b)
+			info := redis.sumOf
+			const traffic = "total_net_input_bytes|total_net_output_bytes"
+			cpuBefore, trafficBefore, memoryBefore, ownBefore := info(redisCPU), info(traffic), info("used_memory"), ownCPU(b)
 			for b.Loop() {
 				for _, n := range all {
 					l := n.limit(spec)
@@ -43,12 +37,44 @@ func BenchmarkRedisLoad(b *testing.B) {
 			for _, n := range all {
 				reports += float64(n.Status().KeysSynced)
 			}
-			b.ReportMetric((info(cpu)-cpuBefore)*1e6/reports, "redis-µs/report")
+			b.ReportMetric((info(redisCPU)-cpuBefore)*1e6/reports, "redis-µs/report")
 			b.ReportMetric(micros(ownCPU(b)-ownBefore)/reports, "node-µs/report")
 			b.ReportMetric((info(traffic)-trafficBefore)/reports, "wire-B/report")
 			b.ReportMetric((info("used_memory")-memoryBefore)/keys, "redis-B/key")
 		})
 	}
+}
+
+// BenchmarkFiftyNodes measures the part of a core that Redis needs while fifty nodes meet a new key with every request.
+func BenchmarkFiftyNodes(b *testing.B) {
+	const count = 50
+	redis := startServer(b)
+	spec := counters.LimitSpec{Name: "ip", Algorithm: counters.TokenBucket, Rate: counters.Rate{Count: 100, Per: time.Second}, Burst: 3000}
+	var all nodes
+	for range count {
+		all = append(all, startNodeOn(b, openTableOf(b, counters.Options{}), Options{URL: redis.url()}))
+	}
+	all.awaitHealth(b)
+	requests, before := 0, redis.sumOf(redisCPU)
+	for b.Loop() {
+		for _, n := range all {
+			n.request(spec, numbered(requests))
+			requests++
+		}
+	}
+	b.ReportMetric(100*(redis.sumOf(redisCPU)-before)/b.Elapsed().Seconds(), "redis-%core")
+	b.ReportMetric(float64(requests)/count/b.Elapsed().Seconds(), "keys/s/node")
+}
+
+const redisCPU = "used_cpu_sys|used_cpu_user"
+
+// sumOf adds up the fields of INFO that a pattern names.
+func (s *server) sumOf(fields string) (sum float64) {
+	for _, match := range regexp.MustCompile(`(?m)^(?:`+fields+`):([\d.]+)`).FindAllStringSubmatch(s.do("INFO").(string), -1) {
+		n, _ := strconv.ParseFloat(match[1], 64)
+		sum += n
+	}
+	return sum
 }
 
 func ownCPU(b *testing.B) time.Duration {

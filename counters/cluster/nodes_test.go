@@ -108,7 +108,7 @@ func startNodes(t *testing.T, count int, o Options) (all nodes) {
 	return all
 }
 
-func (all nodes) awaitHealth(t *testing.T) {
+func (all nodes) awaitHealth(t testing.TB) {
 	t.Helper()
 	for _, n := range all {
 		eventually(t, "a node is healthy and sees the others", func() bool {
