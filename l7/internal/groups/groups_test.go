@@ -23,6 +23,7 @@ func TestPathsFold(t *testing.T) {
 		"/t/slow-builds-48213":                    "/t/*",
 		"/reset/xKfQzRtBnWmLpYsDvGhJcAeU":         "/reset/*",
 		"/wiki/Continuous_integration_tool":       "/wiki/Continuous_integration_tool",
+		"/a/b/c/d/e/f/g/h/i/j/k":                  "/a/b/c/d/e/f/g/h/*",
 		"/cart;jsessionid=abc":                    "/cart",
 		"/o/123e4567-e89b-12d3-a456-426614174000": "/o/*",
 	} {

@@ -11,6 +11,8 @@ const (
 	mostNames, ownShare = 24, 0.1
 	// A segment of secretFrom characters that looks like an id may be a token.
 	secretFrom = 20
+	// deepest is the number of segments that a pattern tells apart.
+	deepest = 8
 )
 
 // isID tells a number, a hash or a token from a word. Words have a few digits at most, as in v2, sha256 or 2fa.
@@ -34,8 +36,8 @@ func isID(segment string) bool {
 }
 
 // segmentsOf leaves out parameters, where some servers put the session.
-func segmentsOf(path []byte) []string {
-	segments := strings.Split(strings.TrimPrefix(Printable(path), "/"), "/")
+func segmentsOf(path []byte, most int) []string {
+	segments := strings.SplitN(strings.TrimPrefix(Printable(path), "/"), "/", most)
 	for i, segment := range segments {
 		segments[i], _, _ = strings.Cut(strings.ReplaceAll(segment, "#", "%23"), ";")
 	}
@@ -47,7 +49,7 @@ func ShownPath(r *recent.Request) string {
 	if len(r.Method()) == 0 {
 		return ""
 	}
-	segments := segmentsOf(r.Path())
+	segments := segmentsOf(r.Path(), -1)
 	for i, segment := range segments {
 		if len(segment) >= secretFrom && isID(segment) {
 			segments[i] = "*"
@@ -59,20 +61,30 @@ func ShownPath(r *recent.Request) string {
 // folder is a node in the tree of a sample's paths.
 type folder struct {
 	count    float64
-	children map[string]*folder
+	children int
+}
+
+type entry struct {
+	in   *folder
+	name string
 }
 
 // patternsOf returns the function that folds a path of the sample: ids become a star, and so does the rest of an item's path.
 func patternsOf(sample []*recent.Request) func(*recent.Request) string {
-	root, folded := &folder{}, make(map[*recent.Request][]string, len(sample))
+	root, tree, folded := &folder{}, map[entry]*folder{}, make(map[*recent.Request][]string, len(sample))
 	for _, r := range sample {
-		segments, at := segmentsOf(r.Path()), root
+		segments, at := segmentsOf(r.Path(), deepest+1), root
 		for i, segment := range segments {
-			if isID(segment) {
+			if i == deepest || isID(segment) {
 				segments[i] = "*"
 			}
 			at.count += r.Weight
-			at = at.child(segments[i])
+			next := entry{at, segments[i]}
+			if tree[next] == nil {
+				tree[next] = &folder{}
+				at.children++
+			}
+			at = tree[next]
 		}
 		at.count, folded[r] = at.count+r.Weight, segments
 	}
@@ -82,8 +94,8 @@ func patternsOf(sample []*recent.Request) func(*recent.Request) string {
 		}
 		pattern, at := "", root
 		for _, segment := range folded[r] {
-			next := at.children[segment]
-			if len(at.children) > mostNames && next.count < ownShare*at.count {
+			next := tree[entry{at, segment}]
+			if at.children > mostNames && next.count < ownShare*at.count {
 				return strings.TrimSuffix(pattern, "/*") + "/*"
 			}
 			if segment != "*" || !strings.HasSuffix(pattern, "/*") {
@@ -93,16 +105,6 @@ func patternsOf(sample []*recent.Request) func(*recent.Request) string {
 		}
 		return pattern
 	}
-}
-
-func (f *folder) child(name string) *folder {
-	if f.children == nil {
-		f.children = map[string]*folder{}
-	}
-	if f.children[name] == nil {
-		f.children[name] = &folder{}
-	}
-	return f.children[name]
 }
 
 // Stem cuts a pattern after its first star.

@@ -41,7 +41,8 @@ func (s *search) narrowest(start policy.Match, kinds []string) *candidate {
 	if best == nil {
 		return nil
 	}
-	conditions := 0
+	// On a site for members, any browser is rare among all requests, but not among the strangers'.
+	conditions, peers := 0, recent.Count(best.harmed)
 	for _, kind := range kinds {
 		isPlace := kind == "network" || kind == "asn" && best.match.From == nil
 		if conditions > 0 && best.harm == 0 && !isPlace {
@@ -52,7 +53,7 @@ func (s *search) narrowest(start policy.Match, kinds []string) *candidate {
 			continue
 		}
 		if next := s.try(match, best); next != nil && (conditions == 0 || isPlace || next.harm < best.harm) {
-			next.bySender = best.bySender || kind != "country" && kind != "path" && next.harm < mostHarm
+			next.bySender = best.bySender || kind != "country" && kind != "path" && peers >= leastSample && recent.Count(next.harmed) < mostHarm*peers
 			best, conditions = next, conditions+1
 		}
 	}

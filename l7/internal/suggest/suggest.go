@@ -102,11 +102,12 @@ func (t *Traffic) againstCalm(flood []*recent.Request, span float64) *candidate 
 	// Many people who follow one link look just like a flood of that page. A scraper's pages all differ.
 	pages := recent.Distinct(found.matched, func(r *recent.Request) string { return string(r.Path()) })
 	isSure := recent.Count(usual) >= sureRequests && recent.Addresses(usual) >= sureAddresses
-	if !found.bySender && (!isSure || float64(pages) < recent.Count(found.matched)/4) {
+	mayBeCrowd := float64(pages) < recent.Count(found.matched)/4
+	if !found.bySender && (!isSure || mayBeCrowd) {
 		return nil
 	}
 	found.action = policy.ActionDemote
-	if found.bySender && isSure {
+	if found.bySender && isSure && !mayBeCrowd {
 		found.action = policy.ActionDeny
 	}
 	return found

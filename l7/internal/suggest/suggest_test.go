@@ -19,7 +19,8 @@ const start = counters.Instant(1e18)
 // world makes a site's traffic: 50 honest requests a second, and a flood of 400.
 type world struct {
 	*rand.Rand
-	addresses int
+	addresses   int
+	membersOnly bool
 }
 
 func (w *world) fresh(path, agent string) *recent.Request {
@@ -43,6 +44,9 @@ func (w *world) honest() *recent.Request {
 		r.Rank = classifier.Member
 	case 4, 5:
 		r.Rank = classifier.Returning
+	}
+	if w.membersOnly {
+		r.Rank = classifier.Member
 	}
 	return r
 }
@@ -86,6 +90,7 @@ func TestTheRuleCoversTheFloodAndSparesTheRest(t *testing.T) {
 			"one network": {usual, func() *recent.Request {
 				return recenttest.Request(recenttest.Address(1<<23), w.topic(), "User-Agent: "+w.browser())
 			}, "--from 128.0.0.0/24"},
+			"a crowd from one app": {usual, func() *recent.Request { return w.fresh("/launch", "InApp") }, "demote --cohort"},
 			"there from the start": {0, func() *recent.Request { return w.fresh(w.topic(), "Harvester") }, "demote --cohort"},
 
 			"like newcomers":            {usual, func() *recent.Request { return w.fresh(w.topic(), w.browser()) }, ""},
@@ -137,5 +142,12 @@ func TestAThinCalmGivesNoRuleByPath(t *testing.T) {
 		if found := Derive(traffic); found != nil {
 			t.Errorf("%s: %s", name, rulewords.Command(found.Action, &found.Match))
 		}
+	}
+}
+
+func TestACrowdOnASiteForMembersGetsNoRule(t *testing.T) {
+	w := &world{Rand: rand.New(rand.NewPCG(1, 1)), membersOnly: true}
+	if found, _, _ := w.play(10*time.Second, func() *recent.Request { return w.fresh("/launch", w.browser()) }); found != nil {
+		t.Error(rulewords.Command(found.Action, &found.Match))
 	}
 }
