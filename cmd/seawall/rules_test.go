@@ -196,3 +196,16 @@ rules:
 	_, out = finish(t, nil, "explain", "--config", policy, "-H", "User-Agent: spider", "GET", "/blame/a")
 	wantParts(t, out, "spider: deny, dry run", "blame: challenge")
 }
+
+func TestARulesSecretsNeedTheToken(t *testing.T) {
+	t.Parallel()
+	p := startWithPolicy(t, "listen: 127.0.0.1:0\nrules: [{headers: {X-Key: s3cret}, action: trust}]", "--upstream", says(t, "hello"))
+	o := p.operator()
+	o.run("rule deny --path /a --not query=key=s3cret", 0)
+	p.await("live change in force")
+	o.call("GET", "/api/rules", "").want(t, 200, "s3cret")
+	if shown := local.send(o.addr, "GET", "/api/rules", "").body + p.log(); strings.Contains(shown, "s3cret") || !strings.Contains(shown, "X-Key") {
+		t.Error(shown)
+	}
+	local.send(o.addr, "GET", "/api/tail?path=/hooks/a*", "").want(t, 401)
+}

@@ -68,7 +68,10 @@ func (s *Server) liveRules() map[string]cluster.Rule {
 func (s *Server) listRules(c call) (any, error) {
 	list, live, matches := Rules{Rules: []RuleInForce{}}, s.liveRules(), s.options.Proxy.Insight().Screen.Matches()
 	for i := range c.InForce.Rules {
-		terms := &c.InForce.Rules[i]
+		terms := new(c.InForce.Rules[i])
+		if !c.hasToken {
+			terms.Match = withoutSecrets(terms.Match)
+		}
 		stored, isLive := live[terms.Name]
 		if until := cmp.Or(stored.Until, terms.Until); until.IsZero() || isLive || time.Now().Before(until) {
 			list.Rules = append(list.Rules, RuleInForce{ruleOf(terms), rulewords.Flags(&terms.Match), isLive, wholeSeconds(until), matches[terms.Name]})

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"seawall/counters"
@@ -73,6 +75,30 @@ func ReadRule(stored cluster.Rule) (policy.Rule, error) {
 	}
 	r.Name = stored.Name
 	return r.terms()
+}
+
+// withoutSecrets hides the patterns for headers and queries, since a rule may trust whoever knows one.
+func withoutSecrets(m policy.Match) policy.Match {
+	m.Query, m.Headers, m.Not = maps.Clone(m.Query), maps.Clone(m.Headers), slices.Clone(m.Not)
+	for _, byName := range []map[string][]string{m.Query, m.Headers} {
+		for name := range byName {
+			byName[name] = []string{"(hidden)"}
+		}
+	}
+	for i := range m.Not {
+		m.Not[i] = withoutSecrets(m.Not[i])
+	}
+	return m
+}
+
+// RuleForLog returns the terms of a live rule, without anything that may be a secret.
+func RuleForLog(stored cluster.Rule) string {
+	terms, err := ReadRule(stored)
+	if err != nil {
+		return "that cannot be read"
+	}
+	terms.Match = withoutSecrets(terms.Match)
+	return strings.TrimPrefix(ruleOf(&terms).text(), ruleVersion)
 }
 
 // QuoteForShell makes one word of a text, for those who add to a [Suggestion]'s command.

@@ -102,8 +102,8 @@ func (s *Server) tail(c call) (any, error) {
 	if err = cmp.Or(err, insight.Screen.CheckMatch(&match)); err != nil {
 		return nil, wrongMatcher(err)
 	}
-	if !c.hasToken && match.Any(func(m *policy.Match) bool { return len(m.Query)+len(m.Headers) > 0 }) {
-		return nil, problemf(http.StatusUnauthorized, "a filter on the query or on headers could be used to guess secrets, so it needs the admin token")
+	if !c.hasToken && match.Any(func(m *policy.Match) bool { return len(m.Paths)+len(m.Query)+len(m.Headers) > 0 }) {
+		return nil, problemf(http.StatusUnauthorized, "a filter on the path, the query or headers could be used to guess secrets, so it needs the admin token")
 	}
 	tap, err := insight.Recent.Open(match)
 	if err != nil {

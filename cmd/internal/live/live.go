@@ -177,7 +177,7 @@ func describe(changes cluster.InForce) map[string]terms {
 		all["limit "+o.Name] = terms{o.Rate.String(), o.Until}
 	}
 	for _, r := range changes.Rules {
-		all["rule "+r.Name] = terms{r.Text[strings.IndexByte(r.Text, ' ')+1:], r.Until}
+		all["rule "+r.Name] = terms{admin.RuleForLog(r), r.Until}
 	}
 	for name, s := range map[string]*cluster.Switch{"dry-run": changes.DryRun, "shield": changes.Shield} {
 		if s != nil && s.On {
