@@ -179,3 +179,33 @@ func TestAnErrorPageHasAPlaceForTheReference(t *testing.T) {
 	}
 	s.do("POST /form\nContent-Type: application/x-www-form-urlencoded\n\nsite=x").is(t, 200).withFields(t, "Seawall-Reference", "")
 }
+
+func TestNobodyWaitsForADemotedRequestsFetch(t *testing.T) {
+	s := newShieldSite(t, ruleFor(policy.ActionDemote, spiders), func(s *setup) {
+		s.Pools, s.CacheSize = map[string]policy.Pool{"default": {Seats: 1}}, 1<<20
+	})
+	s.join("GET /held")
+	waiting := []*peer{s.join("GET /public" + spider), s.join("GET /public" + reader)}
+	s.app.release()
+	for _, client := range waiting {
+		client.reply().is(t, 200)
+	}
+	if first := s.app.got("/public")[0].UserAgent(); first == "Spider/1" {
+		t.Error("the reader waited for the spider")
+	}
+}
+
+func TestAReplyOutlivesAReloadThatAddsKeys(t *testing.T) {
+	rest := make(chan struct{})
+	s := newSite(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.(http.Flusher).Flush()
+		<-rest
+	}), func(s *setup) { s.JWT = &policy.JWT{Secret: tokenSecret} })
+	client := s.dial()
+	client.send(wireText("GET /" + signedInAs("ann", "a")))
+	client.head()
+	s.reload(func(s *setup) { s.Keys = map[string]policy.Key{"user": {Claim: "sub"}, "tenant": {Claim: "tenant"}} })
+	close(rest)
+	client.expect("0\r\n\r\n")
+	client.ask(get).is(t, 200)
+}

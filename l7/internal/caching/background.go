@@ -38,7 +38,7 @@ func (s *Step) fetchPlainURL() {
 }
 
 func (s *Step) leadInBackground() bool {
-	return s.settings.refreshing.Load() < maxRefreshes && s.r.Upstream != nil &&
+	return s.settings.refreshing.Load() < maxRefreshes && s.r.Upstream != nil && !s.screen.Demoted() &&
 		(s.lookup.Leads() || s.lookup.Enter(cache.Entrant{MayLead: true, Regular: s.shield.Regular()}, s.r.Conn.Now()) == cache.Leader)
 }
 

@@ -30,6 +30,7 @@ const (
 type Screen interface {
 	Routes() []*screen.Route
 	Verified() bool
+	Demoted() bool
 	CheckMiss() error
 }
 
@@ -137,7 +138,9 @@ func (s *Step) answer() error {
 		if lookup.Uncacheable(now) {
 			return s.fetchAlone()
 		}
-		who := cache.Entrant{MayLead: admitted && lookup.CanLead(), Regular: s.shield.Regular()}
+		// Nobody is to wait for a request that goes last.
+		isPrompt := !s.screen.Demoted()
+		who := cache.Entrant{MayLead: admitted && isPrompt && lookup.CanLead(), Regular: s.shield.Regular() && isPrompt}
 		if flights < maxFlights {
 			who.Waker = s.r.Conn
 		}

@@ -36,8 +36,8 @@ func NewRules(rules []policy.Rule) *Rules {
 	return r
 }
 
-// Find fills m.Rules with the dry runs that match, and returns the rule that acts, or -1. A request that can be read in several
-// ways meets the strictest rule of any reading, and is never trusted. Find fails for more readings than the budget allows.
+// Find returns the rule that acts, or -1: the strictest of any reading of the request. No doubtful match makes it trusted. m.Rules gets
+// the dry runs that match, and the limits and demotions of the other readings. Find fails for more readings than the budget allows.
 func (r *Rules) Find(m *Match, subject *Subject, unixSeconds int64, budget int) (acting int, ok bool) {
 	m.Rules, m.host, m.path = m.Rules[:0], m.host[:0], m.path[:0]
 	if r.readsHost {
@@ -52,26 +52,34 @@ func (r *Rules) Find(m *Match, subject *Subject, unixSeconds int64, budget int) 
 		m.candidates = r.index.appendCandidates(m.candidates[:0], subject, m.host, path)
 		for _, i := range m.candidates {
 			rule := &r.rules[i]
-			if rule.until != 0 && unixSeconds >= rule.until || byPathOnly && rule.anyPath {
+			if rule.until != 0 && unixSeconds >= rule.until || byPathOnly && rule.anyPath && rule.readsPath {
 				continue
 			}
 			fit := rule.fit(m, subject, path)
 			if fit == no || rule.action == policy.ActionTrust && (fit == maybe || forks != 0 && rule.readsPath) {
 				continue
 			}
+			// A far-fetched reading meets only rules for its path, and of those only the ones before a rule for every path.
+			if byPathOnly && rule.anyPath {
+				if !rule.dryRun && fit == yes {
+					return
+				}
+				continue
+			}
 			if !rule.dryRun && (acting < 0 || rule.action > r.rules[acting].action) {
 				acting = int(i)
 			}
+			if (rule.dryRun || rule.action == policy.ActionLimit || rule.action == policy.ActionDemote) && !slices.Contains(m.Rules, int(i)) {
+				m.Rules = append(m.Rules, int(i))
+			}
 			if !rule.dryRun && fit == yes {
 				return
-			}
-			if rule.dryRun && !slices.Contains(m.Rules, int(i)) {
-				m.Rules = append(m.Rules, int(i))
 			}
 		}
 	}
 	try(m.path, false)
 	ok = forks&^odd == 0 || m.tryOtherReadings(subject.Request, forks, budget, try)
+	m.Rules = slices.DeleteFunc(m.Rules, func(i int) bool { return i == acting })
 	return acting, ok
 }
 

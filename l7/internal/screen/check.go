@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/wire"
 )
 
@@ -99,6 +100,14 @@ func (s *Screen) Tightened(p *State, now counters.Instant) bool {
 
 func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }
 
+func (s *Screen) isBanned(p *State, now counters.Instant) bool {
+	if !p.Bans || p.allowed || p.Route.Exempt || s.policy.DryRun || p.Trusted.Contains(p.Client) {
+		return false
+	}
+	_, automatically := s.score.Banned(p.key, now)
+	return automatically || p.Banned.Contains(p.Client)
+}
+
 // checkHead applies the lists, the bans, the rules and what the route says of the head.
 func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 	lists := s.lists.Load()
@@ -113,7 +122,10 @@ func (s *Screen) checkHead(p *State, now counters.Instant) Step {
 		unrouted = s.findRules(p, rules, now)
 	}
 	unrouted = max(unrouted, s.route(p, now))
-	if p.WantsRank {
+	if p.WantsRank && s.isBanned(p, now) {
+		p.SetRank(classifier.Stranger) // so that it starts no check, and waits for none
+		return s.checkHead(p, now)
+	} else if p.WantsRank {
 		s.recognize(p, now)
 		return NeedRank
 	}

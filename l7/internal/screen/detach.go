@@ -1,7 +1,7 @@
 package screen
 
 // Detach lets go of the policy, so that a WebSocket or a stream does not keep an old one in memory. Afterwards
-// only CheckSize, RemoveProtected and Finish may be called, on any screen, and Route.Index means nothing.
+// only CheckSize, RemoveProtected, Verified, Tightened and Finish may be called, on any screen, and Route.Index means nothing.
 func (p *State) Detach() {
 	p.Bans = p.Bans && !p.Trusted.Contains(p.Client)
 	p.Trusted, p.Banned, p.Atlas = nil, nil, nil

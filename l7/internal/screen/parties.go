@@ -13,20 +13,23 @@ func (s *Screen) bindTenant() {
 	}
 }
 
-// Parties returns whom a request that has passed is charged to: its address, its verified user or else
-// that address again, and its tenant or else the zero key.
-func (s *Screen) Parties(p *State, now counters.Instant) (address, client, tenant counters.Key) {
-	client = p.key
+// Senders returns the request's address, and its verified user or else that address again.
+func (p *State) Senders() (address, client counters.Key) {
 	if p.identity != nil && p.identity.user != (counters.Key{}) {
-		client = p.identity.user
+		return p.key, p.identity.user
 	}
+	return p.key, p.key
+}
+
+// Tenant returns that of a request that has passed, or else the zero key.
+func (s *Screen) Tenant(p *State, now counters.Instant) counters.Key {
 	if s.tenant != nil {
 		r := reader{Screen: s, p: p, now: now}
 		if value, result := r.read(s.tenant); result == found {
-			tenant = value
+			return value
 		}
 	}
-	return p.key, client, tenant
+	return counters.Key{}
 }
 
 // HasToken reports whether the screen got as far as verifying a token, and found it good.

@@ -22,6 +22,7 @@ type ruleSet struct {
 type rule struct {
 	name    string
 	action  policy.Action
+	demotes bool
 	matches *ruleTally
 	// limit is set for policy.ActionLimit.
 	limit *limit
@@ -46,7 +47,7 @@ func (s *Screen) SetRules(rules []policy.Rule) {
 	for i := range rules {
 		terms := &rules[i]
 		terms.DryRun = terms.DryRun || s.policy.DryRun && terms.Action != policy.ActionTrust
-		set.bound[i] = rule{name: terms.Name, action: terms.Action, matches: s.ruleTallies.of(terms.Name)}
+		set.bound[i] = rule{name: terms.Name, action: terms.Action, demotes: terms.Action == policy.ActionDemote && !terms.DryRun, matches: s.ruleTallies.of(terms.Name)}
 		if terms.Action == policy.ActionLimit {
 			set.bound[i].limit = s.ruleLimit(terms)
 		}
@@ -94,6 +95,7 @@ func (s *Screen) findRules(p *State, set *ruleSet, now counters.Instant) Reason 
 func (p *State) applyRules() Step {
 	for _, r := range p.rules {
 		r.matches.add(p.Loop)
+		p.Demoted = p.Demoted || r.demotes
 		refusal := Refusal{Reason: Denied, Setting: "the rule's action", Rule: r.name}
 		switch acts := r.name == p.Rule; {
 		case r.action == policy.ActionDeny && acts:

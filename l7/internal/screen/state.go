@@ -120,6 +120,7 @@ type progress struct {
 	// Rule names the rule that acts, if Action is not zero.
 	Rule    string
 	Action  policy.Action
+	Demoted bool
 	Route   *Route
 	Refusal Refusal
 	Reply   *policy.Reply

@@ -187,15 +187,22 @@ func (s *Step) Verified() bool { return s.anyScreen().Verified(&s.state) }
 // Rule returns the rule that acts on the request, or no action.
 func (s *Step) Rule() (name string, action policy.Action) { return s.state.Rule, s.state.Action }
 
+// Demoted reports whether a rule leaves the request only the upstream's spare time.
+func (s *Step) Demoted() bool { return s.state.Demoted }
+
 // Subject returns the request as matchers see it. It may be asked of any request whose head was read.
 func (s *Step) Subject() *routing.Subject { return &s.state.Subject }
 
 // Tightened reports whether the client's risk holds it back.
 func (s *Step) Tightened() bool { return s.anyScreen().Tightened(&s.state, s.r.Conn.Now()) }
 
-// Parties returns whom the request is charged to.
+// Parties returns whom the request is charged to. Once its reply has begun it has no tenant, as the policy's keys may be others by then.
 func (s *Step) Parties() (address, client, tenant counters.Key) {
-	return s.anyScreen().Parties(&s.state, s.r.Conn.Now())
+	if s.screen != nil {
+		tenant = s.screen.Tenant(&s.state, s.r.Conn.Now())
+	}
+	address, client = s.state.Senders()
+	return address, client, tenant
 }
 
 // RefundCheckStep gives back what the request took from rate limits.

@@ -10,7 +10,6 @@ import (
 	"seawall/l7/internal/pipeline"
 	"seawall/l7/internal/screen"
 	"seawall/l7/internal/wire"
-	"seawall/l7/policy"
 	"seawall/netedge"
 )
 
@@ -51,7 +50,7 @@ func (s *Step) sideStep(side *pipeline.Request) *Step {
 // takeSeat gives long polls no seat, and streams one only to begin. Both take a place in a budget of their own.
 func (s *Step) takeSeat() error {
 	r, g, o := s.r, s.route.gate, &s.outcome
-	if r.Upstream == nil || r.Route.Exempt && (s.screen == nil || s.action() != policy.ActionDemote) {
+	if r.Upstream == nil || r.Route.Exempt && (s.screen == nil || !s.screen.Demoted()) {
 		return nil
 	}
 	isLong := r.Route.LongPoll || r.Upgrades || !r.Body.Received() || wire.IsEventStream(r.First(wire.Accept))

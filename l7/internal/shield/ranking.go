@@ -24,7 +24,7 @@ func (s *Step) Evidence() *gate.Request {
 		return e
 	}
 	s.described = true
-	*e = gate.Request{Route: r.Route.Index, Purpose: purposeOf(r.Request), Demoted: s.action() == policy.ActionDemote}
+	*e = gate.Request{Route: r.Route.Index, Purpose: purposeOf(r.Request), Demoted: s.screen.Demoted()}
 	e.Kind = limiter.KindOf(e.Route, e.Purpose, r.Method, r.Target)
 	e.Tenant = s.identify(&e.Evidence).Hash()
 	e.Navigation, e.Unsafe = e.Purpose == limiter.Page, !r.Replayable()

@@ -25,6 +25,7 @@ type Screen interface {
 	Allowed() bool
 	Verified() bool
 	Tightened() bool
+	Demoted() bool
 	Rule() (name string, action policy.Action)
 	Subject() *routing.Subject
 	Parties() (address, client, tenant counters.Key)
