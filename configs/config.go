@@ -47,6 +47,8 @@ type Config struct {
 	Warnings []string
 
 	settings []inForce
+	// variables holds pairs: a variable's value, and how the file wrote it.
+	variables []string
 }
 
 // Table says where the counts are kept.
@@ -135,6 +137,11 @@ func (b *builder) build() (*Config, error) {
 	c.Table.Path, c.Table.IsDefault = b.shm.or(b.usualTablePath()), !b.shm.isSet
 	b.addStateDirs()
 	c.settings = b.settingsInForce()
+	for _, name := range []string{"sites", "routes", "rules"} {
+		if section, found := b.file.sections[name]; found {
+			c.variables = section.appendAsTyped(c.variables, b.host)
+		}
+	}
 	return c, nil
 }
 

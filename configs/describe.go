@@ -87,6 +87,7 @@ func (c *Config) String() string {
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) { fmt.Fprintln(columns, strings.Join(cells, "\t")) }
+	asTyped := strings.NewReplacer(c.variables...).Replace
 	row("SETTING", "VALUE", "FROM")
 	for _, s := range c.settings {
 		row(s.key(), s.shown, s.source)
@@ -130,13 +131,13 @@ func (c *Config) String() string {
 		row("\nRULE", "ACTION", "MATCHES")
 	}
 	for _, rule := range c.Policy.Rules {
-		row(rule.Name, describeAction(&rule), describeMatch(&rule.Match))
+		row(rule.Name, describeAction(&rule), asTyped(describeMatch(&rule.Match)))
 	}
 	if len(c.Policy.Routes) > 0 {
 		row("\nROUTE", "MAX BODY", "LIMITS", "UPSTREAM", "MATCHES")
 	}
 	for _, route := range c.Policy.Routes {
-		row(route.Name, describeBodyCaps(&route), describeLimits(&route), describeAnswer(&route), describeMatch(&route.Match))
+		row(route.Name, describeBodyCaps(&route), describeLimits(&route), asTyped(describeAnswer(&route)), asTyped(describeMatch(&route.Match)))
 	}
 	if m := c.Policy.Members; m != nil {
 		row("\nMEMBERS' COOKIES", "CHECK", "HEADER")

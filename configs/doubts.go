@@ -41,7 +41,7 @@ func (b *builder) warnOfDoubts() {
 			doubt(problem, "rules", index)
 		}
 	}
-	earlier, used := earlierRoutes{}, map[string]bool{}
+	earlier, used, ownIndex := earlierRoutes{}, map[string]bool{}, map[*policy.Route]string{}
 	for i := range b.policy.Routes {
 		route, index := &b.policy.Routes[i], strconv.Itoa(i)
 		if i > 0 && route.Site != b.policy.Routes[i-1].Site {
@@ -62,8 +62,14 @@ func (b *builder) warnOfDoubts() {
 		}
 		if first := earlier.hiding(&route.Match); first != nil && !isSitesRest {
 			doubt(fmt.Sprintf("the route %s takes these requests first; put the narrower route above it", first.Name), "routes", index)
+			// A route for the very same path replaces the preset's on purpose.
+			if b.origins[[2]string{"routes", index}].isPreset() && !slices.Equal(first.Match.Paths, route.Match.Paths) && ownIndex[first] != "" {
+				doubt(fmt.Sprintf("it hides the preset's route %s, and perhaps others; narrow it, or set its terms on the site or at the top level", route.Name), "routes", ownIndex[first])
+				delete(ownIndex, first)
+			}
 		}
 		earlier.add(route)
+		ownIndex[route] = index
 		for _, name := range route.Limits {
 			used[name] = true
 		}

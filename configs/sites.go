@@ -55,7 +55,9 @@ func (b *builder) addSites() error {
 	}
 	var err error
 	if _, hasSites := b.file.sections["sites"]; len(p.Sites) > 0 {
-		p.Members, err = membersOver(presetDocuments()[b.preset], b.file.sections["members"])
+		if b.preset == "" { // else they are that application's, and only its sites have them
+			p.Members, err = decodeMembers(b.file.sections["members"])
+		}
 	} else if hasSites && len(b.upstreams) == 0 {
 		err = b.file.sections["sites"].errorf("want at least one, as in [{hosts: [app.example], upstream: 127.0.0.1:3000}]")
 	} else {

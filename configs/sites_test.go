@@ -147,6 +147,16 @@ func TestAPresetIsAPolicyFileAndGivesWay(t *testing.T) {
 	same(t, "routes", []string{c.Policy.Routes[0].Name, routeNamed(t, c, "gitea-login").Limits[0]}, []string{"login", "login"})
 }
 
+func TestAPresetKeepsToItsSitesAndIsNotHiddenSilently(t *testing.T) {
+	c := loadFile(t, "preset: gitea\nsites: [{hosts: a.example}, {hosts: b.example, preset: off}]")
+	same(t, "another site's members", c.Policy.MembersOn(routeNamed(t, c, "b.example")), (*policy.Members)(nil))
+	c = loadFile(t, "preset: wordpress\nroutes: [{path: '/*', cache: {ttl: 10s}}]")
+	if len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0], "hides the preset's route xmlrpc") {
+		t.Errorf("got %q", c.Warnings)
+	}
+	same(t, "a replaced route", loadFile(t, "preset: wordpress\nroutes: [{path: '*/xmlrpc.php*', limits: login}]").Warnings, nil)
+}
+
 func TestATTLBringsACacheForItsRouteAlone(t *testing.T) {
 	const routes = "routes: [{path: /a, cache: {ttl: 10s}}, {path: /b}]\n"
 	p := loadFile(t, routes).Policy
@@ -233,6 +243,15 @@ response_headers: {X-A: "${env:ODD} $${env:PLAIN} ${other}"}`)
 	}
 	if _, err := newLoader(t, flag).Remote(); err != nil {
 		t.Errorf("a call of the admin port needs the proxy's variables: %v", err)
+	}
+}
+
+func TestTheDescriptionHoldsNoVariablesValue(t *testing.T) {
+	flag, _ := folder(t, "policy.yaml", `
+rules: [{headers: {X-Token: "${env:T}"}, action: trust}]
+routes: [{path: "/hook/${env:T}", redirect: "/to/${env:T}"}]`)
+	if text := load(t, "T=hunter2 "+upstream+flag).String(); strings.Contains(text, "hunter2") || strings.Count(text, "${env:T}") != 3 {
+		t.Error(text)
 	}
 }
 

@@ -55,3 +55,17 @@ func expandVariables(typed string, host Host) (value string, err error) {
 func (e entry) expandWhatItCan(host Host) {
 	e.children = slices.DeleteFunc(e.children, func(c child) bool { return entry{node: c.node}.expand(host) != nil })
 }
+
+// appendAsTyped adds, from here down, each text that came from a variable and then how it was written.
+func (e entry) appendAsTyped(pairs []string, host Host) []string {
+	const shortest = 4 // a shorter value is no secret, and is part of many words
+	for i := range e.children {
+		pairs = e.child(i).appendAsTyped(pairs, host)
+	}
+	for _, use := range variableUse.FindAllStringSubmatch(e.typed, -1) {
+		if value := host.variable(use[1]); len(value) >= shortest {
+			pairs = append(pairs, value, use[0])
+		}
+	}
+	return pairs
+}

@@ -28,6 +28,7 @@ routes:
   # A page's images, and the statuses that CI polls, have a commit in their path too.
   - {name: cheap, path: ["/*/*/raw/*", "/*/*/media/*", "/api/*/commits/*/status*"]}
   # Webhooks of other hosts call the API, as do tools; neither can meet a challenge.
+  - {name: api-archive, path: "/api/v1/repos/*/archive/*", challenge: off, limits: costly}
   - {name: api, path: "/api/*", challenge: off}
   - name: costly
     path: ["*/archive/*", "*/blame/*", "*/compare/*", "/*/*/commit/*", "/*/*/commits/*", "/*/*/pulls/*/files/*",

@@ -12,16 +12,17 @@ limits:
   login: {rate: 20/m}
 routes:
   - {name: secrets, path: ["*/LocalSettings.php*", "*/.git/*"], deny: true}
-  - {name: styles, path: "*/load.php"}
+  # Behind index.php, the name of a script is only a title.
+  - {name: styles, path: "*/load.php", not: &title {path: "*/index.php/*"}}
   # Tools and the visual editor cannot meet a challenge. They upload here too.
-  - {name: api, path: ["*/api.php*", "*/rest.php*"], challenge: off, <<: &uploads {max_body: {multipart/form-data: 128MiB}, upstream_timeout: 5m, risk: off}}
+  - {name: api, path: ["*/api.php*", "*/rest.php*"], not: *title, challenge: off, <<: &uploads {max_body: {multipart/form-data: 128MiB}, upstream_timeout: 5m, risk: off}}
   - {name: login, path: "*:UserLogin", methods: POST, limits: login, max_body: 16KiB}
   - {name: login-by-query, query: {title: "*:UserLogin"}, methods: POST, limits: login, max_body: 16KiB}
-  # The page for uploads has another name in each language.
-  - {name: form, methods: POST, <<: *uploads}
   - {name: diff, query: {diff: "*"}, limits: costly}
   - {name: revision, query: {oldid: "*"}, limits: costly}
   - {name: history, query: {action: [history, info]}, limits: costly}
   - {name: search, query: {search: "*"}, limits: costly}
   - {name: lists, path: &lists ["*:RecentChanges*", "*:WhatLinksHere*", "*:Contributions*", "*:Log", "*:Log/*", "*:Export*"], limits: costly}
   - {name: lists-by-query, query: {title: *lists}, limits: costly}
+  # The page for uploads has another name in each language.
+  - {name: form, methods: POST, <<: *uploads}
