@@ -1,6 +1,7 @@
 package basicauth
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"sync/atomic"
@@ -38,9 +39,10 @@ var schemes = []htpasswd.PasswdParser{htpasswd.AcceptBcrypt, htpasswd.AcceptMd5,
 type Checker struct {
 	salt [16]byte
 	// tries rations the credentials that one address may have hashed.
-	tries           *counters.Limit
-	attempts        *otter.Cache[[sha256.Size]byte, *attempt]
-	hasher, waiters offload.Pool
+	tries *counters.Limit
+	// proven holds the attempts that were right, where no flood of guesses pushes them out.
+	attempts, proven *otter.Cache[[sha256.Size]byte, *attempt]
+	hasher, waiters  offload.Pool
 }
 
 // attempt is one name and password against one hash.
@@ -55,6 +57,7 @@ func NewChecker(table *counters.Table) *Checker {
 	c := &Checker{
 		tries:    table.Limit(counters.LimitSpec{Name: "basic_auth:ip", Rate: counters.Rate{Count: 60, Per: time.Minute}, Burst: 60, Sync: counters.Local}),
 		attempts: otter.Must(&otter.Options[[sha256.Size]byte, *attempt]{MaximumSize: maxRemembered}),
+		proven:   otter.Must(&otter.Options[[sha256.Size]byte, *attempt]{MaximumSize: maxRemembered}),
 		hasher:   offload.Pool{Workers: 1, Queue: maxQueued}, waiters: offload.Pool{Workers: maxWaiters},
 	}
 	_, _ = rand.Read(c.salt[:]) // never fails
@@ -70,7 +73,11 @@ func (c *Checker) keyOf(name, password []byte, hash string) [sha256.Size]byte {
 
 // find returns nil unless the attempt is under way or remembered.
 func (c *Checker) find(key [sha256.Size]byte, now counters.Instant) *attempt {
-	a, found := c.attempts.GetIfPresent(key)
+	return cmp.Or(findIn(c.proven, key, now), findIn(c.attempts, key, now))
+}
+
+func findIn(attempts *otter.Cache[[sha256.Size]byte, *attempt], key [sha256.Size]byte, now counters.Instant) *attempt {
+	a, found := attempts.GetIfPresent(key)
 	if !found {
 		return nil
 	}
@@ -96,6 +103,7 @@ func (c *Checker) begin(key [sha256.Size]byte, password, hash string, auth *poli
 	queued := c.hasher.Submit(func() {
 		began := time.Now()
 		if matches(hash, password) && isKnown {
+			c.proven.Set(key, a)
 			a.end(right)
 			return
 		}
