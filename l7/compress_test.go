@@ -137,3 +137,14 @@ func TestAStoredReplyIsCompressedOnce(t *testing.T) {
 	client.ask(get).decodes(t, "", page).withFields(t, "ETag", `"1"`)
 	client.ask(getWith("Accept-Encoding: gzip", `If-None-Match: W/"1"`)).is(t, 304).withFields(t, "ETag", `W/"1"`)
 }
+
+func TestA304KeepsTheVaryOfACompressedReply(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Vary", "Origin")
+		w.WriteHeader(http.StatusNotModified)
+	}), func(s *setup) { s.Default.Compress = true })
+	if got := s.ask(getWith("Accept-Encoding: gzip", `If-None-Match: W/"1"`)).is(t, 304).Header.Values("Vary"); strings.Join(got, ", ") != "Origin, Accept-Encoding" {
+		t.Errorf("Vary is %q", got)
+	}
+}

@@ -49,6 +49,7 @@ func TestRedirectsAndCannedReplies(t *testing.T) {
 		s.ResponseHeaders = map[string]string{"X-A": "all", "X-B": "all"}
 		s.route("/away/*").Redirect = &policy.Redirect{To: "https://new.{host}/{uri}", Status: 308}
 		s.route("/parts").Redirect = &policy.Redirect{To: "/new{path}?from=1&{query}"}
+		s.route("/").Redirect = &policy.Redirect{To: "{path}{query}/index.html"}
 		s.route("/gone").Reply = &policy.Reply{Status: 204}
 		feed := s.route("/feed")
 		feed.Reply, feed.ResponseHeaders = &policy.Reply{Status: 200, ContentType: "text/plain", Body: []byte("<feed/>")}, map[string]string{"content-type": "text/xml", "x-b": ""}
@@ -58,6 +59,8 @@ func TestRedirectsAndCannedReplies(t *testing.T) {
 	s.do("GET /parts?a=b").is(t, 302).withFields(t, "Location", "/new/parts?from=1&a=b")
 	s.do("POST /parts\n\nform").is(t, 307)
 	s.do(`GET //\evil.example/`).is(t, 302).withFields(t, "Location", "/evil.example/")
+	s.do("GET /").is(t, 302).withFields(t, "Location", "/index.html")
+	s.do("GET /?/evil.example").is(t, 302).withFields(t, "Location", "/evil.example/index.html")
 	s.do("GET /gone").is(t, 204).withFields(t, "Content-Length", "")
 	s.do("GET /feed").is(t, 200, "<feed/>").withFields(t, "Content-Type", "text/xml", "X-A", "all", "X-B", "")
 	client := s.dial()
@@ -82,10 +85,11 @@ func TestRequestsAreRewritten(t *testing.T) {
 	if strings.Contains(got.body, "dev") || strings.Count(got.body, "X-Forwarded-Proto") != 1 {
 		t.Errorf("the upstream got:\n%s", got.body)
 	}
-	for target, want := range map[string]string{"/api": "internal/", "/api?a": "internal/?a", "/api/a/../b": "internal/a/../b", "/older": "example/older", "/old/a": "example/a"} {
+	for target, want := range map[string]string{"/api": "internal/", "/api?a": "internal/?a", "/api/a/../b": "internal/a/../b", "/api//a/b": "internal/a/b", "/older": "example/older", "/old/a": "example/a"} {
 		s.do("GET "+target).is(t, 200, want+"\n")
 	}
 	s.gets("400 400", "GET /api/../api/a", "GET /api/%2e%2e/api/a")
+	s.gets("400 400 400 400", "GET /api/a%2fb%2fc/../../x", "GET /api/%252e%252e/x", "GET /admin/../api/x", `GET /api/\a/x`)
 }
 
 func TestARefreshIsRewrittenToo(t *testing.T) {
@@ -124,6 +128,7 @@ func TestATTLNeverStoresAReplyToASignedInUser(t *testing.T) {
 	calls("GET /\nAuthorization: Basic YTpi", 3)
 	calls("GET /", 4)
 	calls("GET /", 4)
+	calls("GET /\nCookie: seawall_visitor=1", 4)
 	calls("GET /\nCookie: sid=1", 5)
 
 	// Once the session's cookie is known, others may read what is stored, though they still store nothing.
@@ -140,6 +145,32 @@ func TestATTLNeverStoresAReplyToASignedInUser(t *testing.T) {
 		calls(fmt.Sprint("GET /marked", i), 10+2*i)
 		calls(fmt.Sprint("GET /marked", i), 11+2*i)
 	}
+}
+
+func TestUnderATTLACookieDoesNotEndTheSharingOfFetches(t *testing.T) {
+	t.Parallel()
+	origin := newRawOrigin(t)
+	s := newSite(t, origin.address(), withCache, func(s *setup) {
+		s.Default.Cache.TTL, s.Members = 10*time.Second, &policy.Members{Cookies: []string{"sid"}, Header: "X-In"}
+	})
+	const page = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 1\r\n\r\na"
+	first := s.dial()
+	first.send(getWith("Cookie: theme=dark"))
+	call := origin.accept()
+	call.head()
+	waiting := []*peer{s.dial(), s.dial(), s.dial()}
+	for _, client := range waiting {
+		client.send(get)
+	}
+	s.until("all wait", func(c netedge.Census) bool { return c.Serving == 4 })
+	call.send(page)
+	call = origin.accept()
+	call.head()
+	call.send(page)
+	for _, client := range append(waiting, first) {
+		client.reply().is(t, 200, "a")
+	}
+	origin.expectNoCall()
 }
 
 func TestEachSiteHasItsOwnMembers(t *testing.T) {

@@ -108,8 +108,12 @@ func bodySize(reply *wire.Response) int64 {
 
 // pass notes that the replies to such requests are not for storing, and lets the waiters go.
 func (l *Lookup) pass(status int, now counters.Instant) {
+	outcome := Unshared
 	switch {
 	case status >= fasthttp.StatusInternalServerError: // it says nothing about the next reply
+	case l.lacksTTL: // the same reply to a request without cookies may well be stored
+		l.cache.notePass(l.markWithCookies(), now)
+		outcome = Again
 	case l.asAsked:
 		l.cache.notePass(^l.hash, now)
 	default:
@@ -119,8 +123,11 @@ func (l *Lookup) pass(status int, now counters.Instant) {
 		}
 	}
 	l.dropFill()
-	l.land(Unshared, nil)
+	l.land(outcome, nil)
 }
+
+// markWithCookies is that of the key's requests that the ttl does not cover. While it is set, none of them leads.
+func (l *Lookup) markWithCookies() uint64 { return l.hash + 1 }
 
 // admit decides whether a reply with this head, and a body of this size, may be stored.
 func (l *Lookup) admit(reply *wire.Response, size int64, now counters.Instant) (f freshness, vary []string, ok bool) {

@@ -84,6 +84,7 @@ func (l *Lookup) Enter(who Entrant, now counters.Instant) Role {
 	if c.passing(l.hash, now) {
 		return Alone
 	}
+	who.MayLead = who.MayLead && (!l.lacksTTL || !c.passing(l.markWithCookies(), now))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.flights[l.hash]

@@ -74,6 +74,15 @@ func (r *Rules) bypasses(cookies []byte) bool {
 	return false
 }
 
+func areAllOwn(cookies []byte) bool {
+	for pair := range bytes.SplitSeq(cookies, []byte{';'}) {
+		if name, value := wire.SplitCookie(pair); len(name)+len(value) > 0 && !bytes.HasPrefix(name, []byte(ownCookiePrefix)) {
+			return false
+		}
+	}
+	return true
+}
+
 // A key has three parts: the URL, which is what an invalidation names; the way by which the request
 // came and goes; and the fields that the reply varies by. No part of a request can hold a line feed or
 // a NUL, so these separate them.

@@ -41,7 +41,8 @@ type visit struct {
 	// shortened is set if the key lacks some of the target's parameters.
 	shortened bool
 	// ttl is the route's, unless the request may be a signed-in user's.
-	ttl time.Duration
+	ttl      time.Duration
+	lacksTTL bool
 	conditions
 
 	// found is what Find last returned.
@@ -90,8 +91,9 @@ func (l *Lookup) readField(rules *Rules, i int, proxied bool) bool {
 	case kind == 0:
 		return l.readOther(r.Name(i), i)
 	case kind&wire.PerHop != 0:
+	case kind == wire.Cookie && areAllOwn(r.Value(i)):
 	case kind == wire.Cookie:
-		l.ttl = 0
+		l.ttl, l.lacksTTL = 0, rules.ttl > 0
 		return !rules.bypasses(r.Value(i))
 	case kind == wire.Accept:
 		return !bytes.HasPrefix(r.Value(i), []byte("text/event-stream"))

@@ -69,6 +69,7 @@ func statusOf(redirect *policy.Redirect, r *wire.Request) int {
 
 // appendLocation fills in the placeholders, which package vet has checked.
 func appendLocation(dst []byte, to string, r *wire.Request) []byte {
+	namesHost := strings.HasPrefix(to, "//")
 	for to != "" {
 		literal, rest, _ := strings.Cut(to, "{")
 		name, rest, _ := strings.Cut(rest, "}")
@@ -84,14 +85,14 @@ func appendLocation(dst []byte, to string, r *wire.Request) []byte {
 			dst = append(dst, query...)
 		}
 	}
+	// After two slashes a browser would read on to another host.
+	if rest := bytes.TrimLeft(dst, `/\`); len(rest) < len(dst) && !namesHost {
+		return append(append(dst[:0], '/'), rest...)
+	}
 	return dst
 }
 
-// appendPath writes one slash first, and where that begins the location no more: a browser would read on to another host.
+// appendPath writes one slash where two meet.
 func appendPath(dst, path []byte) []byte {
-	dst, path = bytes.TrimSuffix(dst, []byte{'/'}), bytes.TrimPrefix(path, []byte{'/'})
-	if len(dst) == 0 {
-		path = bytes.TrimLeft(path, `/\`)
-	}
-	return append(append(dst, '/'), path...)
+	return append(append(bytes.TrimSuffix(dst, []byte{'/'}), '/'), bytes.TrimPrefix(path, []byte{'/'})...)
 }

@@ -93,7 +93,8 @@ func (s *step) FilterHead(r *pipeline.Request, head *pipeline.Head) error {
 	}
 	addVary(head)
 	s.coding = choose(r.Request)
-	if s.coding == identity || head.BodySize == 0 || head.Status == fasthttp.StatusPartialContent || !s.prepare(r) {
+	if s.coding == identity || head.BodySize == 0 || head.Status == fasthttp.StatusPartialContent ||
+		r.StoredBody != 0 && head.BodySize > largestStored || !s.prepare(r) {
 		return nil
 	}
 	s.weakenTag(head)
@@ -120,6 +121,8 @@ func (s *step) restate(r *pipeline.Request, head *pipeline.Head) {
 	if tag := head.Find("etag"); isStrong(tag) && listsWeakly(r.Named("if-none-match"), tag) {
 		addVary(head)
 		s.weakenTag(head)
+	} else if head.Find("vary") != nil {
+		addVary(head) // it replaces the one that a cache has stored
 	}
 }
 

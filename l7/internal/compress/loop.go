@@ -16,9 +16,11 @@ const (
 	timeShare, maxCredit = 3, 500 * time.Millisecond
 	// maxEncoders caps the replies that one loop compresses at a time. Each encoder takes a megabyte or two.
 	maxEncoders = 16
-	zstdWindow  = 128 << 10
-	gzipLevel   = 5
-	keptOutput  = 256 << 10
+	// largestStored bounds how long the loop stands still, as a stored body is compressed in one go.
+	largestStored = 4 << 20
+	zstdWindow    = 128 << 10
+	gzipLevel     = 5
+	keptOutput    = 256 << 10
 )
 
 type encoder interface {

@@ -80,31 +80,40 @@ func (rules *rules) apply(r *pipeline.Request) error {
 	}
 	r.Added, r.Rewritten = append(r.Added, rules.added...), rules.rewritten
 	path, size := r.Path(), len(rules.prefix)
-	if size == 0 || len(path) < size || !wire.EqualFold(path[:size], rules.prefix) || len(path) > size && path[size] != '/' {
+	if size == 0 {
 		return nil
 	}
-	if climbsOut(path[size:], &r.Loop.Text) {
+	hasPrefix := len(path) >= size && wire.EqualFold(path[:size], rules.prefix) && (len(path) == size || path[size] == '/')
+	if !hasPrefix {
+		size = 0
+	}
+	// Some upstreams take what follows two slashes for a host.
+	for hasPrefix && bytes.HasPrefix(path[size:], []byte("//")) {
+		size++
+	}
+	if mayStray(path[size:], hasPrefix, &r.Loop.Text) {
 		return r.Refuse(screen.Refusal{Reason: screen.Malformed, Setting: "the route's strip_prefix"})
 	}
 	r.Rewritten.Stripped = int32(size)
 	return nil
 }
 
-// climbsOut finds a path that leaves the prefix by "..". Without the prefix it would lead elsewhere than the routes have read it to.
-func climbsOut(path []byte, room *[]byte) bool {
-	*room = fasthttp.AppendUnquotedArg((*room)[:0], path)
-	depth := 0
-	for segment := range bytes.FieldsFuncSeq(*room, func(r rune) bool { return r == '/' || r == '\\' }) {
+// mayStray finds a path that, without the prefix, may lead elsewhere than the routes have read it to. The only ".." that
+// cannot is one that stays below the prefix, in a path that every upstream splits alike.
+func mayStray(path []byte, hadPrefix bool, room *[]byte) bool {
+	once := fasthttp.AppendUnquotedArg((*room)[:0], path)
+	*room = fasthttp.AppendUnquotedArg(once, once)
+	isPlain, depth := hadPrefix && !bytes.ContainsAny(path, `%\;`) && !bytes.Contains(path, []byte("//")), 0
+	for segment := range bytes.FieldsFuncSeq((*room)[len(once):], func(r rune) bool { return r == '/' || r == '\\' }) {
 		switch name, _, _ := bytes.Cut(segment, []byte{';'}); string(name) {
 		case "", ".":
 		case "..":
-			depth--
+			if depth--; depth < 0 || !isPlain {
+				return true
+			}
 		default:
 			depth++
 		}
-		if depth < 0 {
-			return true
-		}
 	}
-	return false
+	return hadPrefix && bytes.HasPrefix(path, []byte(`/\`))
 }
