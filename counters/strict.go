@@ -1,5 +1,7 @@
 package counters
 
+import "time"
+
 // Answer receives the outcome of Ask. The caller owns it, and leaves it alone until its Waker is woken.
 type Answer struct {
 	Decision Decision // never Unsynced or NeedRedis
@@ -98,6 +100,10 @@ func (l *Limit) decideFrom(d *Decision, r ref, total Total, now Instant) {
 			total.Time = total.Time.Add(-l.interval)
 		}
 		s = l.stepBucket(bucketState(total.Time), now)
+		if total.Granted {
+			// Nodes know Redis's clock only roughly, and a token that is a moment short of whole would show as missing.
+			s.used = l.stepBucket(bucketState(total.Time), now.Add(min(l.interval/100, time.Second))).used
+		}
 	} else {
 		if total.Granted {
 			total.Count--

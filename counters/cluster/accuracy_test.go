@@ -218,16 +218,15 @@ func TestTrafficFollowsKeysNotRequests(t *testing.T) {
 
 func TestAKeyFarBelowItsLimitStaysOnItsNode(t *testing.T) {
 	t.Parallel()
-	redis := startServer(t)
-	all := startNodes(t, 3, Options{URL: redis.url()})
 	eachAlgorithm(t, func(t *testing.T, algorithm counters.Algorithm) {
 		const untold = 5 // a third of 5%
-		spec, before := exactly(300, algorithm), len(redis.keys("*:count:*"))
+		redis, spec := startServer(t), exactly(300, algorithm)
+		all := startNodes(t, 3, Options{URL: redis.url()})
 		for i := range 1000 {
 			all[i%3].admitted(spec, numbered(i), untold)
 		}
 		all.flush()
-		want(t, "new keys in Redis", len(redis.keys("*:count:*"))-before, 0)
+		want(t, "new keys in Redis", len(redis.keys("*:count:*")), 0)
 		// From the next admission on, none is left out.
 		for more := 1; more <= 2; more++ {
 			all[0].admitted(spec, numbered(0), 1)
