@@ -172,3 +172,14 @@ func FuzzCopy(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyAFlooderThatIsTurnedAwayIsNoPerson(t *testing.T) {
+	from := func(client int, verdict recent.Verdict, floods bool) *recent.Request {
+		return &recent.Request{Client: recenttest.Address(client), Outcome: recent.Outcome{Verdict: verdict, Floods: floods}}
+	}
+	busy, unlucky := from(2, recent.Served, true), from(3, recent.Refused, false)
+	got := recent.WithoutFlooders([]*recent.Request{from(1, recent.Refused, false), from(1, recent.Refused, true), busy, unlucky})
+	if len(got) != 2 || got[0] != busy || got[1] != unlucky {
+		t.Errorf("%d requests are left", len(got))
+	}
+}

@@ -61,11 +61,12 @@ func (r *Request) Network() netip.Prefix {
 	return network
 }
 
-// WithoutFlooders drops every request of a client that flooded in any of them, as each loop judges only its own part.
+// WithoutFlooders drops every request of a client that was turned away while it flooded, as each loop judges only its own part.
+// One that is busy but served may well be a person.
 func WithoutFlooders(sample []*Request) []*Request {
 	floods := map[netip.Addr]bool{}
 	for _, r := range sample {
-		floods[r.Client] = floods[r.Client] || r.Floods
+		floods[r.Client] = floods[r.Client] || r.Floods && (r.Verdict == Refused || r.Verdict == Challenged)
 	}
 	return slices.DeleteFunc(sample, func(r *Request) bool { return floods[r.Client] })
 }
