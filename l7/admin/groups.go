@@ -72,7 +72,6 @@ type Suggestion struct {
 	Usual float64 `json:"usual"`
 }
 
-// suggestion is nil once the rule is in force.
 func (s *Server) suggestion() *Suggestion {
 	found := s.options.Proxy.Insight().Suggestion
 	if found == nil {
