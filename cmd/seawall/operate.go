@@ -157,11 +157,7 @@ func (o operation) command() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		loader, err := newLoader(settings)
-		if err != nil {
-			return err
-		}
-		return call.print(c, loader, c.OutOrStdout(), f.asJSON)
+		return call.run(c, settings, f.asJSON)
 	}
 	return c
 }
@@ -189,6 +185,15 @@ func (o operation) choose(f operationFlags, args []string) (adminCall, error) {
 		return call, fmt.Errorf("--for: %w", err)
 	}
 	return o.plan(args, f.duration)
+}
+
+// run is print for a command that makes one call.
+func (call adminCall) run(c *cobra.Command, settings *configs.Flags, asJSON bool) error {
+	loader, err := newLoader(settings)
+	if err != nil {
+		return err
+	}
+	return call.print(c, loader, c.OutOrStdout(), asJSON)
 }
 
 func (call adminCall) print(c *cobra.Command, loader *configs.Loader, out io.Writer, asJSON bool) error {

@@ -94,11 +94,7 @@ func ruleCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		loader, err := newLoader(settings)
-		if err != nil {
-			return err
-		}
-		return call.print(c, loader, c.OutOrStdout(), f.asJSON)
+		return call.run(c, settings, f.asJSON)
 	}
 	return c
 }
