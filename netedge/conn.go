@@ -2,7 +2,6 @@ package netedge
 
 import (
 	"cmp"
-	"container/list"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -79,8 +78,8 @@ type Conn struct {
 	// pending holds the bytes of an unfinished head, while no task does.
 	pending []byte
 	task    *task
-	// handshake is its place in a list of the loop's handshakes.
-	handshake *list.Element
+	// handshake is set while that waits or is under way.
+	handshake *handshake
 	// fingerprints are nil without TLS. Streams share their connection's.
 	fingerprints *hello.Fingerprints
 	// lingerUntil and lingerFrom bound the time and the bytes of a closing connection.

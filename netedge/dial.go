@@ -1,8 +1,6 @@
 package netedge
 
 import (
-	"context"
-	"crypto/tls"
 	"errors"
 	"net"
 	"time"
@@ -91,8 +89,8 @@ func (c *Conn) greet(s *Socket, u *Upstream, deadline counters.Instant) error {
 	if config == nil {
 		return nil
 	}
-	err := s.stream.Handshake(context.Background(), tls.Client, config, &c.loop.tls, nil, func() error { return c.Wait(0, deadline) })
-	if err == nil && u.http2 && s.stream.Protocol() != "h2" {
+	protocol, err := s.stream.Dial(config, &c.loop.tls, func() error { return c.Wait(0, deadline) })
+	if err == nil && u.http2 && protocol != "h2" {
 		return errNoHTTP2
 	}
 	return err

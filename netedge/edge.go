@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"seawall/counters"
 	"seawall/netedge/internal/account"
 	"seawall/netedge/internal/recent"
+	"seawall/netedge/internal/ticket"
 	"seawall/netedge/offload"
 )
 
@@ -45,8 +47,12 @@ type Edge struct {
 	running     sync.WaitGroup
 	ended       atomic.Bool
 	slots       account.Slots
-	// refused holds who was refused for what. abandoned holds the addresses that left their last handshake unfinished.
-	refused, abandoned recent.Set
+	// refused holds who was refused for what.
+	refused   recent.Set
+	serverTLS *tls.Config
+	evidence  evidence
+	// ticketKey serves the listeners that have no secret.
+	ticketKey ticket.Key
 
 	mu        sync.Mutex
 	listeners []*Listener

@@ -1,108 +1,74 @@
 package netedge
 
 import (
-	"cmp"
 	"container/list"
-	"context"
-	"crypto/tls"
 	"errors"
-	"slices"
 	"time"
 
+	"seawall/counters"
 	"seawall/netedge/internal/hello"
 	"seawall/netedge/internal/sys"
+	"seawall/netedge/internal/ticket"
+	"seawall/netedge/internal/turns"
+	"seawall/netedge/offload"
 )
 
 const (
 	// maxHandshakes caps those under way on one loop. At the cap the oldest makes room.
 	maxHandshakes = 1024
-	// abandonedFor is how long an address goes last after a handshake that cost us a signature in vain.
-	abandonedFor = 90 * time.Second
-	// validationProtocol is that of TLS-ALPN-01, whose connections end with their handshake.
-	validationProtocol = "acme-tls/1"
+	// There, the age of one with evidence from calm times is divided by this.
+	knownPatience = 8
+	// handedOver is how many the worker has in hand. It need not wait for the loop, and a client with evidence waits for no more.
+	handedOver = 8
+	// A loop with more than crowd waiting is flooded, and stays so for floodLasts.
+	crowd, floodLasts = 64, 10 * time.Second
 )
 
-// handshakes paces a loop's TLS handshakes. Each costs as much as dozens of requests, so the loop
-// begins one in each round, and goes back to its open connections in between.
+// handshakes are a loop's. Each costs as much as dozens of requests, so a worker computes them.
 type handshakes struct {
-	// light and heavy hold the connections whose ClientHello is whole. Heavy ones, whose address has
-	// many waiting or abandoned its last handshake, go last.
-	light, heavy list.List
-	underWay     list.List
+	waiting turns.Queue[*Conn]
+	// known and others hold those under way, oldest first.
+	known, others list.List
+	floodedUntil  counters.Instant
+	hello         hello.Hello
+
+	worker offload.Pool
+	// away counts those that the worker has. The budget is the worker's to touch.
+	away   int
+	budget turns.Budget
 }
 
-func (h *handshakes) next() *list.Element { return cmp.Or(h.light.Front(), h.heavy.Front()) }
+// handshake is one client's, from its whole ClientHello on.
+type handshake struct {
+	place    turns.Place[*Conn]
+	underWay *list.Element
+	deadline counters.Instant
+
+	// The rest is all that may be touched off the loop.
+	edge         *Edge
+	rules        *activeRules
+	task         *task
+	calm         bool
+	standing     ticket.Standing
+	fingerprints *hello.Fingerprints
+}
+
+func (h *handshakes) canBegin() bool { return h.waiting.Len() > 0 && h.away < handedOver }
 
 // forget takes a connection off whichever list it is on.
 func (h *handshakes) forget(c *Conn) {
-	if c.handshake != nil {
-		h.light.Remove(c.handshake)
-		h.heavy.Remove(c.handshake)
-		h.underWay.Remove(c.handshake)
-		c.handshake = nil
+	if c.handshake == nil {
+		return
 	}
+	h.waiting.Remove(&c.handshake.place)
+	if e := c.handshake.underWay; e != nil {
+		h.known.Remove(e)
+		h.others.Remove(e)
+	}
+	c.handshake = nil
 }
 
-// connKey finds the connection in the context of its handshake.
-type connKey struct{}
-
-// serverTLS makes the listener's one configuration. It outlives reloads, and with it the keys of session tickets.
-func (ln *Listener) serverTLS() *tls.Config {
-	return &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		NextProtos: []string{"h2", "http/1.1", "http/1.0"},
-		// HTTP/2 allows no others (RFC 9113 §9.2.2).
-		CipherSuites: []uint16{
-			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
-			tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
-			tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
-		},
-		GetConfigForClient: func(client *tls.ClientHelloInfo) (*tls.Config, error) {
-			client.Context().Value(connKey{}).(*Conn).fingerprints = new(hello.Fingerprint(client))
-			return ln.rules.Load().validationTLS(client), nil
-		},
-		GetCertificate: func(client *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return ln.rules.Load().certificate(client), nil
-		},
-	}
-}
-
-// certificate returns nil if there is none, and the client is then told that the name is unknown.
-func (r *Rules) certificate(client *tls.ClientHelloInfo) *tls.Certificate {
-	if r.Certify != nil {
-		if own := r.Certify(client); own != nil {
-			return own
-		}
-	}
-	return ChooseCertificate(r.Certificates, client)
-}
-
-// ChooseCertificate returns the first that suits the client, or else the first, or nil if there are none.
-func ChooseCertificate(certificates []tls.Certificate, client *tls.ClientHelloInfo) *tls.Certificate {
-	if len(certificates) == 0 {
-		return nil
-	}
-	for i := 0; len(certificates) > 1 && i < len(certificates); i++ {
-		if client.SupportsCertificate(&certificates[i]) == nil {
-			return &certificates[i]
-		}
-	}
-	return &certificates[0]
-}
-
-// validationTLS returns nil for every client but an authority whose validation is expected.
-func (r *Rules) validationTLS(client *tls.ClientHelloInfo) *tls.Config {
-	if r.Certify == nil || !slices.Equal(client.SupportedProtos, []string{validationProtocol}) {
-		return nil
-	}
-	proof := r.Certify(client)
-	if proof == nil {
-		return nil
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: client.SupportedProtos, Certificates: []tls.Certificate{*proof}, SessionTicketsDisabled: true}
-}
-
-// readHello keeps a connection in the room until its ClientHello is whole.
+// readHello keeps a connection in the room until its ClientHello is whole, and then queues it.
 func (l *loop) readHello(c *Conn, data []byte) {
 	whole, err := hello.Whole(data)
 	if err != nil {
@@ -113,51 +79,79 @@ func (l *loop) readHello(c *Conn, data []byte) {
 	if !whole {
 		return
 	}
-	const browserConnections = 8
-	queue := &l.handshakes.light
-	if !c.Trusted() && (l.victims.StalledLike(&c.account) > browserConnections || l.edge.abandoned.Has(c.account.Key.Hash(), abandonedFor, l.now)) {
-		queue = &l.handshakes.heavy
+	h := &l.handshakes
+	if h.waiting.Len() > crowd {
+		h.floodedUntil = l.now.Add(floodLasts)
 	}
-	c.state, c.handshake = awaitingTurn, queue.PushBack(c)
+	c.state, c.handshake = awaitingTurn, &handshake{place: turns.Place[*Conn]{Item: c, Claim: l.weigh(c), Since: l.now}}
+	h.waiting.Add(&c.handshake.place)
 }
 
-func (l *loop) beginHandshake() {
-	h := &l.handshakes
-	first := h.next()
-	if first == nil {
-		return
+func (l *loop) beginHandshakes() {
+	for l.handshakes.canBegin() {
+		l.beginHandshake(l.handshakes.waiting.Take(l.now).Item)
 	}
-	c := first.Value.(*Conn)
+}
+
+func (l *loop) beginHandshake(c *Conn) {
 	defer l.contain(c)
+	all, h := &l.handshakes, c.handshake
 	if c.PeerClosed() {
 		l.drop(c, sys.Close)
 		return
 	}
-	if h.underWay.Len() >= maxHandshakes {
-		l.expel(&h.underWay.Front().Value.(*Conn).account, causeEvicted)
+	if all.known.Len()+all.others.Len() >= maxHandshakes {
+		l.expel(&all.stalest(l.now).account, causeEvicted)
 	}
-	h.forget(c)
-	c.handshake = h.underWay.PushBack(c)
+	if h.place.Claim.Lane <= turns.Known {
+		h.underWay = all.known.PushBack(h)
+	} else {
+		h.underWay = all.others.PushBack(h)
+	}
+	// The wait was ours, so it does not count against the client.
+	if h.deadline = c.account.Deadline(); h.deadline != Never && !l.draining {
+		h.deadline = h.deadline.Add(l.now.Sub(h.place.Since))
+	}
 	l.giveTask(c, shakingHands, nil)
+	h.place.Since, h.calm, h.standing = l.now, l.now >= all.floodedUntil, ticket.NewStanding()
+	h.edge, h.rules, h.task = l.edge, c.listener.rules.Load(), c.task
 	c.task.work = (*Conn).shakeHands
 	l.resume(c)
 }
 
+// stalest returns the connection that is to make room for another handshake.
+func (h *handshakes) stalest(now counters.Instant) *Conn {
+	var victim *Conn
+	longest := time.Duration(-1)
+	for _, each := range [...]struct {
+		oldest   *list.Element
+		patience time.Duration
+	}{{h.others.Front(), 1}, {h.known.Front(), knownPatience}} {
+		if each.oldest == nil {
+			continue
+		}
+		if place := &each.oldest.Value.(*handshake).place; now.Sub(place.Since)/each.patience > longest {
+			victim, longest = place.Item, now.Sub(place.Since)/each.patience
+		}
+	}
+	return victim
+}
+
 func (c *Conn) shakeHands() Next {
-	l, early, deadline := c.loop, c.pending, c.account.Deadline()
+	l, h, first := c.loop, c.handshake, c.pending
 	c.pending = nil
-	ctx := context.WithValue(context.Background(), connKey{}, c)
-	err := c.stream.Handshake(ctx, tls.Server, c.listener.tls, &l.tls, early, func() error { return c.Wait(expendable, deadline) })
+	state, err := c.stream.Accept(l.edge.serverTLS, &l.tls, first, h)
 	l.handshakes.forget(c)
-	if err == nil && c.stream.Protocol() == validationProtocol {
+	c.fingerprints = h.fingerprints
+	if err == nil && state.NegotiatedProtocol == validationProtocol {
 		return Linger
 	}
 	if err == nil {
-		l.edge.abandoned.Remove(c.account.Key.Hash())
-		c.multiplexed = c.stream.Protocol() == "h2"
+		l.noteFinished(c, h)
+		c.multiplexed = state.NegotiatedProtocol == "h2"
 		return KeepAlive
 	}
-	l.edge.abandoned.Add(c.account.Key.Hash(), l.now)
+	l.noteAbandoned(c)
 	switch {
 	case errors.Is(err, ErrDeadline):
 		c.refuseSlow(causeSlowHead)
@@ -168,31 +162,39 @@ func (c *Conn) shakeHands() Next {
 	return Linger
 }
 
-// Secure reports whether the client came over TLS.
-func (c *Conn) Secure() bool { return c.fingerprints != nil }
+// AwaitInput, LeaveLoop and RejoinLoop make it a stream.Host.
+func (h *handshake) AwaitInput() error { return h.place.Item.Wait(expendable, h.deadline) }
 
-// ClientUsesTLS is [Conn.Secure], or a PROXY header's word that the client came to the balancer over TLS.
-func (c *Conn) ClientUsesTLS() bool { return c.Secure() || c.tlsAtProxy }
-
-// JA4 returns the fingerprint of the client's TLS, which must not be changed, or nil without TLS.
-func (c *Conn) JA4() []byte {
-	if c.fingerprints == nil {
-		return nil
+func (h *handshake) LeaveLoop() {
+	if t := h.task; !t.away {
+		t.away = true
+		t.suspend(false)
 	}
-	return c.fingerprints.Exact[:]
 }
 
-// SteadyJA4 is [Conn.JA4] without the extensions for padding and for resuming a session, so that it
-// is the same on a client's first connection and its later ones.
-func (c *Conn) SteadyJA4() []byte {
-	if c.fingerprints == nil {
-		return nil
+func (h *handshake) RejoinLoop() {
+	if t := h.task; t.away {
+		t.suspend(false)
 	}
-	return c.fingerprints.Steady[:]
 }
 
-// Multiplexed reports whether the client chose HTTP/2 in its handshake.
-func (c *Conn) Multiplexed() bool { return c.multiplexed }
-
-// Multiplex marks a connection that carries streams although no handshake said so. A shutdown then wakes it.
-func (c *Conn) Multiplex() { c.multiplexed = true }
+// sendAway has the worker continue a task that has left the loop, until it asks to come back.
+func (l *loop) sendAway(c *Conn) {
+	h, t := &l.handshakes, c.task
+	h.away++
+	l.offloaded++
+	h.worker.Submit(func() { // its queue has no limit of its own
+		began, before := time.Now(), sys.ThreadTime()
+		t.run()
+		// The goroutine may have moved to another thread, whose clock is not comparable.
+		now := time.Now()
+		rest := h.budget.Spend(min(max(sys.ThreadTime()-before, 0), now.Sub(began)), now)
+		l.inbox.post(message{call: func() {
+			t.away = false
+			h.away--
+			l.offloaded--
+			l.attend(c)
+		}})
+		time.Sleep(rest)
+	})
+}

@@ -1,7 +1,6 @@
 package netedge
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -20,7 +19,6 @@ type Listener struct {
 	edge  *Edge
 	fds   []int
 	addr  netip.AddrPort
-	tls   *tls.Config
 	rules atomic.Pointer[activeRules]
 }
 
@@ -73,7 +71,6 @@ func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, e.socketQueue)
 	}
-	listener.tls = listener.serverTLS()
 	listener.SetRules(rules)
 	e.mu.Lock()
 	e.listeners = append(e.listeners, listener)
@@ -90,7 +87,7 @@ func (e *Edge) serve(fds []int, rules Rules) (_ *Listener, err error) {
 func (ln *Listener) Addr() netip.AddrPort { return ln.addr }
 
 // SetRules replaces the rules, for open connections too.
-func (ln *Listener) SetRules(rules Rules) { ln.rules.Store(rules.activate(ln.edge.table)) }
+func (ln *Listener) SetRules(rules Rules) { ln.rules.Store(rules.activate(ln.edge)) }
 
 // Close stops accepting. Open connections go on.
 func (ln *Listener) Close() {

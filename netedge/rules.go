@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"seawall/counters"
+	"seawall/netedge/internal/ticket"
 )
 
 // Never is a deadline that does not come.
@@ -26,8 +27,10 @@ type Rules struct {
 	// Certificates make the listener speak TLS. A client gets the first that fits the name it asks for, or else the first.
 	Certificates []tls.Certificate
 	// Certify, if set, does so too, and is asked first; it returns nil to leave a client to Certificates. It alone
-	// answers an authority that validates by TLS-ALPN-01 (RFC 8737). It runs on a loop, so it must not block.
+	// answers an authority that validates by TLS-ALPN-01 (RFC 8737). It must not block, as other handshakes wait for it.
 	Certify func(*tls.ClientHelloInfo) *tls.Certificate
+	// TicketSecret lets a session of TLS 1.3 resume wherever it is the same. Without one, tickets are good on this edge alone.
+	TicketSecret []byte
 
 	// Scope names the counts of ConnsPerIP and ConnRate. Listeners with the same scope share them.
 	Scope      string
@@ -68,12 +71,17 @@ type activeRules struct {
 	connRate, resetRate *counters.Limit
 	clusterConns        *counters.Concurrency
 	score               *counters.Score
+	ticketKey           ticket.Key
 }
 
-func (r *Rules) activate(table *counters.Table) *activeRules {
+func (r *Rules) activate(e *Edge) *activeRules {
+	table := e.table
 	// The heads that one lost line has caught all end within one header timeout.
 	score := counters.ScoreSpec{BanTime: r.BanTime, DryRun: r.DryRun, Outage: cmp.Or(r.HeaderTimeout, r.MinRateGrace)}
-	active := &activeRules{Rules: *r, score: table.Score(score)}
+	active := &activeRules{Rules: *r, score: table.Score(score), ticketKey: e.ticketKey}
+	if len(r.TicketSecret) > 0 {
+		active.ticketKey = ticket.NewKey(r.TicketSecret)
+	}
 	suffix := ""
 	if r.Scope != "" {
 		active.scope, suffix = counters.TextKey([]byte(r.Scope)), " "+r.Scope

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"seawall/netedge/internal/resolve"
 	"seawall/netedge/internal/socket"
 	"seawall/netedge/internal/sys"
+	"seawall/netedge/internal/ticket"
 	"seawall/netedge/offload"
 )
 
@@ -30,7 +32,7 @@ func Start(options Options) (*Edge, error) {
 	e := &Edge{
 		table: options.Table, log: options.Log, clock: options.Clock, socketQueue: options.SocketQueue,
 		lookUp: resolve.LookUp, lookUps: offload.Pool{Workers: 64, Queue: 1024}, servers: map[string]weak.Pointer[server]{},
-		refused: make(recent.Set, 1<<14), abandoned: make(recent.Set, 1<<16),
+		refused: make(recent.Set, 1<<14), serverTLS: newServerTLS(), evidence: newEvidence(options.Table), ticketKey: ticket.NewKey(nil),
 	}
 	if e.clock == nil {
 		e.clock, options.watchPauses = e.table.Now, true
@@ -57,6 +59,7 @@ func (e *Edge) addLoop(options *Options) (err error) {
 		resumeAcceptingAt: Never, listeners: map[int]*Listener{}, refusals: map[string]*refusalCount{}, drained: make(chan struct{}, 1),
 	}
 	l.victims.Loops, l.poller.KeepProcessor = options.Loops, options.KeepProcessors
+	l.handshakes.worker.Workers, l.handshakes.worker.Queue = 1, math.MaxInt
 	l.pauses.watched = options.watchPauses
 	l.poller.FellShort = func(fd int32) { l.schedule(l.sockets[fd].owner) }
 	e.loops = append(e.loops, l)
@@ -99,7 +102,6 @@ func (l *loop) run() {
 		l.pauses.note(before, l.now, time.Duration(millis)*time.Millisecond)
 		hasMail := l.dispatch(events)
 		l.fireDeadlines()
-		l.beginHandshake()
 		// Twice, so that streams and the connection that carries them can answer each other within a round.
 		l.runReady()
 		l.runReady()
@@ -107,13 +109,14 @@ func (l *loop) run() {
 		if hasMail {
 			l.readMail(false)
 		}
+		l.beginHandshakes()
 		l.tidy()
 		l.poller.Flush()
 	}
 }
 
 func (l *loop) sleepMillis() int {
-	if len(l.ready) > 0 || l.handshakes.next() != nil {
+	if len(l.ready) > 0 {
 		return 0
 	}
 	wait := min(l.deadlines.Earliest(), l.resumeAcceptingAt, l.retireIdleAt, l.tidyAt).Sub(l.now)
@@ -184,6 +187,8 @@ func (l *loop) attend(c *Conn) {
 		l.resume(c)
 	case c.state == closing:
 		l.linger(c)
+	case c.state == awaitingTurn && c.PeerClosed():
+		l.drop(c, sys.Close)
 	case c.state != unused && c.state != awaitingTurn:
 		l.listen(c)
 	}

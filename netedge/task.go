@@ -30,6 +30,8 @@ type task struct {
 	branch  int // a stream's index in loop.branches
 	// work, if set, runs in place of the protocol.
 	work func(*Conn) Next
+	// away is set while the coroutine is with the worker for handshakes.
+	away bool
 
 	// stack and state are what the coroutine will touch when it next runs.
 	stack, state region
@@ -90,7 +92,13 @@ func (l *loop) giveTask(c *Conn, state connState, input []byte) {
 
 // resume runs the connection's task until it waits. Once the task is done, resume acts on its Next.
 func (l *loop) resume(c *Conn) {
+	if c.task.away {
+		return
+	}
 	if done, _ := c.task.run(); !done {
+		if c.task.away {
+			l.sendAway(c)
+		}
 		return
 	}
 	s, next, rest := &c.stream, c.task.next, c.Buffered()

@@ -165,6 +165,9 @@ func (n *node) rules(listener configs.Listener) netedge.Rules {
 	if listener.SiteTLS {
 		rules.Certify = n.certs.Certify
 	}
+	if listener.SiteTLS || len(rules.Certificates) > 0 {
+		rules.TicketSecret = n.secretForTickets()
+	}
 	if listener.Relay == nil && n.certs.Validating() {
 		admitAuthority(&rules)
 	}

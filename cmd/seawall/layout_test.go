@@ -17,7 +17,7 @@ const repository = "../.."
 var rooms = []string{"shm", "counters", "netedge", "l7", "configs", "cmd", "bench"}
 
 // edgeParts lists what each part of netedge may import of it. The rest, such as account, import nothing of netedge.
-var edgeParts = map[string][]string{"resolve": {"offload"}, "socket": {"sys", "freelist", "resolve"}, "stream": {"socket"}}
+var edgeParts = map[string][]string{"resolve": {"offload"}, "socket": {"sys", "freelist", "resolve"}, "stream": {"socket", "record"}}
 
 // drills also serve the demo, so cmd imports them, and they import none of the product.
 var drills = []string{"bench/drill", "bench/internal/child", "bench/internal/fleet", "bench/internal/load", "bench/internal/loopback", "bench/internal/puzzle", "bench/internal/stats"}

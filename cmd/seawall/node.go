@@ -110,8 +110,8 @@ func (n *node) start(config *configs.Config) (err error) {
 	if err != nil {
 		return failed(err)
 	}
-	// The loops block in epoll_wait. Each keeps its P, so all other goroutines need one more.
-	runtime.GOMAXPROCS(loops + 1)
+	// The loops block in epoll_wait and keep their Ps. As many again serve their handshakes and all other goroutines.
+	runtime.GOMAXPROCS(2 * loops)
 	n.proxy = l7.New(l7.Options{
 		Edge: n.edge, Table: n.table, Credits: &n.ledger, Log: n.log.Events, AccessLog: accessLog, Unobserved: config.Admin.Addr == "",
 		Standing: n.loadLearned(historyFile, "the regulars"), Learned: n.loadLearned(shieldFile, "the shapes, members and crawlers"),

@@ -39,8 +39,20 @@ func (n *node) secretFor(p *policy.Policy) []byte {
 	if len(p.Secret) > 0 || !signs {
 		return p.Secret
 	}
+	return n.signingSecret()
+}
+
+func (n *node) secretForTickets() []byte {
+	if len(n.policy.Secret) > 0 {
+		return n.policy.Secret
+	}
+	return n.signingSecret()
+}
+
+// signingSecret stands in for --secret-file.
+func (n *node) signingSecret() []byte {
 	if n.secret == nil {
-		n.secret = n.ownSecret(secretFile, "visitor cookies and challenge passes will not outlive a restart; set --state-dir or --secret-file")
+		n.secret = n.ownSecret(secretFile, "visitor cookies, challenge passes and TLS tickets will not outlive a restart; set --state-dir or --secret-file")
 	}
 	return n.secret
 }

@@ -1,4 +1,4 @@
-// Package hello finds the end of a TLS ClientHello, and takes its fingerprint.
+// Package hello finds the end of a TLS ClientHello, reads what it shows of the client, and takes its fingerprint.
 package hello
 
 import "errors"

@@ -34,7 +34,7 @@ const (
 	hexDigits  = "0123456789abcdef"
 )
 
-// Fingerprint takes those of a hello that crypto/tls has read.
+// Fingerprint takes those of a hello that crypto/tls or [Hello.Read] has read.
 func Fingerprint(h *tls.ClientHelloInfo) Fingerprints {
 	var list [usualCodes]uint16
 	extensions := appendCodes(list[:0], h.Extensions)

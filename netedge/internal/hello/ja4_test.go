@@ -16,8 +16,6 @@ import (
 	"pgregory.net/rapid"
 )
 
-const signatureAlgorithms, supportedVersions = 13, 43
-
 // sample is a ClientHello as plain data.
 type sample struct {
 	ciphers, extensions, versions, signatures []uint16

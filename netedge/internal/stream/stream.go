@@ -15,10 +15,22 @@ type Channel interface {
 	Send(parts [3][]byte) (int, error)
 }
 
+// cipherLayer is TLS after its handshake.
+type cipherLayer interface {
+	// holdsInput reports whether readPlain may have something to say although the socket is empty.
+	holdsInput() bool
+	readPlain(p []byte) (int, error)
+	sendPlain(parts [3][]byte) (int, error)
+	closeWrite()
+}
+
+// secured costs a plain stream one word, where the interface would cost two.
+type secured struct{ cipherLayer }
+
 // Stream keeps its readiness and its counts of bytes in the Socket, even if it has no descriptor.
 type Stream struct {
 	socket.Socket
-	tls     *tlsLayer
+	tls     *secured
 	Channel Channel
 }
 
@@ -30,7 +42,7 @@ func (s *Stream) OpenChannel(channel Channel) {
 func (s *Stream) Plain() bool { return s.tls == nil && s.Channel == nil }
 
 // HasInput reports whether a Read is worth trying.
-func (s *Stream) HasInput() bool { return s.Readable || s.tls != nil && s.tls.mayHold && s.Open }
+func (s *Stream) HasInput() bool { return s.Readable || s.tls != nil && s.Open && s.tls.holdsInput() }
 
 func (s *Stream) Read(p []byte) (int, error) {
 	switch {
@@ -64,7 +76,7 @@ func (s *Stream) Send(parts *[3][]byte) (int, error) {
 
 func (s *Stream) CloseWrite() {
 	if s.tls != nil {
-		_ = s.tls.conn.CloseWrite() // a failure shows in the next read
+		s.tls.closeWrite()
 	}
 	s.Socket.CloseWrite()
 }

@@ -2,13 +2,13 @@ package stream
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"time"
 
+	"seawall/netedge/internal/record"
 	"seawall/netedge/internal/socket"
 )
 
@@ -22,11 +22,18 @@ const (
 
 var errUnreadRecords = errors.New("the peer does not read the TLS records that it asks for")
 
-// Buffers hold the text of one Send. All streams of a loop share them.
-type Buffers struct{ plain, sealed []byte }
+// Buffers hold the text of one Read or Send. All streams of a loop share them.
+type Buffers struct{ plain, sealed, received []byte }
 
-// tlsLayer is the net.Conn beneath a tls.Conn. A write takes all bytes, and a read that finds nothing
-// fails with wouldBlock. Only the handshake waits.
+func (b *Buffers) forReceiving() []byte {
+	if b.received == nil {
+		b.received = make([]byte, record.MaxSize+sealSize)
+	}
+	return b.received
+}
+
+// tlsLayer is the net.Conn beneath a tls.Conn, which serves upstreams and the clients of TLS 1.2. A write takes
+// all bytes, and a read that finds nothing fails with wouldBlock. Only the handshake waits.
 type tlsLayer struct {
 	conn    *tls.Conn
 	socket  *socket.Socket
@@ -45,18 +52,21 @@ func (wouldBlock) Error() string   { return socket.ErrAgain.Error() }
 func (wouldBlock) Timeout() bool   { return true }
 func (wouldBlock) Temporary() bool { return true }
 
-// Handshake puts TLS on the stream, with tls.Client or tls.Server as the side. It reads early first, and
-// calls wait whenever the socket is empty.
-func (s *Stream) Handshake(ctx context.Context, side func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config, buffers *Buffers, early []byte, wait func() error) error {
-	t := &tlsLayer{socket: &s.Socket, buffers: buffers, early: early, wait: wait, mayHold: true}
-	t.conn, s.tls = side(t, config), t
-	err := t.conn.HandshakeContext(ctx)
+// Dial puts TLS on the stream to a server, and returns the protocol that they agreed on, if any.
+// It calls wait whenever the socket is empty.
+func (s *Stream) Dial(config *tls.Config, buffers *Buffers, wait func() error) (protocol string, err error) {
+	t := &tlsLayer{socket: &s.Socket, buffers: buffers, wait: wait, mayHold: true}
+	t.conn, s.tls = tls.Client(t, config), &secured{t}
+	err = t.conn.Handshake()
 	t.wait = nil
-	return err
+	return t.conn.ConnectionState().NegotiatedProtocol, err
 }
 
-// Protocol returns the one that the handshake agreed on, if any. It must follow Handshake.
-func (s *Stream) Protocol() string { return s.tls.conn.ConnectionState().NegotiatedProtocol }
+func (t *tlsLayer) holdsInput() bool { return t.mayHold }
+
+func (t *tlsLayer) closeWrite() {
+	_ = t.conn.CloseWrite() // a failure shows in the next read
+}
 
 func (t *tlsLayer) readPlain(p []byte) (n int, err error) {
 	// Records may carry next to nothing, so the cipher text of one call is bounded too.

@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -121,4 +122,11 @@ func EpollWait(epoll int, events []unix.EpollEvent, milliseconds int) (int, erro
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+// ThreadTime returns the CPU time that the calling thread has used.
+func ThreadTime() time.Duration {
+	var spent unix.Timespec
+	_, _, _ = syscall.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_THREAD_CPUTIME_ID, uintptr(unsafe.Pointer(&spent)), 0) // a failure leaves zero
+	return time.Duration(spent.Nano())
 }

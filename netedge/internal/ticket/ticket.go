@@ -1,0 +1,75 @@
+// Package ticket seals TLS sessions for their clients to keep. Whoever has the same secret can open them.
+//
+// Version 1 is the byte 1, a nonce, and then under XChaCha20-Poly1305 the line, a byte for Settled, and the session.
+// The version and the server's name are authenticated with it. Nonces of that size never repeat, however many nodes draw them.
+package ticket
+
+import (
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+
+	"golang.org/x/crypto/chacha20poly1305"
+)
+
+const (
+	version    = 1
+	headerSize = 1 + chacha20poly1305.NonceSizeX
+	lineSize   = 8
+)
+
+// Standing passes from a ticket to the one that its use earns.
+type Standing struct {
+	// Line names the client: all tickets that descend from one full handshake.
+	Line [lineSize]byte
+	// Settled is set if the client has been here in calm times.
+	Settled bool
+}
+
+// NewStanding begins a line.
+func NewStanding() (s Standing) {
+	_, _ = rand.Read(s.Line[:]) // never fails
+	return s
+}
+
+// Key is safe for concurrent use.
+type Key struct{ aead cipher.AEAD }
+
+// NewKey derives one from the secret, or makes one up if that is empty.
+func NewKey(secret []byte) Key {
+	if len(secret) == 0 {
+		secret = []byte(rand.Text())
+	}
+	// Both fail only for a wrong size.
+	key, _ := hkdf.Key(sha256.New, secret, nil, "seawall session ticket v1", chacha20poly1305.KeySize)
+	aead, _ := chacha20poly1305.NewX(key)
+	return Key{aead}
+}
+
+func boundTo(serverName string) []byte { return append([]byte{version}, serverName...) }
+
+// Seal makes a ticket that is good for one name.
+func (k Key) Seal(serverName string, standing Standing, session []byte) []byte {
+	sealed := make([]byte, headerSize, headerSize+lineSize+1+len(session)+k.aead.Overhead())
+	sealed[0] = version
+	_, _ = rand.Read(sealed[1:])
+	settled := byte(0)
+	if standing.Settled {
+		settled = 1
+	}
+	text := append(append(append(sealed[headerSize:], standing.Line[:]...), settled), session...)
+	return k.aead.Seal(sealed, sealed[1:], text, boundTo(serverName))
+}
+
+// Open reports false for anything that Seal did not make with this key and name.
+func (k Key) Open(serverName string, sealed []byte) (standing Standing, session []byte, ok bool) {
+	if len(sealed) < headerSize || sealed[0] != version {
+		return standing, nil, false
+	}
+	text, err := k.aead.Open(nil, sealed[1:headerSize], sealed[headerSize:], boundTo(serverName))
+	if err != nil || len(text) <= lineSize {
+		return standing, nil, false
+	}
+	return Standing{[lineSize]byte(text), text[lineSize] == 1}, text[lineSize+1:], true
+}
