@@ -3,6 +3,7 @@ package netedge
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -141,6 +142,10 @@ func (c *Conn) dial(target *server, name unix.Sockaddr, family int, deadline cou
 	if family != unix.AF_UNIX {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // slower without it, but correct
 	}
+	if isLoopback(name) {
+		// There is no link to share. BBR, where it is the default, would still pace and measure every packet.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
 	if size := l.edge.socketQueue; size > 0 {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size) // it only saves memory
 	}
@@ -197,4 +202,14 @@ func (c *Conn) newSocket(family int) (int, error) {
 			return -1, ErrNoDescriptors
 		}
 	}
+}
+
+func isLoopback(name unix.Sockaddr) bool {
+	switch name := name.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrFrom4(name.Addr).IsLoopback()
+	case *unix.SockaddrInet6:
+		return netip.AddrFrom16(name.Addr).IsLoopback()
+	}
+	return false
 }

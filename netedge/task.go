@@ -105,8 +105,11 @@ func (l *loop) resume(c *Conn) {
 	if !s.Open {
 		next = Abort
 	}
-	if next != KeepAlive {
+	switch {
+	case next == Abort:
 		s.Flush()
+	case next != KeepAlive && s.Channel == nil:
+		s.CloseWrite()
 	}
 	c.flushing = c.flushing || s.Sent-c.task.sentBefore > largeReply || s.Unsent() > 0
 	l.retireTask(c)

@@ -3,10 +3,12 @@ package crawler
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/maphash"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"seawall/l7/internal/glob"
 	"seawall/l7/policy"
@@ -30,11 +32,14 @@ var builtIn = map[string]policy.Crawler{
 // BuiltIn returns the names of the built-in crawlers.
 func BuiltIn() []string { return slices.Sorted(maps.Keys(builtIn)) }
 
-// roster is the crawlers in force, the operator's first. It does not change once it is in use.
+// roster is the crawlers in force, the operator's first. They do not change once it is in use.
 type roster struct {
 	entries []entry
 	// domains are those of all the entries.
 	domains []string
+	// nameless holds the hashes of agents that name none of them, as nearly all do.
+	nameless [256]atomic.Uint64
+	seed     maphash.Seed
 }
 
 type entry struct {
@@ -48,7 +53,7 @@ type entry struct {
 }
 
 func newRoster(crawlers map[string]policy.Crawler) *roster {
-	r, replaced := new(roster), map[string]bool{}
+	r, replaced := &roster{seed: maphash.MakeSeed()}, map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(crawlers)) {
 		r.add(name, crawlers[name], false)
 		replaced[strings.ToLower(name)] = true
@@ -71,6 +76,18 @@ func (r *roster) add(name string, c policy.Crawler, isBuiltIn bool) {
 
 // match judges the entries that the agent names, and returns the one with the best verdict.
 func (r *roster) match(agent []byte, judge func(*entry) Verdict) (best *entry, verdict Verdict) {
+	hash := maphash.Bytes(r.seed, agent)
+	cell := &r.nameless[hash%uint64(len(r.nameless))]
+	if cell.Load() == hash|1 {
+		return nil, NoClaim
+	}
+	if best, verdict = r.search(agent, judge); best == nil {
+		cell.Store(hash | 1)
+	}
+	return best, verdict
+}
+
+func (r *roster) search(agent []byte, judge func(*entry) Verdict) (best *entry, verdict Verdict) {
 	var buffer [longestAgent]byte
 	agent = lower(&buffer, agent)
 	for i := 0; i < len(r.entries) && verdict != Verified; i++ {

@@ -59,7 +59,11 @@ func (s *Socket) Flush() {
 func (p *Poller) Flush() {
 	o := &p.outbox
 	for _, post := range o.posts {
-		p.batch.Send(post.socket.FD, post.bytes)
+		if post.socket.shutWhenSent {
+			p.batch.SendLast(post.socket.FD, post.bytes)
+		} else {
+			p.batch.Send(post.socket.FD, post.bytes)
+		}
 	}
 	p.batch.Run()
 	for i, post := range o.posts {

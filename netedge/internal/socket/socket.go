@@ -153,7 +153,7 @@ func (s *Socket) sendUnsent() {
 	}
 	s.unsent = nil
 	if s.shutWhenSent {
-		s.CloseWrite()
+		s.shutdown()
 	}
 }
 
@@ -176,10 +176,16 @@ func (s *Socket) noteSent(n, wanted int, errno unix.Errno) (int, error) {
 	return n, s.poller.Control(unix.EPOLL_CTL_MOD, int(s.FD), readEvents|unix.EPOLLOUT, s.Generation)
 }
 
-// CloseWrite closes the sending half once all bytes have reached the kernel.
+// CloseWrite closes the sending half once all bytes have reached the kernel. Those in the outbox share a packet with the FIN.
 func (s *Socket) CloseWrite() {
-	s.Flush()
-	s.shutWhenSent = true
+	if !s.shutWhenSent {
+		s.shutWhenSent = true
+		s.Flush()
+		s.shutdown()
+	}
+}
+
+func (s *Socket) shutdown() {
 	if s.Open && s.unsent == nil {
 		_ = unix.Shutdown(int(s.FD), unix.SHUT_WR) // a failure shows in the next read
 	}

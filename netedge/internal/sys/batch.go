@@ -52,7 +52,15 @@ type completion struct {
 type call struct {
 	operation uint8
 	fd        int32
+	flags     uint32
 	buffer    []byte
+}
+
+func (c *call) make() (int, unix.Errno) {
+	if c.operation == opRecv {
+		return Recv(int(c.fd), c.buffer)
+	}
+	return send(int(c.fd), c.buffer, uintptr(c.flags))
 }
 
 // Batch makes many sends and receives in one system call, through io_uring. None of them waits, so nothing
@@ -114,10 +122,15 @@ func (b *Batch) closeRing() {
 }
 
 // Send adds a write to the next run.
-func (b *Batch) Send(fd int32, p []byte) { b.calls = append(b.calls, call{opSend, fd, p}) }
+func (b *Batch) Send(fd int32, p []byte) { b.calls = append(b.calls, call{opSend, fd, 0, p}) }
+
+// SendLast is Send for bytes that are to wait in the kernel for the shutdown that follows, and leave in one packet with it.
+func (b *Batch) SendLast(fd int32, p []byte) {
+	b.calls = append(b.calls, call{opSend, fd, unix.MSG_MORE, p})
+}
 
 // Recv adds a read to the next run.
-func (b *Batch) Recv(fd int32, p []byte) { b.calls = append(b.calls, call{opRecv, fd, p}) }
+func (b *Batch) Recv(fd int32, p []byte) { b.calls = append(b.calls, call{opRecv, fd, 0, p}) }
 
 // Result is that of the last run's call i.
 func (b *Batch) Result(i int) (int, unix.Errno) {
@@ -134,11 +147,7 @@ func (b *Batch) Run() {
 		made = b.runInRing()
 	}
 	for i := made; i < len(b.calls); i++ {
-		c, move := &b.calls[i], Send
-		if c.operation == opRecv {
-			move = Recv
-		}
-		n, errno := move(int(c.fd), c.buffer)
+		n, errno := b.calls[i].make()
 		b.results[i] = int32(n)
 		if errno != 0 {
 			b.results[i] = -int32(errno)
@@ -153,7 +162,7 @@ func (b *Batch) runInRing() (made int) {
 	for i, c := range b.calls {
 		b.submissions[(first+uint32(i))%BatchSize] = submission{
 			operation: c.operation, fd: c.fd, address: uint64(uintptr(unsafe.Pointer(unsafe.SliceData(c.buffer)))), size: uint32(len(c.buffer)),
-			sendFlags: unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, index: uint64(i),
+			sendFlags: c.flags | unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL, index: uint64(i),
 		}
 	}
 	atomic.StoreUint32(b.submitted, first+uint32(len(b.calls)))

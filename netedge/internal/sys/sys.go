@@ -29,9 +29,11 @@ func Discard(fd, limit int) (int, unix.Errno) {
 }
 
 // Send writes to a socket.
-func Send(fd int, p []byte) (int, unix.Errno) {
+func Send(fd int, p []byte) (int, unix.Errno) { return send(fd, p, 0) }
+
+func send(fd int, p []byte, flags uintptr) (int, unix.Errno) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
-		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
+		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags|unix.MSG_NOSIGNAL, 0, 0)
 	return int(n), errno
 }
 
