@@ -59,7 +59,7 @@ func comparisons() []comparison {
 			return nil
 		}},
 		{"shield", "--shield, over off", func(_ *lab, p *pair) error {
-			p.variant.Flags = []string{"--shield"}
+			p.variant.Flags, p.work.Field = []string{"--shield"}, browserAgent
 			return nil
 		}},
 		{"metrics", "Metrics, top lists and groups, over --admin off", func(_ *lab, p *pair) error {
@@ -71,8 +71,9 @@ func comparisons() []comparison {
 			p.variant.Flags = []string{"--access-log", "access.log"} // in the proxy's own folder
 			return nil
 		}},
-		{"redis", "An async limit with Redis, over none", sharedLimit(0)},
-		{"redis-keys", "The same, with 100,000 live keys", sharedLimit(100_000)},
+		{"redis", "An async limit with Redis, over none", sharedLimit(0, false)},
+		{"redis-keys", "The same, with 100,000 live keys", sharedLimit(100_000, false)},
+		{"redis-fleet", "The same, with a new key for every request", sharedLimit(0, true)},
 	}
 }
 
@@ -114,15 +115,15 @@ func manySites(n int) string {
 	return text + "  - {name: last, hosts: [127.0.0.1, localhost, site.example], " + terms
 }
 
-func sharedLimit(clients int) func(*lab, *pair) error {
+func sharedLimit(clients int, fleet bool) func(*lab, *pair) error {
 	return func(_ *lab, p *pair) error {
 		// Over an hour, so that every key stays live.
 		policy := "limits:\n  shared: {rate: " + raised + "/h, sync: async}\nroutes:\n  - {limits: shared}\n"
-		if clients > 0 {
+		if clients > 0 || fleet {
 			policy += "trusted_proxy: 127.0.0.1\n"
 		}
 		p.baseline.Policy, p.variant.Policy = policy, policy
-		p.work.Clients, p.limit, p.redis = clients, "shared", true
+		p.work.Clients, p.work.Fleet, p.limit, p.redis = clients, fleet, "shared", true
 		return nil
 	}
 }
@@ -188,7 +189,7 @@ func (l *lab) compare(ctx context.Context, t table, c comparison, build proxy.Co
 	if err := c.prepare(l, &p); err != nil {
 		return err
 	}
-	r.work, r.wholeTurns = p.work, p.work.Clients > 0 // Redis works on while the load is stopped
+	r.work, r.wholeTurns = p.work, p.work.Clients > 0 || p.work.Fleet // Redis works on while the load is stopped
 	base, variant := &runner{Contender: proxy.Contender{Name: "baseline"}}, &runner{Contender: proxy.Contender{Name: "variant"}}
 	var meter redisMeter
 	if p.redis {

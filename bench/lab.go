@@ -64,6 +64,21 @@ func newLab(o options, out, progress io.Writer) (*lab, error) {
 	return l, err
 }
 
+// contendersFor leaves out the peers that lack the work's key exchange. Of those that Debian has, both do.
+func (l *lab) contendersFor(work load.Work) (able []proxy.Contender, err error) {
+	for _, c := range l.contenders {
+		switch {
+		case !c.Peer || !work.PostQuantum:
+		case c.Name == "nginx" && l.newNginx != "":
+			c, err = proxy.NginxAt(l.newNginx)
+		default:
+			continue
+		}
+		able = append(able, c)
+	}
+	return able, err
+}
+
 // openLimits keeps every counter running, with numbers too high to refuse anything.
 // Timeouts and the body cap are Seawall's defaults.
 func openLimits(maxConns int) proxy.Settings {
@@ -129,6 +144,10 @@ func await(ctx context.Context, what string, condition func() bool) (time.Durati
 }
 
 func (l *lab) startProxy(ctx context.Context, c proxy.Contender, origin *loopback.Port, s proxy.Settings) (server, error) {
+	if s.GRPC {
+		started, err := child.Serve(ctx, l.front(c, s), origin.Addr(), callGRPC)
+		return server{started, true}, err
+	}
 	return startServer(ctx, l.front(c, s), origin.Addr(), s.TLS != 0)
 }
 
@@ -182,9 +201,9 @@ func (s server) expect(ctx context.Context, status int) error {
 }
 
 // speak adds TLS to a new connection, if the server wants it.
-func (s server) speak(conn net.Conn) net.Conn {
+func (s server) speak(conn net.Conn, protocols ...string) net.Conn {
 	if s.secure {
-		return tls.Client(conn, loopback.TLS())
+		return tls.Client(conn, loopback.TLS(protocols...))
 	}
 	return conn
 }

@@ -22,6 +22,8 @@ func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
 		{"costs", withOrigin((*lab).costs)},
+		{"bystanders", withOrigin((*lab).bystanders)},
+		{"scaling", withOrigin((*lab).scaling)},
 		{"compression", withOrigin((*lab).compression)},
 		{"memory", withOrigin((*lab).memory)},
 		{"keys", (*lab).keys},

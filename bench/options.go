@@ -22,10 +22,12 @@ type options struct {
 	rows        []row
 	comparisons []comparison
 	trials      []trial
+	floods      []flood
 	faults      []fault
 	attacks     []numberedAttack
 	seats       []string // values of --upstream-concurrency
 	saas        string   // the sample policy's path
+	newNginx    string   // the path of one that has the post-quantum key exchange, if set
 	chart       string   // where to draw the speed table, if set
 	write, from string   // the manual's folder, and a saved run to take the tables from
 	proxies     []string
@@ -59,6 +61,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	o.sections = slices.DeleteFunc(sections(), func(s section) bool { return strings.HasSuffix(s.name, "soak") })
 	listFlag(flags, &o.rows, "rows", "speed rows", rows(), func(r row) string { return r.name })
 	listFlag(flags, &o.comparisons, "costs", "rows of costs", comparisons(), func(c comparison) string { return c.name })
+	listFlag(flags, &o.floods, "floods", "loads beside a bystander", floods(), func(f flood) string { return f.name })
 	listFlag(flags, &o.trials, "cluster", "tables of the cluster", trials(), func(t trial) string { return t.name })
 	listFlag(flags, &o.faults, "faults", "faults of Redis", faults(), func(f fault) string { return f.name })
 	listFlag(flags, &o.seats, "seats", "Seawall's seats in an overload", []string{strconv.Itoa(drill.Workers), "auto"}, func(s string) string { return s })
@@ -77,10 +80,11 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.DurationVar(&o.patientWarmUp, "patient-warm-up", time.Minute, "for which patient bots behave well")
 	flags.DurationVar(&o.soakDuration, "soak-duration", 30*time.Minute, "of each soak, without its rests")
 	flags.StringVar(&o.saas, "saas", "configs/saas.yaml", "the sample policy's `FILE`")
+	flags.StringVar(&o.newNginx, "new-nginx", "", "the `FILE` of an nginx with OpenSSL 3.5 or later, as the peer for post-quantum handshakes")
 	flags.StringVar(&o.chart, "chart", "", "draw the speed table as SVG in `FILE`")
 	flags.StringVar(&o.write, "write", "", "put each table between its markers, <!-- bench: TITLE --> and <!-- /bench -->, in the pages under `DIR`; a table there keeps its choice of columns, which may be PROXY: COLUMN, and the rows that were not measured")
 	flags.StringVar(&o.from, "from", "", "with -write: measure nothing, and take the tables from `FILE`, the saved output of earlier runs")
-	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which memory, shield-memory, keys, stream, drills, honest and calm run")
+	flags.Float64Var(&o.scale, "scale", 1, "share of the full size at which bystanders, memory, shield-memory, keys, stream, drills, honest and calm run")
 	o.matrix.define(flags)
 
 	err := flags.Parse(args)

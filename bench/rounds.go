@@ -80,6 +80,8 @@ func (l *lab) round(ctx context.Context, r row, d time.Duration, runners ...*run
 	}
 	reports := make([]load.Report, 1)
 	switch {
+	case len(runners) > 1 && r.ownTool:
+		reports, err = load.InTurns(ctx, r.tool, ports, r.work, d)
 	case len(runners) > 1:
 		reports, err = load.WrkInTurns(ctx, ports, r.work, d, l.dir)
 	case r.tool != nil:
@@ -120,6 +122,9 @@ func (each *runner) begin(ctx context.Context, r row) (end func(load.Report) err
 		// wrk does not tell one refusal from another. A second try allows for a token that just came due.
 		if r.refused && each.server.expect(ctx, http.StatusTooManyRequests) != nil {
 			err = errors.Join(err, each.server.expect(ctx, http.StatusTooManyRequests))
+		}
+		if r.work.GRPC {
+			err = errors.Join(err, callGRPC(ctx, each.server.Port)) // h2load does not look at a call's status
 		}
 		each.perCPUSecond = append(each.perCPUSecond, float64(report.Requests)/(after-before).Seconds())
 		each.perSecond = append(each.perSecond, report.PerSecond)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"seawall/bench/internal/load"
+	"seawall/bench/internal/loopback"
 	"seawall/bench/internal/stats"
 )
 
@@ -23,7 +25,7 @@ func (l *lab) speed(ctx context.Context) (err error) {
 	defer fmt.Fprint(l.out, &text)
 	t := newTable(&text, "Speed",
 		fmt.Sprintf("Medians of %d interleaved rounds of %v. The ratio is of requests per CPU-second, round by round, with its quartiles.", l.rounds, l.duration),
-		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "Memory")
+		"Work", "Proxy", "Requests per CPU-second", "Ratio", "Requests per second", "p99", "In the kernel", "Memory")
 	for _, r := range l.rows {
 		if r.allCores {
 			err = errors.Join(err, named(r.name, l.onAllCores(func() error { return l.speedRow(ctx, t, r, len(l.cores)) })))
@@ -40,16 +42,20 @@ func (l *lab) speed(ctx context.Context) (err error) {
 }
 
 func (l *lab) speedRow(ctx context.Context, t table, r row, cores int) error {
-	settings := r.settings()
+	settings := r.defended()
 	settings.Cores = cores
-	origin, err := l.startOrigin(ctx)
+	contenders, err := l.contendersFor(r.work)
+	if err != nil || len(contenders) == 0 {
+		return err
+	}
+	origin, stop, err := l.originFor(ctx, r.work)
 	if err != nil {
 		return err
 	}
-	defer origin.Close()
+	defer stop()
 	var runners []*runner
-	for _, c := range l.contenders {
-		s, err := l.startProxy(ctx, c, origin.Port, settings)
+	for _, c := range contenders {
+		s, err := l.startProxy(ctx, c, origin, settings)
 		if err != nil {
 			return err
 		}
@@ -72,18 +78,27 @@ func (l *lab) speedRow(ctx context.Context, t table, r row, cores int) error {
 		return err
 	}
 	base := baseline(runners)
-	if ratios := stats.Ratios(runners[0].perCPUSecond, base.perCPUSecond); !r.halfLoad && !r.crossCheck {
+	if ratios := stats.Ratios(runners[0].perCPUSecond, base.perCPUSecond); !r.halfLoad && !r.crossCheck && base != runners[0] {
 		l.bars = append(l.bars, bar{r.title, stats.Median(ratios), stats.Quantile(ratios, 0.25), stats.Quantile(ratios, 0.75)})
 	}
 	for _, each := range runners {
 		memory, err := each.server.Memory()
-		if err != nil {
+		inKernel, kernelErr := each.server.KernelShare()
+		if err := errors.Join(err, kernelErr); err != nil {
 			return err
 		}
 		t.row(r.title, each.Name, count(stats.Median(each.perCPUSecond)), ratio(each, base),
-			count(stats.Median(each.perSecond)), milliseconds(stats.Median(each.p99)), mebibytes(memory.Total))
+			count(stats.Median(each.perSecond)), milliseconds(stats.Median(each.p99)), fmt.Sprintf("%.0f%%", 100*inKernel), mebibytes(memory.Total))
 	}
 	return nil
+}
+
+func (l *lab) originFor(ctx context.Context, work load.Work) (_ *loopback.Port, stop func(), _ error) {
+	if work.GRPC {
+		return startGRPC()
+	}
+	origin, err := l.startOrigin(ctx)
+	return origin.Port, origin.Close, err
 }
 
 // capacity is the most requests a second that a peer answers, or without peers any runner.

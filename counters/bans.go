@@ -164,8 +164,8 @@ func (s *Score) Released(now Instant) iter.Seq[Ban] {
 // Pardon lifts the automatic bans of the clients that match, and clears their scores and their state on every
 // route, dry or not. It reads the whole table.
 func (t *Table) Pardon(match func(Key) bool, now Instant) {
-	for i := range t.cells {
-		r, tag, k, ok := t.cells[i].read()
+	for _, c := range t.touchedCells {
+		r, tag, k, ok := c.read()
 		if !ok || kind(tag) != kindScore && kind(tag) != kindRisk || !match(k) {
 			continue
 		}

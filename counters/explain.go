@@ -86,8 +86,8 @@ func (s *Score) Explain(k Key, now Instant) Explanation {
 // It reads the whole table.
 func (s *Score) Suspects(now Instant) iter.Seq2[Key, State] {
 	return func(yield func(Key, State) bool) {
-		for i := range s.table.cells {
-			r, tag, k, ok := s.table.cells[i].read()
+		for _, c := range s.table.touchedCells {
+			r, tag, k, ok := c.read()
 			state := Normal
 			switch {
 			case !ok || !r.isInUse(tag, now):

@@ -22,8 +22,8 @@ func (l *Limit) KeepLevels(now Instant) {
 	if before.tag == l.tag {
 		return
 	}
-	for i := range l.table.cells {
-		r, tag, k, ok := l.table.cells[i].read()
+	for _, c := range l.table.touchedCells {
+		r, tag, k, ok := c.read()
 		switch {
 		case !ok || !r.isInUse(tag, now):
 		case tag == before.tag:

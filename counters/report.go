@@ -94,8 +94,8 @@ func wasShared(r ref, tag uint64) bool { return kind(tag) <= kindSlots && r.load
 func (l *Link) Resend(now Instant) {
 	l.resending.Store(true)
 	shared := l.sharedTags()
-	for i := range l.table.cells {
-		r, tag, _, ok := l.table.cells[i].read()
+	for i, c := range l.table.touchedCells {
+		r, tag, _, ok := c.read()
 		if ok && (r.isInUse(tag, now) && shared[tag] || wasShared(r, tag) && (r.isInUse(tag, now) || kind(tag) == kindSlots)) {
 			l.table.changed.set(i)
 		}
@@ -112,8 +112,11 @@ func (l *Link) NeedsResend() bool { return l.resend.Swap(false) }
 func (l *Link) Renew() {
 	shared := l.sharedTags()
 	maps.DeleteFunc(shared, func(tag uint64, isShared bool) bool { return !isShared || kind(tag) != kindSlots })
-	for i := 0; len(shared) > 0 && i < len(l.table.cells); i++ {
-		r, tag, _, ok := l.table.cells[i].read()
+	if len(shared) == 0 {
+		return
+	}
+	for i, c := range l.table.touchedCells {
+		r, tag, _, ok := c.read()
 		if ok && kind(tag) == kindSlots && shared[tag] && (r.state.Load()|r.shared.Load())&payloadMask != 0 {
 			l.table.changed.set(i)
 		}

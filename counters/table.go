@@ -136,6 +136,18 @@ func (t *Table) index(c *cell) (int, bool) {
 	return int(i), i < uintptr(len(t.cells))
 }
 
+// touchedCells yields the cells that may be in use, with their indexes, and leaves alone the pages that no key has needed.
+func (t *Table) touchedCells(yield func(int, *cell) bool) {
+	const size = int(unsafe.Sizeof(cell{}))
+	for start, end := range t.region.Touched {
+		for i := start / size; i < min(end/size, len(t.cells)); i++ {
+			if !yield(i, &t.cells[i]) {
+				return
+			}
+		}
+	}
+}
+
 func (t *Table) reap() {
 	tick := time.Tick(reapInterval)
 	for {
@@ -150,11 +162,12 @@ func (t *Table) reap() {
 
 // wipe frees the slots and the half-made cells of a process that has ended, and any cell that is garbage.
 func (t *Table) wipe(column int) {
-	for _, shards := range [][]shard{t.shards, t.overflow} {
-		for i := range shards {
-			for j := range shards[i] {
-				t.wipeCell(shards, i, &shards[i][j], column)
-			}
+	for i, c := range t.touchedCells {
+		t.wipeCell(t.shards, i/shardCells, c, column)
+	}
+	for i := range t.overflow {
+		for j := range t.overflow[i] {
+			t.wipeCell(t.overflow, i, &t.overflow[i][j], column)
 		}
 	}
 	if link := t.link.Load(); link != nil {
@@ -195,14 +208,16 @@ type Stats struct {
 
 // Stats reads at most 16,384 cells.
 func (t *Table) Stats(now Instant) Stats {
-	sample := t.cells[:min(len(t.cells), 1<<14)]
-	live := 0
-	for i := range sample {
-		if r, tag, _, ok := sample[i].read(); ok && r.isInUse(tag, now) {
+	sample, live := min(len(t.cells), 1<<14), 0
+	for i, c := range t.touchedCells {
+		if i >= sample {
+			break
+		}
+		if r, tag, _, ok := c.read(); ok && r.isInUse(tag, now) {
 			live++
 		}
 	}
-	return Stats{len(t.cells), live * len(t.cells) / len(sample), t.evicted.Load(), t.overflowed.Load()}
+	return Stats{len(t.cells), live * len(t.cells) / sample, t.evicted.Load(), t.overflowed.Load()}
 }
 
 func (r ref) isInUse(tag uint64, now Instant) bool {

@@ -94,7 +94,7 @@ const readWrite = unix.PROT_READ | unix.PROT_WRITE
 
 func (r *Region) mapPrivate(o Options) (err error) {
 	r.header = newHeader(o)
-	r.mem, err = unix.Mmap(-1, 0, headerSize+o.Size, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	r.mem, err = unix.Mmap(-1, 0, headerSize+o.Size, readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	return err
 }
 
@@ -102,10 +102,11 @@ func (r *Region) mapFile(o Options) (err error) {
 	if err := r.openFile(o); err != nil {
 		return err
 	}
-	r.mem, err = unix.Mmap(int(r.file.Fd()), 0, headerSize+o.Size, readWrite, unix.MAP_SHARED|unix.MAP_POPULATE)
+	r.mem, err = unix.Mmap(int(r.file.Fd()), 0, headerSize+o.Size, readWrite, unix.MAP_SHARED)
 	if err != nil {
 		return errors.Join(err, r.closeFile())
 	}
+	_ = unix.Madvise(r.mem, unix.MADV_RANDOM) // or on a disk one touch reads megabytes ahead
 	if err := r.attach(); err != nil {
 		return errors.Join(err, unix.Munmap(r.mem), r.closeFile())
 	}
@@ -115,6 +116,26 @@ func (r *Region) mapFile(o Options) (err error) {
 
 // Body is the shared memory: aligned to 4096 bytes, and zero in a new file.
 func (r *Region) Body() []byte { return r.mem[headerSize:] }
+
+// Touched yields, in order, the stretches of the body that may hold anything but zeros. They begin at multiples of 512.
+// Reading the rest would only bring it into memory.
+func (r *Region) Touched(yield func(start, end int) bool) {
+	size := int64(len(r.mem))
+	for at := int64(headerSize); at < size; {
+		// Private memory has no file, and costs nothing to read.
+		start, err := r.file.Seek(at, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			return
+		}
+		end, endErr := r.file.Seek(start, unix.SEEK_HOLE)
+		if err != nil || endErr != nil || end <= at {
+			start, end = at, size
+		}
+		if at = min(end, size); start >= at || !yield(int(start-headerSize), int(at-headerSize)) {
+			return
+		}
+	}
+}
 
 // Column is this process's own, from 0 to Columns-1.
 func (r *Region) Column() int { return r.column }

@@ -26,15 +26,7 @@ func tlsAttacks() []Attack {
 	}
 }
 
-// clientHello can be sent again and again, at no cost to the sender.
-var clientHello = sync.OnceValue(func() []byte {
-	client, server := net.Pipe()
-	defer server.Close()
-	go func() { _ = tls.Client(client, loopback.TLS()).Handshake() }() // it ends with the pipe
-	hello := make([]byte, 16<<10)
-	n, _ := server.Read(hello) // the hello is one write
-	return hello[:n]
-})
+var clientHello = sync.OnceValue(func() []byte { return loopback.Hello(loopback.TLS()) })
 
 // stallHandshakes sends a hello, or half of one, and waits to be closed.
 func stallHandshakes(ctx context.Context, a attacker) {

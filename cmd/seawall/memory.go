@@ -129,8 +129,10 @@ func (n *node) dropSpares() {
 	n.proxy.Shed()
 }
 
-// returnMemory hands back what a crowd has left behind. The runtime would keep twice the live heap for ever.
+// returnMemory hands back what the start has left behind, and then what each crowd has. The runtime would keep twice the live heap for ever.
 func (n *node) returnMemory(ctx context.Context) {
+	debug.FreeOSMemory()
+	memcap.ReleaseProgram()
 	for ebb := new(memcap.Ebb); ctx.Err() == nil; time.Sleep(time.Second) {
 		if ebb.Look(n.edge.Open()) {
 			n.dropSpares()

@@ -33,6 +33,18 @@ func (p *Process) CPU() (time.Duration, error) {
 	return total, nil
 }
 
+// KernelShare is the part of that time that was spent in the kernel, as the kernel's ticks have sampled it.
+func (p *Process) KernelShare() (float64, error) {
+	pids, err := p.group()
+	var user, system uint
+	for _, pid := range pids {
+		process, openErr := procfs.NewProc(pid)
+		stat, statErr := process.Stat()
+		user, system, err = user+stat.UTime, system+stat.STime, cmp.Or(err, openErr, statErr)
+	}
+	return float64(system) / float64(user+system), err
+}
+
 // Memory is a reading in bytes.
 type Memory struct {
 	Total    int64 // proportional set size, in which a shared page counts once

@@ -15,6 +15,9 @@ import (
 	"seawall/bench/internal/stats"
 )
 
+// Opening is the time that h2load gets to open its connections, if it keeps to a rate.
+const Opening = 200 * time.Millisecond
+
 // H2load is the Tool that runs h2load: for HTTP/2, and for a fixed rate, which wrk lacks.
 func H2load(ctx context.Context, to *loopback.Port, work Work, d time.Duration, dir string) (Report, error) {
 	log := filepath.Join(dir, "h2load.log")
@@ -24,9 +27,16 @@ func H2load(ctx context.Context, to *loopback.Port, work Work, d time.Duration, 
 	if work.Streams == 0 {
 		args = append(args, "--h1")
 	}
+	if work.GRPC {
+		message := filepath.Join(dir, "message")
+		if err := os.WriteFile(message, make([]byte, 5), 0o600); err != nil {
+			return Report{}, err
+		}
+		args = append(args, "-d", message, "-H", "content-type: application/grpc", "-H", "te: trailers")
+	}
 	if work.Rate > 0 {
 		// The warm-up keeps the opening of connections out of the latencies.
-		args = append(args, "--rps", fmt.Sprintf("%.2f", work.Rate/float64(work.Connections)), "--warm-up-time", "200ms")
+		args = append(args, "--rps", fmt.Sprintf("%.2f", work.Rate/float64(work.Connections)), "--warm-up-time", fmt.Sprintf("%dms", (Opening+work.WarmUp).Milliseconds()))
 	}
 	return run(ctx, d, func(summary string) (Report, error) {
 		if !strings.Contains(summary, " 0 errored, 0 timeout") {

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,11 +25,19 @@ type Work struct {
 	Field       string // one more for each head, as "Name: value"
 	// Clients, if set, has wrk name so many addresses in turn in X-Forwarded-For.
 	Clients int
-	Secure  bool
+	// Fleet has wrk name a new one each time instead.
+	Fleet  bool
+	Secure bool
+	// Resume and PostQuantum are for the tools that make a handshake for each request.
+	Resume, PostQuantum bool
+	// GRPC has h2load make unary calls, with an empty message.
+	GRPC bool
 	// Streams, if set, has h2load speak HTTP/2, with so many requests at once on each connection.
 	Streams int
 	// Rate, if set, holds h2load to so many requests a second in all.
 	Rate float64
+	// WarmUp is how long such a run goes on before it is timed, beyond the opening of its connections.
+	WarmUp time.Duration
 }
 
 // Report is one run.
@@ -81,6 +90,21 @@ function request()
 end
 `
 
+// fleetScript begins where it is told, so that no two runs meet. Each address is in a /64 of its own.
+const fleetScript = `local last, before, after = 0
+function init()
+  wrk.headers['X-Forwarded-For'] = '?'
+  before, after = wrk.format():match('^(.*X%%-Forwarded%%-For: )%%?(.*)$')
+end
+function request()
+  last = last + 1
+  return string.format('%%s3fff:%x:%%x:%%x::1%%s', before, last %% 65536, math.floor(last / 65536), after)
+end
+`
+
+// fleets counts the runs of fleetScript.
+var fleets atomic.Uint32
+
 func wrkArgs(to *loopback.Port, work Work, d time.Duration, dir string) ([]string, error) {
 	args := []string{"-t1", "-c", strconv.Itoa(work.Connections), "-d", fmt.Sprintf("%ds", d/time.Second), "--latency", "--timeout", "10s"}
 	if work.Reconnect {
@@ -95,6 +119,9 @@ func wrkArgs(to *loopback.Port, work Work, d time.Duration, dir string) ([]strin
 	}
 	if work.Clients > 0 {
 		script = fmt.Appendf(script, clientsScript, work.Clients)
+	}
+	if work.Fleet {
+		script = fmt.Appendf(script, fleetScript, fleets.Add(1)%(1<<12))
 	}
 	if script != nil {
 		path := filepath.Join(dir, "work.lua")

@@ -72,6 +72,23 @@ func WrkInTurns(ctx context.Context, to []*loopback.Port, work Work, d time.Dura
 	return reports, nil
 }
 
+// InTurns is WrkInTurns for a tool of this package's own, which can run for any time.
+func InTurns(ctx context.Context, tool Tool, to []*loopback.Port, work Work, d time.Duration) ([]Report, error) {
+	reports, running := make([]Report, len(to)), make([]time.Duration, len(to))
+	for range d / turn {
+		for i, port := range to {
+			began := time.Now()
+			part, err := tool(ctx, port, work, turn, "")
+			reports[i].Requests, running[i] = reports[i].Requests+part.Requests, running[i]+time.Since(began)
+			reports[i].PerSecond = float64(reports[i].Requests) / running[i].Seconds()
+			if err := cmp.Or(err, Sleep(ctx, handOver)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return reports, nil
+}
+
 func (p *player) start(ctx context.Context, to *loopback.Port, work Work, longest time.Duration, dir string) error {
 	args, err := wrkArgs(to, work, longest, dir)
 	if err != nil {

@@ -42,8 +42,8 @@ func Reserve() (*Port, error) {
 	return &Port{fd, netip.AddrPortFrom(netip.AddrFrom4(host), port)}, nil
 }
 
-// listen reserves a port and listens on it. The caller closes both.
-func listen() (*Port, *net.TCPListener, error) {
+// Listen reserves a port and listens on it. The caller closes both.
+func Listen() (*Port, *net.TCPListener, error) {
 	port, err := Reserve()
 	if err != nil {
 		return nil, nil, err
@@ -57,7 +57,7 @@ func listen() (*Port, *net.TCPListener, error) {
 
 // Serve runs an HTTP server in this process.
 func Serve(handler http.Handler) (port *Port, stop func(), err error) {
-	port, listener, err := listen()
+	port, listener, err := Listen()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,7 +69,7 @@ func Serve(handler http.Handler) (port *Port, stop func(), err error) {
 // Accept runs a TCP server in this process until ctx ends. Past maxConns, new connections wait in the kernel's backlog.
 // stop ends the context that serve is given, waits for every call of it, and gives the port up.
 func Accept(ctx context.Context, maxConns int, serve func(context.Context, *net.TCPConn)) (port *Port, stop func(), err error) {
-	port, listener, err := listen()
+	port, listener, err := Listen()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -163,6 +163,16 @@ func (c Client) prepare(_, _ string, raw syscall.RawConn) error {
 // It keeps to the key exchange that every contender has.
 func TLS(protocols ...string) *tls.Config {
 	return &tls.Config{ServerName: "site.example", InsecureSkipVerify: true, CurvePreferences: []tls.CurveID{tls.X25519}, NextProtos: protocols}
+}
+
+// Hello returns the first message of a client, which can then be sent again and again at no cost.
+func Hello(config *tls.Config) []byte {
+	client, server := net.Pipe()
+	defer server.Close()
+	go func() { _ = tls.Client(client, config).Handshake() }() // it ends with the pipe
+	hello := make([]byte, 16<<10)
+	n, _ := server.Read(hello) // the hello is one write
+	return hello[:n]
 }
 
 // Established reports whether the peer has neither closed nor reset conn,

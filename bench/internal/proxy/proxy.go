@@ -55,6 +55,8 @@ type Settings struct {
 	Site *Site
 	// TLS, if set, is served with a new certificate, and with HTTP/2.
 	TLS Key
+	// GRPC speaks HTTP/2 to the origin, without TLS.
+	GRPC bool
 	// Forwarded takes the client's address from X-Forwarded-For.
 	Forwarded bool
 	// Cores, if over one, gives the peers a worker or a thread for each.
@@ -115,6 +117,12 @@ func Seawall(name, path string, flags []string) (Contender, error) {
 
 // Nginx is the installed nginx.
 func Nginx() (Contender, error) { return peer("nginx", nginxArgs("nginx.conf")) }
+
+// NginxAt is another build of nginx.
+func NginxAt(path string) (Contender, error) {
+	program, err := exec.LookPath(path)
+	return Contender{Name: "nginx", Program: program, Peer: true, args: nginxArgs("nginx.conf"), version: "-v"}, err
+}
 
 // HAProxy is the installed HAProxy.
 func HAProxy() (Contender, error) { return peer("haproxy", haproxyArgs) }
@@ -179,8 +187,12 @@ func seawallArgs(at Place, s Settings) ([]string, error) {
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
 		return path
 	}
+	upstream := at.Origin.String()
+	if s.GRPC {
+		upstream = "h2c://" + upstream
+	}
 	args := []string{
-		"--upstream", at.Origin.String(), "--shm", filepath.Join(at.Dir, "counters"),
+		"--upstream", upstream, "--shm", filepath.Join(at.Dir, "counters"),
 		"--state-dir", filepath.Join(at.Dir, "state"),
 		// With an admin port, metrics and top lists are kept.
 		"--admin", cmp.Or(at.Admin, netip.MustParseAddrPort("127.0.0.1:0")).String(),
