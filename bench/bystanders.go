@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,11 +42,29 @@ type onlooker struct {
 	returning, unlike, alike drill.Tally
 }
 
-func (l *lab) bystanders(ctx context.Context, origin *loopback.Port) (err error) {
-	t := newTable(l.out, "Bystanders", fmt.Sprintf("Medians of %d interleaved rounds of %v; shares are of all rounds.", min(l.rounds, mostFloodRounds), floodSpan),
+// urgently is a prefix that puts a program ahead of the flood, whose core it shares. Only a privileged user has one.
+var urgently = sync.OnceValue(func() []string {
+	prefix := []string{"chrt", "--fifo", "1"}
+	if prefixed(prefix, exec.Command("true")).Run() != nil {
+		return nil
+	}
+	return prefix
+})
+
+func (l *lab) bystanders(ctx context.Context) error {
+	origin, err := l.startOrigin(ctx, urgently()...)
+	if err != nil {
+		return err
+	}
+	defer origin.Close()
+	note := fmt.Sprintf("Medians of %d interleaved rounds of %v; shares are of all rounds.", min(l.rounds, mostFloodRounds), floodSpan)
+	if urgently() == nil {
+		note += " Without real-time priority, the bystander also waits for the flood's generator."
+	}
+	t := newTable(l.out, "Bystanders", note,
 		"Load", "Proxy", "Bystander's p99", "Returning", "New, unlike the flood", "New, like the flood", "Hellos a second", "Answered")
 	for _, f := range l.floods {
-		err = errors.Join(err, named(f.name, l.floodRow(ctx, t, f, origin)))
+		err = errors.Join(err, named(f.name, l.floodRow(ctx, t, f, origin.Port)))
 	}
 	return err
 }
@@ -112,7 +131,7 @@ func (l *lab) floodRound(ctx context.Context, o *onlooker, f flood, perSecond fl
 	var bystander load.Report
 	var err error
 	running.Go(func() {
-		work := load.Work{Path: "/", Connections: bystanders, Secure: true, Rate: bystanderRate, WarmUp: floodLead}
+		work := load.Work{Path: "/", Connections: bystanders, Secure: true, Rate: bystanderRate, WarmUp: floodLead, Prefix: urgently()}
 		bystander, err = load.H2load(ctx, o.server.Port, work, floodSpan, l.dir)
 	})
 	_ = load.Sleep(ctx, load.Opening)

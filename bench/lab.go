@@ -103,7 +103,7 @@ func startServer(ctx context.Context, front child.Front, origin netip.AddrPort, 
 	return server{s, secure}, err
 }
 
-func (l *lab) startOrigin(ctx context.Context) (server, error) {
+func (l *lab) startOrigin(ctx context.Context, prefix ...string) (server, error) {
 	origin, err := proxy.Origin()
 	if err != nil {
 		return server{}, err
@@ -112,7 +112,11 @@ func (l *lab) startOrigin(ctx context.Context) (server, error) {
 		return server{}, err
 	}
 	return startServer(ctx, func(listen, _ netip.AddrPort) (*exec.Cmd, error) {
-		return origin.Command(proxy.Place{Listen: listen, Dir: l.dir}, proxy.Settings{MaxConns: 16384})
+		cmd, err := origin.Command(proxy.Place{Listen: listen, Dir: l.dir}, proxy.Settings{MaxConns: 16384})
+		if err != nil {
+			return nil, err
+		}
+		return prefixed(prefix, cmd), nil
 	}, netip.AddrPort{}, false)
 }
 
@@ -184,10 +188,14 @@ func (l *lab) proxyCommand(c proxy.Contender, at proxy.Place, s proxy.Settings) 
 	if err != nil {
 		return nil, err
 	}
-	args := slices.Concat(l.onProxyCore, l.wrapper, cmd.Args)
-	pinned := exec.Command(args[0], args[1:]...)
-	pinned.Env, pinned.Dir = cmd.Env, cmd.Dir
-	return pinned, nil
+	return prefixed(slices.Concat(l.onProxyCore, l.wrapper), cmd), nil
+}
+
+func prefixed(prefix []string, cmd *exec.Cmd) *exec.Cmd {
+	args := slices.Concat(prefix, cmd.Args)
+	outer := exec.Command(args[0], args[1:]...)
+	outer.Env, outer.Dir = cmd.Env, cmd.Dir
+	return outer
 }
 
 // expect makes one request from 127.0.0.1, the load tools' address.

@@ -22,7 +22,7 @@ func sections() []section {
 	return []section{
 		{"speed", (*lab).speed},
 		{"costs", withOrigin((*lab).costs)},
-		{"bystanders", withOrigin((*lab).bystanders)},
+		{"bystanders", (*lab).bystanders},
 		{"scaling", withOrigin((*lab).scaling)},
 		{"compression", withOrigin((*lab).compression)},
 		{"memory", withOrigin((*lab).memory)},

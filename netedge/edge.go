@@ -48,9 +48,10 @@ type Edge struct {
 	ended       atomic.Bool
 	slots       account.Slots
 	// refused holds who was refused for what.
-	refused   recent.Set
-	serverTLS *tls.Config
-	evidence  evidence
+	refused      recent.Set
+	serverTLS    *tls.Config
+	evidence     evidence
+	floodedUntil atomic.Int64
 	// ticketKey serves the listeners that have no secret.
 	ticketKey ticket.Key
 

@@ -56,7 +56,7 @@ func (l *loop) weigh(c *Conn) turns.Claim {
 		claim.Lane = turns.Known
 	}
 	all := &l.handshakes
-	isNext := all.waiting.Len() == 0 && l.now >= all.floodedUntil
+	isNext := all.waiting.Len() == 0 && !l.edge.floodedAt(l.now)
 	if isNext || !all.hello.Read(c.pending) {
 		return claim
 	}

@@ -20,7 +20,7 @@ const (
 	knownPatience = 8
 	// handedOver is how many the worker has in hand. It need not wait for the loop, and a client with evidence waits for no more.
 	handedOver = 8
-	// A loop with more than crowd waiting is flooded, and stays so for floodLasts.
+	// Once a loop has more than crowd waiting, the edge is flooded for floodLasts.
 	crowd, floodLasts = 64, 10 * time.Second
 )
 
@@ -29,7 +29,6 @@ type handshakes struct {
 	waiting turns.Queue[*Conn]
 	// known and others hold those under way, oldest first.
 	known, others list.List
-	floodedUntil  counters.Instant
 	hello         hello.Hello
 
 	worker offload.Pool
@@ -52,6 +51,11 @@ type handshake struct {
 	standing     ticket.Standing
 	fingerprints *hello.Fingerprints
 }
+
+// Flooded reports whether handshakes have lately come faster than they could be made.
+func (e *Edge) Flooded() bool { return e.floodedAt(e.clock()) }
+
+func (e *Edge) floodedAt(now counters.Instant) bool { return int64(now) < e.floodedUntil.Load() }
 
 func (h *handshakes) canBegin() bool { return h.waiting.Len() > 0 && h.away < handedOver }
 
@@ -81,7 +85,7 @@ func (l *loop) readHello(c *Conn, data []byte) {
 	}
 	h := &l.handshakes
 	if h.waiting.Len() > crowd {
-		h.floodedUntil = l.now.Add(floodLasts)
+		l.edge.floodedUntil.Store(int64(l.now.Add(floodLasts)))
 	}
 	c.state, c.handshake = awaitingTurn, &handshake{place: turns.Place[*Conn]{Item: c, Claim: l.weigh(c), Since: l.now}}
 	h.waiting.Add(&c.handshake.place)
@@ -113,7 +117,7 @@ func (l *loop) beginHandshake(c *Conn) {
 		h.deadline = h.deadline.Add(l.now.Sub(h.place.Since))
 	}
 	l.giveTask(c, shakingHands, nil)
-	h.place.Since, h.calm, h.standing = l.now, l.now >= all.floodedUntil, ticket.NewStanding()
+	h.place.Since, h.calm, h.standing = l.now, !l.edge.floodedAt(l.now), ticket.NewStanding()
 	h.edge, h.rules, h.task = l.edge, c.listener.rules.Load(), c.task
 	c.task.work = (*Conn).shakeHands
 	l.resume(c)
@@ -189,12 +193,17 @@ func (l *loop) sendAway(c *Conn) {
 		// The goroutine may have moved to another thread, whose clock is not comparable.
 		now := time.Now()
 		rest := h.budget.Spend(min(max(sys.ThreadTime()-before, 0), now.Sub(began)), now)
+		loopIsBehind := l.inbox.holdsMail()
 		l.inbox.post(message{call: func() {
 			t.away = false
 			h.away--
 			l.offloaded--
 			l.attend(c)
 		}})
-		time.Sleep(rest)
+		if rest > 0 {
+			time.Sleep(rest)
+		} else if loopIsBehind {
+			sys.Yield() // it may be waiting for this core, which the kernel would hand over only at its next tick
+		}
 	})
 }

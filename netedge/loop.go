@@ -131,6 +131,12 @@ func (in *inbox) post(m message) bool {
 	return true
 }
 
+func (in *inbox) holdsMail() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.queue) > 0
+}
+
 // take returns the waiting messages, and keeps spare for the next ones. After the last take, posts fail.
 func (in *inbox) take(spare []message, last bool) []message {
 	in.mu.Lock()

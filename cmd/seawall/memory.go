@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"seawall/cmd/internal/memcap"
 	"seawall/netedge"
 )
@@ -21,6 +23,9 @@ const (
 	crowd              = 32
 	// collectPause is the least time between two collections that no eviction has called for.
 	collectPause = 200 * time.Millisecond
+	floodLook    = 250 * time.Millisecond
+	// mostHeadroom is the garbage of about two seconds of handshakes on one core.
+	mostHeadroom = 160 << 20
 
 	tableCellSize = 64
 	// programSize allows for the program's own pages.
@@ -129,15 +134,39 @@ func (n *node) dropSpares() {
 	n.proxy.Shed()
 }
 
-// returnMemory hands back what the start has left behind, and then what each crowd has. The runtime would keep twice the live heap for ever.
+// returnMemory hands back what the start, a burst of work or a crowd has left behind. The runtime would keep twice the live heap for ever.
 func (n *node) returnMemory(ctx context.Context) {
-	debug.FreeOSMemory()
-	memcap.ReleaseProgram()
-	for ebb := new(memcap.Ebb); ctx.Err() == nil; time.Sleep(time.Second) {
-		if ebb.Look(n.edge.Open()) {
+	var ebb memcap.Ebb
+	var lull memcap.Lull
+	var heap memcap.Runtime
+	for debug.FreeOSMemory(); ctx.Err() == nil; time.Sleep(time.Second) {
+		live, _ := heap.Read()
+		collect, release := lull.Look(heap.Allocated(), live, n.edge.Open())
+		if ebb.Look(n.edge.Open()) || collect {
 			n.dropSpares()
 			runtime.GC() // what a sync.Pool holds outlives one collection
 			debug.FreeOSMemory()
+		}
+		if release {
+			memcap.ReleaseProgram()
+		}
+	}
+}
+
+// paceCollector trades memory for fewer collections in a flood of handshakes. Their garbage would bring
+// several a second, and each holds the open connections up.
+func (n *node) paceCollector(ctx context.Context) {
+	var host unix.Sysinfo_t
+	if os.Getenv("GOGC") != "" || unix.Sysinfo(&host) != nil {
+		return
+	}
+	headroom := min(int64(host.Totalram)*int64(host.Unit)/32, mostHeadroom)
+	for heap := new(memcap.Runtime); ctx.Err() == nil; time.Sleep(floodLook) {
+		if n.edge.Flooded() {
+			live, _ := heap.Read()
+			heap.SetHeadroom(headroom, live)
+		} else {
+			heap.SetHeadroom(0, 0)
 		}
 	}
 }

@@ -49,6 +49,7 @@ func run(loader *configs.Loader) error {
 	defer stopGuarding()
 	go n.guardMemory(guarding)
 	go n.returnMemory(guarding)
+	go n.paceCollector(guarding)
 	polls, saves := time.Tick(pollInterval), time.Tick(saveEvery)
 	for {
 		select {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func H2load(ctx context.Context, to *loopback.Port, work Work, d time.Duration, 
 		// The warm-up keeps the opening of connections out of the latencies.
 		args = append(args, "--rps", fmt.Sprintf("%.2f", work.Rate/float64(work.Connections)), "--warm-up-time", fmt.Sprintf("%dms", (Opening+work.WarmUp).Milliseconds()))
 	}
+	command := slices.Concat(work.Prefix, []string{"h2load"}, args, []string{url(to, work)})
 	return run(ctx, d, func(summary string) (Report, error) {
 		if !strings.Contains(summary, " 0 errored, 0 timeout") {
 			return Report{}, errSockets
@@ -50,7 +52,7 @@ func H2load(ctx context.Context, to *loopback.Port, work Work, d time.Duration, 
 			return Report{}, err
 		}
 		return parseH2loadLog(string(text), d)
-	}, "h2load", append(args, url(to, work)))
+	}, command[0], command[1:])
 }
 
 // parseH2loadLog reads a line for each request: its start, its status and its microseconds.

@@ -38,6 +38,8 @@ type Work struct {
 	Rate float64
 	// WarmUp is how long such a run goes on before it is timed, beyond the opening of its connections.
 	WarmUp time.Duration
+	// Prefix, if set, is a command that runs h2load.
+	Prefix []string
 }
 
 // Report is one run.

@@ -132,3 +132,6 @@ func ThreadTime() time.Duration {
 	_, _, _ = syscall.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_THREAD_CPUTIME_ID, uintptr(unsafe.Pointer(&spent)), 0) // a failure leaves zero
 	return time.Duration(spent.Nano())
 }
+
+// Yield lets another thread have the core.
+func Yield() { _, _, _ = syscall.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // it cannot fail
