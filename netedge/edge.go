@@ -52,6 +52,7 @@ type Edge struct {
 	serverTLS    *tls.Config
 	evidence     evidence
 	floodedUntil atomic.Int64
+	handshaking  sync.RWMutex
 	// ticketKey serves the listeners that have no secret.
 	ticketKey ticket.Key
 

@@ -55,6 +55,13 @@ type handshake struct {
 // Flooded reports whether handshakes have lately come faster than they could be made.
 func (e *Edge) Flooded() bool { return e.floodedAt(e.clock()) }
 
+// PauseHandshakes lets the workers take no further step while it runs work, which so competes with the loops alone.
+func (e *Edge) PauseHandshakes(work func()) {
+	e.handshaking.Lock()
+	defer e.handshaking.Unlock()
+	work()
+}
+
 func (e *Edge) floodedAt(now counters.Instant) bool { return int64(now) < e.floodedUntil.Load() }
 
 func (h *handshakes) canBegin() bool { return h.waiting.Len() > 0 && h.away < handedOver }
@@ -188,6 +195,8 @@ func (l *loop) sendAway(c *Conn) {
 	h.away++
 	l.offloaded++
 	h.worker.Submit(func() { // its queue has no limit of its own
+		l.edge.handshaking.RLock()
+		l.edge.handshaking.RUnlock() //nolint:staticcheck // it only waits for a pause to end
 		began, before := time.Now(), sys.ThreadTime()
 		t.run()
 		// The goroutine may have moved to another thread, whose clock is not comparable.

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"seawall/cmd/internal/memcap"
 	"seawall/netedge"
 )
@@ -24,8 +22,8 @@ const (
 	// collectPause is the least time between two collections that no eviction has called for.
 	collectPause = 200 * time.Millisecond
 	floodLook    = 250 * time.Millisecond
-	// mostHeadroom is the garbage of about two seconds of handshakes on one core.
-	mostHeadroom = 160 << 20
+	// floodGarbage is about half a second of handshakes on one core.
+	floodGarbage = 32 << 20
 
 	tableCellSize = 64
 	// programSize allows for the program's own pages.
@@ -153,20 +151,21 @@ func (n *node) returnMemory(ctx context.Context) {
 	}
 }
 
-// paceCollector trades memory for fewer collections in a flood of handshakes. Their garbage would bring
-// several a second, and each holds the open connections up.
+// paceCollector chooses the moments of collection in a flood of handshakes, and pauses those meanwhile. Their garbage would
+// bring several a second, and a loop that shares its core with both would hold its open connections up for the whole of each.
 func (n *node) paceCollector(ctx context.Context) {
-	var host unix.Sysinfo_t
-	if os.Getenv("GOGC") != "" || unix.Sysinfo(&host) != nil {
-		return
-	}
-	headroom := min(int64(host.Totalram)*int64(host.Unit)/32, mostHeadroom)
-	for heap := new(memcap.Runtime); ctx.Err() == nil; time.Sleep(floodLook) {
-		if n.edge.Flooded() {
-			live, _ := heap.Read()
-			heap.SetHeadroom(headroom, live)
-		} else {
+	var heap memcap.Runtime
+	for collected := int64(0); ctx.Err() == nil && os.Getenv("GOGC") == ""; time.Sleep(floodLook) {
+		if !n.edge.Flooded() {
 			heap.SetHeadroom(0, 0)
+			continue
+		}
+		live, _ := heap.Read()
+		heap.SetHeadroom(3*floodGarbage, live)
+		// A larger heap is seldom collected anyway, and the pause would be long.
+		if live < 2*floodGarbage && heap.Allocated()-collected > floodGarbage {
+			n.edge.PauseHandshakes(runtime.GC)
+			collected = heap.Allocated()
 		}
 	}
 }
