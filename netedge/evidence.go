@@ -56,8 +56,8 @@ func (l *loop) weigh(c *Conn) turns.Claim {
 		claim.Lane = turns.Known
 	}
 	all := &l.handshakes
-	isNext := all.waiting.Len() == 0 && !l.edge.floodedAt(l.now)
-	if isNext || !all.hello.Read(c.pending) {
+	goesSoon := all.waiting.Len() < handedOver && !l.edge.floodedAt(l.now)
+	if goesSoon || !all.hello.Read(c.pending) {
 		return claim
 	}
 	claim.Shape = e.shapeOf(new(hello.Fingerprint(&all.hello.Info)))
