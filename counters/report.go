@@ -96,10 +96,20 @@ func (l *Link) Resend(now Instant) {
 	shared := l.sharedTags()
 	for i, c := range l.table.touchedCells {
 		r, tag, _, ok := c.read()
-		if ok && (r.isInUse(tag, now) && shared[tag] || wasShared(r, tag) && (r.isInUse(tag, now) || kind(tag) == kindSlots)) {
+		matters := ok && (r.isInUse(tag, now) && shared[tag] || wasShared(r, tag) && (r.isInUse(tag, now) || kind(tag) == kindSlots))
+		if matters && !l.isUntold(r, tag) {
 			l.table.changed.set(i)
 		}
 	}
+}
+
+// isUntold reports whether the node still keeps the cell's few admissions to itself.
+func (l *Link) isUntold(r ref, tag uint64) bool {
+	l.table.mu.RLock()
+	limit := l.table.limits[tag]
+	l.table.mu.RUnlock()
+	t := tally(r.loadOrZero(&r.shared))
+	return limit != nil && t.confirmed() == 0 && t.unconfirmed() > 0 && t.unconfirmed() <= limit.untold(l)
 }
 
 // Resent ends what Resend began.

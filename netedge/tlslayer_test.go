@@ -4,15 +4,14 @@ import (
 	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/hkdf"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/hex"
 	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -53,11 +52,7 @@ func (w *recordWriter) seal(dst []byte, content string) []byte {
 }
 
 func TestUnreadKeyUpdatesDoNotPileUp(t *testing.T) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, &key.PublicKey, key)
-	must(t, err)
-	r := newRig(t, Options{Loops: 1}, Rules{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}})
+	r := newRig(t, Options{Loops: 1}, Rules{Certificates: selfSigned(t)})
 	wire := r.dial("127.0.0.1", "")
 	must(t, wire.SetReadBuffer(32<<10))
 	var secrets strings.Builder
@@ -92,5 +87,101 @@ func TestUnreadKeyUpdatesDoNotPileUp(t *testing.T) {
 	}
 	if err == nil || errors.Is(err, os.ErrDeadlineExceeded) || rounds < 100 {
 		t.Fatalf("after %d rounds: %v, want a reset once the answers have piled up", rounds, err)
+	}
+}
+
+// echo sends back what it reads, in pieces of any size, and closes when the client does.
+type echo struct{ lines }
+
+func (echo) Scan(data []byte, _ int) HeadState {
+	if len(data) == 0 {
+		return HeadAbsent
+	}
+	return HeadWhole
+}
+
+func (echo) Serve(c *Conn) Next {
+	random, buffer := rand.New(rand.NewPCG(1, 1)), make([]byte, 1<<17)
+	for unsent := []byte(nil); ; {
+		var n int
+		var err error
+		if len(unsent) == 0 {
+			n, err = c.Read(buffer[:1+random.IntN(1<<random.IntN(17))])
+			unsent = buffer[:n]
+		} else {
+			n, err = c.Send(unsent)
+			unsent = unsent[n:]
+		}
+		if errors.Is(err, io.EOF) {
+			return Close
+		}
+		if err != nil && !errors.Is(err, ErrAgain) || n == 0 && c.Wait(0, Never) != nil {
+			return Abort
+		}
+	}
+}
+
+// choppy writes in pieces that have nothing to do with records.
+type choppy struct {
+	net.Conn
+	random *rand.Rand
+}
+
+func (c choppy) Write(p []byte) (written int, err error) {
+	for err == nil && written < len(p) {
+		var n int
+		n, err = c.Conn.Write(p[written:min(len(p), written+1+c.random.IntN(1<<c.random.IntN(16)))])
+		written += n
+	}
+	return written, err
+}
+
+func TestBytesCrossTLSWholeHoweverTheyAreCut(t *testing.T) {
+	r := newRig(t, Options{Loops: 1}, Rules{Protocol: echo{}, Certificates: selfSigned(t)})
+	configs := map[string]*tls.Config{
+		"TLS 1.3": browser(), "TLS 1.2": browser(), "without a ticket": {InsecureSkipVerify: true},
+	}
+	configs["TLS 1.2"].MaxVersion = tls.VersionTLS12
+	for name, config := range configs {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel() // so that they share the loop's buffers
+			random, text := rand.New(rand.NewPCG(uint64(len(name)), 1)), make([]byte, 2<<20)
+			_, _ = rand.NewChaCha8([32]byte{name[len(name)-1]}).Read(text)
+			client := tls.Client(choppy{r.dial("127.0.0.1", "").TCPConn, random}, config)
+			must(t, client.Handshake())
+			sent := make(chan error)
+			go func() {
+				_, err := choppy{client, random}.Write(text)
+				sent <- errors.Join(err, client.CloseWrite())
+			}()
+			got, err := io.ReadAll(client)
+			if err := errors.Join(err, <-sent); err != nil || !bytes.Equal(got, text) {
+				t.Errorf("%v after %d bytes", err, len(got))
+			}
+		})
+	}
+}
+
+// parting answers a line, and closes.
+type parting struct{ lines }
+
+func (p parting) Serve(c *Conn) Next {
+	p.lines.Serve(c)
+	return Close
+}
+
+func TestALastReplyAndItsEndAreOnePacket(t *testing.T) {
+	for _, withoutRing := range []bool{false, true} {
+		client := newRig(t, Options{Loops: 1, withoutRing: withoutRing}, Rules{Protocol: parting{}}).dial("127.0.0.1", "")
+		raw, err := client.SyscallConn()
+		must(t, err)
+		client.send("\n")
+		client.expect("127.0.0.1\n").expectEnd()
+		// The other two are the SYN, and the acknowledgement of the request.
+		must(t, raw.Control(func(fd uintptr) {
+			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err != nil || info.Segs_in > 3 {
+				t.Errorf("the reply and its FIN came apart: %+v, %v", info, err)
+			}
+		}))
 	}
 }

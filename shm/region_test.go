@@ -207,3 +207,27 @@ func FuzzHeader(f *testing.F) {
 		}
 	})
 }
+
+func TestTouchedCoversWhatAnyProcessWroteAndLittleElse(t *testing.T) {
+	o, _ := options(t)
+	o.Size = 16 << 20
+	writer, reader := open(t, o), open(t, o)
+	written := []int{0, 5<<20 + 7, o.Size - 1}
+	for _, at := range written {
+		writer.Body()[at] = 1
+	}
+	found, size := 0, 0
+	for start, end := range reader.Touched {
+		found, size = found+bytes.Count(reader.Body()[start:end], []byte{1}), size+end-start
+	}
+	if found != len(written) || size > o.Size/2 {
+		t.Errorf("%d of %d bytes are within the %d that count as touched", found, len(written), size)
+	}
+	o.Path = ""
+	for start, end := range open(t, o).Touched {
+		size = end - start
+	}
+	if size != o.Size {
+		t.Errorf("of private memory, %d bytes count as touched", size)
+	}
+}

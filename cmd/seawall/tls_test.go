@@ -178,3 +178,57 @@ function loaded() {
 		t.Errorf("refused %v", refused)
 	}
 }
+
+// visitsOverTLS returns whether each visit resumed the session of the one before.
+func visitsOverTLS(t *testing.T) func(addr string) (resumed bool) {
+	config := &tls.Config{ServerName: "site.example", InsecureSkipVerify: true, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	client := http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	return func(addr string) bool {
+		reply, err := client.Get("https://" + addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer reply.Body.Close()
+		return reply.TLS.DidResume
+	}
+}
+
+func certificateFile(t *testing.T) string {
+	cert, key := certify("site.example")
+	return writeFile(t, filepath.Join(t.TempDir(), "site.pem"), cert+key)
+}
+
+func TestATicketOutlivesAnUpgradeAndWorksOnAnotherNode(t *testing.T) {
+	t.Parallel()
+	both, upstream, visit := certificateFile(t), says(t, "hello"), visitsOverTLS(t)
+	l := startLineage(t, fmt.Sprintf("listen: %s\nupstream: %s\ntls_cert: %s\ntls_key: %[3]s", freeAddr(), upstream, both))
+	visit(l.addr)
+	l.upgrade()
+	if l.awaitStopped(1); !visit(l.addr) {
+		t.Error("the upgrade lost the session")
+	}
+	secret := writeFile(t, filepath.Join(t.TempDir(), "secret"), strings.Repeat("s3", 32))
+	node := func() string {
+		return start(t, upstream, "--tls-cert", both, "--tls-key", both, "--secret-file", secret).addr
+	}
+	if first, second := visit(node()), visit(node()); first || !second {
+		t.Errorf("resumed with another secret: %v, and with the same: %v", first, second)
+	}
+}
+
+// Go's client can choose neither the cipher of TLS 1.3, nor a key share that the server must turn down.
+func TestEveryCipherAndASecondHelloWithCurl(t *testing.T) {
+	t.Parallel()
+	both, page := certificateFile(t), strings.Repeat("0123456789", 20_000)
+	p := start(t, says(t, page), "--tls-cert", both, "--tls-key", both)
+	upload := writeFile(t, filepath.Join(t.TempDir(), "upload"), page)
+	for _, choice := range []string{
+		"--tls13-ciphers TLS_AES_128_GCM_SHA256", "--tls13-ciphers TLS_AES_256_GCM_SHA384", "--tls13-ciphers TLS_CHACHA20_POLY1305_SHA256",
+		"--curves X448:P-256", "--curves X448:X25519 --http1.1", "--tls-max 1.2",
+	} {
+		args := append(strings.Fields(choice), "--silent", "--show-error", "--insecure", "--noproxy", "*", "--data-binary", "@"+upload, "https://"+p.addr)
+		if status, out := finishProgram(t, "curl", nil, args...); status != 0 || out != page {
+			t.Errorf("%s: status %d, %.200q", choice, status, out)
+		}
+	}
+}

@@ -233,6 +233,10 @@ func TestAKeyFarBelowItsLimitStaysOnItsNode(t *testing.T) {
 			all.flush()
 			want(t, "in Redis", spent(t, redis.url(), spec, numbered(0)), untold+more)
 		}
+		redis.do("FLUSHALL")
+		eventually(t, "the one key is back", func() bool { return len(redis.keys("*:count:*")) > 0 })
+		all.flush()
+		want(t, "keys in a Redis that was emptied", len(redis.keys("*:count:*")), 1)
 	})
 }
 

@@ -46,23 +46,43 @@ func BenchmarkRedisLoad(b *testing.B) {
 }
 
 // BenchmarkFiftyNodes measures the part of a core that Redis needs while fifty nodes meet a new key with every request.
+// For Redis Cluster it is the sum of three shards.
 func BenchmarkFiftyNodes(b *testing.B) {
+	b.Run("one Redis", func(b *testing.B) {
+		redis := startServer(b)
+		driveFiftyNodes(b, redis.url(), redis)
+	})
+	b.Run("Redis Cluster", func(b *testing.B) {
+		shards, _ := startShards(b, func(lines ...string) (*server, int) {
+			shard := startServer(b, lines...)
+			return shard, shard.port
+		})
+		driveFiftyNodes(b, "redis+cluster://"+shards[0].addr(), shards...)
+	})
+}
+
+func driveFiftyNodes(b *testing.B, url string, servers ...*server) {
 	const count = 50
-	redis := startServer(b)
 	spec := counters.LimitSpec{Name: "ip", Algorithm: counters.TokenBucket, Rate: counters.Rate{Count: 100, Per: time.Second}, Burst: 3000}
 	var all nodes
 	for range count {
-		all = append(all, startNodeOn(b, openTableOf(b, counters.Options{}), Options{URL: redis.url()}))
+		all = append(all, startNodeOn(b, openTableOf(b, counters.Options{}), Options{URL: url}))
 	}
 	all.awaitHealth(b)
-	requests, before := 0, redis.sumOf(redisCPU)
+	spent := func() (seconds float64) {
+		for _, s := range servers {
+			seconds += s.sumOf(redisCPU)
+		}
+		return seconds
+	}
+	requests, before := 0, spent()
 	for b.Loop() {
 		for _, n := range all {
 			n.request(spec, numbered(requests))
 			requests++
 		}
 	}
-	b.ReportMetric(100*(redis.sumOf(redisCPU)-before)/b.Elapsed().Seconds(), "redis-%core")
+	b.ReportMetric(100*(spent()-before)/b.Elapsed().Seconds(), "redis-%core")
 	b.ReportMetric(float64(requests)/count/b.Elapsed().Seconds(), "keys/s/node")
 }
 

@@ -105,25 +105,32 @@ func TestSentinelFailover(t *testing.T) {
 }
 
 // The shards announce addresses, and their certificate has only a name.
-func TestRedisCluster(t *testing.T) {
-	t.Parallel()
-	lines, options := certificate(t, "cache.test")
-	options += "&server_name=cache.test"
-	var shards []*server
-	var ports, buses []int
+// startShards forms a cluster of three. start returns a server that has the lines, and the port that its clients use.
+func startShards(t testing.TB, start func(lines ...string) (*server, int)) (shards []*server, ports []int) {
+	var buses []int
 	for i := range 3 {
-		ports, buses = append(ports, freePort(t)), append(buses, freePort(t))
-		shard := startServer(t, "requirepass data", "cluster-enabled yes", "cluster-require-full-coverage no", lines, "tls-cluster yes",
-			fmt.Sprint("tls-port ", ports[i]), fmt.Sprint("cluster-port ", buses[i]))
+		buses = append(buses, freePort(t))
+		shard, port := start("cluster-enabled yes", "cluster-require-full-coverage no", fmt.Sprint("cluster-port ", buses[i]))
+		shards, ports = append(shards, shard), append(ports, port)
 		shard.do("CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)
 		shard.do("CLUSTER", "MEET", "127.0.0.1", ports[0], buses[0])
-		shards = append(shards, shard)
 	}
 	for _, shard := range shards {
 		eventually(t, "the cluster forms", func() bool {
 			return shard.says("cluster_state:ok", "CLUSTER", "INFO") && shard.says("cluster_slots_ok:16384", "CLUSTER", "INFO")
 		})
 	}
+	return shards, ports
+}
+
+func TestRedisCluster(t *testing.T) {
+	t.Parallel()
+	secure, options := certificate(t, "cache.test")
+	options += "&server_name=cache.test"
+	shards, ports := startShards(t, func(lines ...string) (*server, int) {
+		port := freePort(t)
+		return startServer(t, append(lines, "requirepass data", secure, "tls-cluster yes", fmt.Sprint("tls-port ", port))...), port
+	})
 	all := startNodes(t, 2, Options{URL: fmt.Sprintf("rediss+cluster://:data@127.0.0.1:%d,127.0.0.1:%d?%s", ports[0], ports[1], options)})
 	exercise(t, all, 0)
 	var lost *server

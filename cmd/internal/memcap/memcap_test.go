@@ -2,6 +2,7 @@ package memcap
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"testing/fstest"
 )
@@ -107,4 +108,68 @@ func TestAnEbbIsReportedOnceAndOnlyIfItLasts(t *testing.T) {
 			t.Errorf("spell %d, %+v: %d ebbs", i, spell, ebbs)
 		}
 	}
+}
+
+func TestALullCollectsOnceAfterMuchWork(t *testing.T) {
+	const live = 20 << 20
+	var l Lull
+	var allocated int64
+	for i, look := range []struct {
+		more    int64
+		collect bool
+	}{{live / 2, false}, {0, false}, {live, false}, {restingBytes, false}, {restingBytes - 1, true}, {0, false}} {
+		allocated += look.more
+		if collect, release := l.Look(allocated, live, 1); collect != look.collect || release {
+			t.Errorf("look %d: collect %v, release %v", i, collect, release)
+		}
+	}
+}
+
+func TestAnIdleProgramIsReleasedEverMoreSeldom(t *testing.T) {
+	var l Lull
+	var at []int
+	for look := range 5000 {
+		if _, release := l.Look(0, 0, 0); release {
+			at = append(at, look)
+		}
+	}
+	if !slices.Equal(at[:4], []int{0, 2, 5, 9}) || at[len(at)-1]-at[len(at)-2] != longestPause+1 {
+		t.Errorf("released at %v", at)
+	}
+}
+
+const smaps = `00400000-0159c000 r-xp 00000000 fe:00 7 /usr/bin/sea wall
+Anonymous:             0 kB
+Swap:                  0 kB
+VmFlags: rd ex mr mw me
+0159c000-027cf000 r--p 0119c000 fe:00 7 /usr/bin/sea wall
+Anonymous:             4 kB
+VmFlags: rd mr mw me
+027cf000-028fa000 r--p 0119c000 fe:00 7 /usr/bin/sea wall
+Anonymous:             0 kB
+Swap:                  4 kB
+VmFlags: rd mr mw me
+028fa000-0496c000 rw-p 023cf000 fe:00 7 /usr/bin/sea wall
+Anonymous:             0 kB
+VmFlags: rd wr mr mw me
+7fd0f09a9000-7fd0f28e0000 r-xp 00000000 00:00 0 [vdso]
+Anonymous:             0 kB
+VmFlags: rd ex mr mw me
+`
+
+func TestOnlyPagesThatTheFileHoldsAreReleased(t *testing.T) {
+	if got := cleanMappings(smaps); !slices.Equal(got, []mapping{{0x400000, 0x159c000}}) {
+		t.Errorf("got %x", got)
+	}
+}
+
+func FuzzCleanMappings(f *testing.F) {
+	f.Add(smaps)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, m := range cleanMappings(text) {
+			if m.start >= m.end {
+				t.Errorf("got %x", m)
+			}
+		}
+	})
 }

@@ -41,6 +41,16 @@ func TestANameMustLieUnderTheDomainAndLeadBack(t *testing.T) {
 	same(t, "under the new", w.settle(bot, "192.0.2.2"), Verified)
 }
 
+func TestAnAgentThatNamedNobodyMayNameANewCrawler(t *testing.T) {
+	w := newWorld(t)
+	w.Configure(byName)
+	for range 2 {
+		same(t, "a browser", w.ask(browser, "192.0.2.1"), NoClaim)
+	}
+	w.Configure(map[string]policy.Crawler{"example": {Agents: []string{"*"}}})
+	same(t, "after a reload", w.ask(browser, "192.0.2.1"), Unverified)
+}
+
 func TestAVerifiedAddressIsKeptUntilDNSDeniesIt(t *testing.T) {
 	w := newWorld(t)
 	w.Configure(byName)

@@ -40,6 +40,7 @@ const (
 	unexpectedMessage Alert = 10
 	badRecordMAC      Alert = 20
 	recordOverflow    Alert = 22
+	illegalParameter  Alert = 47
 	decodeError       Alert = 50
 	userCanceled      Alert = 90
 )
@@ -150,7 +151,7 @@ func (s *Session) readUpdate(content []byte) error {
 		s.updateBytes += uint8(known)
 		return nil
 	case content[known] > 1:
-		return decodeError
+		return illegalParameter
 	}
 	s.updateBytes, s.owesUpdate = 0, s.owesUpdate || content[known] == 1
 	return s.in.update()

@@ -22,7 +22,7 @@ func (b *Budget) Spend(cpu time.Duration, now time.Time) (rest time.Duration) {
 	if earliest := now.Add(-burst - cpu); b.paidUntil.Before(earliest) {
 		b.paidUntil = earliest
 	}
-	b.paidUntil = b.paidUntil.Add(cpu + cpu/workShare)
+	b.paidUntil = b.paidUntil.Add(cpu + (cpu+workShare-1)/workShare)
 	if rest = b.paidUntil.Sub(now); rest < shortestRest {
 		return 0
 	}
