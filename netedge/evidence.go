@@ -1,6 +1,7 @@
 package netedge
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"time"
 
@@ -24,14 +25,14 @@ type evidence struct {
 	// visitors and shapes finished one in calm times. Regulars did so twice, so passers-by cannot push them out.
 	visitors, regulars, shapes recent.Set
 	abandoned                  recent.Set
-	// ticketRate keeps the copies of a ticket from being worth more than one browser.
+	// ticketRate keeps all the tickets that one address has earned from being worth more than a few browsers.
 	ticketRate *counters.Limit
 	seed       maphash.Seed
 }
 
 func newEvidence(table *counters.Table) evidence {
 	return evidence{
-		visitors: make(recent.Set, 1<<15), regulars: make(recent.Set, 1<<15), shapes: make(recent.Set, 1<<10), abandoned: make(recent.Set, 1<<16),
+		visitors: make(recent.Set, 1<<15), regulars: make(recent.Set, 1<<15), shapes: make(recent.Set, 1<<14), abandoned: make(recent.Set, 1<<16),
 		ticketRate: table.Limit(counters.LimitSpec{
 			Name: "ticket_rate", Rate: counters.Rate{Count: 2, Per: time.Second}, Burst: 2 * browserConnections, Sync: counters.Local,
 		}),
@@ -62,13 +63,13 @@ func (l *loop) weigh(c *Conn) turns.Claim {
 	}
 	claim.Shape = e.shapeOf(new(hello.Fingerprint(&all.hello.Info)))
 	claim.Familiar = e.shapes.Has(claim.Shape, knownFor, l.now)
-	standing, _, ok := c.listener.rules.Load().ticketKey.Open(all.hello.Info.ServerName, all.hello.Ticket)
+	standing, _, ok := c.listener.rules.Load().ticketKey.Open(all.hello.Info.ServerName, all.hello.Ticket, l.now)
 	switch {
-	case !ok || !e.ticketRate.Take(counters.TextKey(standing.Line[:]), l.now).Admitted():
+	case !ok || !e.ticketRate.Take(counters.TextKey(binary.BigEndian.AppendUint64(nil, standing.Line)), l.now).Admitted():
 	case standing.Settled:
 		claim.Lane = turns.Returning
 	default:
-		claim.Lane = min(claim.Lane, turns.Resuming)
+		claim.Ticketed = true
 	}
 	return claim
 }
@@ -77,13 +78,17 @@ func (l *loop) weigh(c *Conn) turns.Claim {
 func (l *loop) noteFinished(c *Conn, h *handshake) {
 	e, address := &l.edge.evidence, c.account.Key.Hash()
 	e.abandoned.Remove(address)
-	if h.calm {
-		e.shapes.Add(e.shapeOf(h.fingerprints), l.now)
-		if e.visitors.Has(address, knownFor, l.now) {
+	calm := h.calm && !l.edge.floodedAt(l.now)
+	if calm {
+		shape, cameBefore := e.shapeOf(h.fingerprints), e.visitors.Has(address, knownFor, l.now)
+		if cameBefore {
 			e.regulars.Add(address, l.now)
 		}
+		if !cameBefore || e.shapes.Has(shape, knownFor, l.now) { // an address teaches one shape
+			e.shapes.Add(shape, l.now)
+		}
 	}
-	if h.calm || h.place.Claim.Lane == turns.Returning {
+	if calm || h.place.Claim.Lane == turns.Returning {
 		e.visitors.Add(address, l.now)
 	}
 }

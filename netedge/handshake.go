@@ -3,6 +3,8 @@ package netedge
 import (
 	"container/list"
 	"errors"
+	"io"
+	"runtime"
 	"time"
 
 	"seawall/counters"
@@ -42,14 +44,27 @@ type handshake struct {
 	place    turns.Place[*Conn]
 	underWay *list.Element
 	deadline counters.Instant
+	// hasTurn lets it leave the loop once.
+	hasTurn bool
 
 	// The rest is all that may be touched off the loop.
 	edge         *Edge
 	rules        *activeRules
 	task         *task
+	began        counters.Instant
 	calm         bool
 	standing     ticket.Standing
 	fingerprints *hello.Fingerprints
+}
+
+var errNoTurn = errors.New("the handshake's turn did not come")
+
+func (h *handshakes) prepare(loops int) {
+	h.worker.Workers, h.worker.Queue, h.budget.Percent = 1, handedOver, 75
+	if runtime.NumCPU() > loops {
+		// The cores are rationed, as in a container. The loop then runs beside its worker, and the kernel stops both if they take too much.
+		h.budget.Percent = 50
+	}
 }
 
 // Flooded reports whether handshakes have lately come faster than they could be made.
@@ -98,19 +113,31 @@ func (l *loop) readHello(c *Conn, data []byte) {
 	h.waiting.Add(&c.handshake.place)
 }
 
-func (l *loop) beginHandshakes() {
+func (l *loop) giveTurns() {
 	for l.handshakes.canBegin() {
-		l.beginHandshake(l.handshakes.waiting.Take(l.now).Item)
+		l.giveTurn(l.handshakes.waiting.Take(l.now).Item)
 	}
 }
 
-func (l *loop) beginHandshake(c *Conn) {
+func (l *loop) giveTurn(c *Conn) {
 	defer l.contain(c)
-	all, h := &l.handshakes, c.handshake
-	if c.PeerClosed() {
+	if c.PeerClosed() && c.task == nil {
 		l.drop(c, sys.Close)
 		return
 	}
+	if c.task == nil {
+		l.beginHandshake(c)
+	}
+	h := c.handshake
+	// The wait was ours, so it does not count against the client.
+	if h.hasTurn = true; h.deadline != Never && !l.draining {
+		h.deadline = h.deadline.Add(l.now.Sub(h.place.Since))
+	}
+	l.resume(c)
+}
+
+func (l *loop) beginHandshake(c *Conn) {
+	all, h := &l.handshakes, c.handshake
 	if all.known.Len()+all.others.Len() >= maxHandshakes {
 		l.expel(&all.stalest(l.now).account, causeEvicted)
 	}
@@ -119,15 +146,10 @@ func (l *loop) beginHandshake(c *Conn) {
 	} else {
 		h.underWay = all.others.PushBack(h)
 	}
-	// The wait was ours, so it does not count against the client.
-	if h.deadline = c.account.Deadline(); h.deadline != Never && !l.draining {
-		h.deadline = h.deadline.Add(l.now.Sub(h.place.Since))
-	}
 	l.giveTask(c, shakingHands, nil)
-	h.place.Since, h.calm, h.standing = l.now, !l.edge.floodedAt(l.now), ticket.NewStanding()
-	h.edge, h.rules, h.task = l.edge, c.listener.rules.Load(), c.task
 	c.task.work = (*Conn).shakeHands
-	l.resume(c)
+	h.deadline, h.began, h.calm, h.standing.Line = c.account.Deadline(), l.now, !l.edge.floodedAt(l.now), c.account.Key.Hash()
+	h.edge, h.rules, h.task = l.edge, c.listener.rules.Load(), c.task
 }
 
 // stalest returns the connection that is to make room for another handshake.
@@ -141,8 +163,8 @@ func (h *handshakes) stalest(now counters.Instant) *Conn {
 		if each.oldest == nil {
 			continue
 		}
-		if place := &each.oldest.Value.(*handshake).place; now.Sub(place.Since)/each.patience > longest {
-			victim, longest = place.Item, now.Sub(place.Since)/each.patience
+		if oldest := each.oldest.Value.(*handshake); now.Sub(oldest.began)/each.patience > longest {
+			victim, longest = oldest.place.Item, now.Sub(oldest.began)/each.patience
 		}
 	}
 	return victim
@@ -153,7 +175,7 @@ func (c *Conn) shakeHands() Next {
 	c.pending = nil
 	state, err := c.stream.Accept(l.edge.serverTLS, &l.tls, first, h)
 	l.handshakes.forget(c)
-	c.fingerprints = h.fingerprints
+	c.fingerprints, h.rules, h.task = h.fingerprints, nil, nil // TLS 1.2 keeps its configuration, and so h
 	if err == nil && state.NegotiatedProtocol == validationProtocol {
 		return Linger
 	}
@@ -161,6 +183,9 @@ func (c *Conn) shakeHands() Next {
 		l.noteFinished(c, h)
 		c.multiplexed = state.NegotiatedProtocol == "h2"
 		return KeepAlive
+	}
+	if errors.Is(err, errNoTurn) {
+		return Abort
 	}
 	l.noteAbandoned(c)
 	switch {
@@ -176,11 +201,27 @@ func (c *Conn) shakeHands() Next {
 // AwaitInput, LeaveLoop and RejoinLoop make it a stream.Host.
 func (h *handshake) AwaitInput() error { return h.place.Item.Wait(expendable, h.deadline) }
 
-func (h *handshake) LeaveLoop() {
-	if t := h.task; !t.away {
-		t.away = true
-		t.suspend(false)
+// LeaveLoop queues again for each step after the first, or a fleet could begin many cheaply and then have all go on at once.
+func (h *handshake) LeaveLoop() error {
+	t := h.task
+	if t.away {
+		return nil
 	}
+	for c := h.place.Item; !h.hasTurn; {
+		if !h.place.Waits() && c.handshake == h {
+			h.place.Since = c.Now()
+			c.loop.handshakes.waiting.Add(&h.place)
+		}
+		if c.Broken() {
+			return io.ErrUnexpectedEOF
+		}
+		if h.AwaitInput() != nil {
+			return errNoTurn
+		}
+	}
+	h.hasTurn, t.away = false, true
+	t.suspend(false)
+	return nil
 }
 
 func (h *handshake) RejoinLoop() {
@@ -194,7 +235,7 @@ func (l *loop) sendAway(c *Conn) {
 	h, t := &l.handshakes, c.task
 	h.away++
 	l.offloaded++
-	h.worker.Submit(func() { // its queue has no limit of its own
+	h.worker.Submit(func() { // there is room, as no more turns are given
 		l.edge.handshaking.RLock()
 		l.edge.handshaking.RUnlock() //nolint:staticcheck // it only waits for a pause to end
 		began, before := time.Now(), sys.ThreadTime()

@@ -152,15 +152,15 @@ func (s *turnstile) flood() (bots []greeter) {
 	return bots
 }
 
-func (s *turnstile) laneOf(g greeter) (lane turns.Lane) {
+func (s *turnstile) claimOf(g greeter) (claim turns.Claim) {
 	s.onEachLoop(func(l *loop) {
 		for c := range l.clients {
 			if c.account.Peer.String() == g.LocalAddr().String() {
-				lane = c.handshake.place.Claim.Lane
+				claim = c.handshake.place.Claim
 			}
 		}
 	})
-	return lane
+	return claim
 }
 
 func TestEvidenceGoesBeforeAFlood(t *testing.T) {
@@ -188,24 +188,14 @@ func TestEvidenceGoesBeforeAFlood(t *testing.T) {
 	}
 }
 
-// frozenCache offers its first ticket for ever.
-type frozenCache struct {
-	first atomic.Pointer[tls.ClientSessionState]
-}
-
-func (c *frozenCache) Get(string) (*tls.ClientSessionState, bool) {
-	return c.first.Load(), c.first.Load() != nil
-}
-func (c *frozenCache) Put(_ string, state *tls.ClientSessionState) {
-	c.first.CompareAndSwap(nil, state)
-}
-
 func TestAFleetEarnsNoEvidenceCheaply(t *testing.T) {
 	s := newTurnstile(t, Rules{})
-	copied, late := browser("h2"), browser("h2")
-	copied.ClientSessionCache = new(frozenCache)
-	s.greet("127.0.0.2", copied).isServed()
-	bots := s.flood()
+	var stock []*tls.Config
+	for i := range 2*browserConnections + 1 {
+		stock = append(stock, browser([]string{"http/1.1", "http/1.0"}[min(i, 1)]))
+		s.greet("127.0.0.2", stock[i]).isServed()
+	}
+	bots, late := s.flood(), browser("h2")
 	s.admit(len(bots) + 1)
 	s.greet("127.0.0.3", late).isServed()
 	for _, bot := range bots {
@@ -214,14 +204,53 @@ func TestAFleetEarnsNoEvidenceCheaply(t *testing.T) {
 	for i := range handedOver {
 		s.greet(fmt.Sprint("127.2.0.", i+1), browser("h2"))
 	}
-	if withTicket, without := s.laneOf(s.greet("127.0.0.4", late)), s.laneOf(s.greet("127.0.0.3", browser("h2"))); withTicket != turns.Resuming || without != turns.Stranger {
-		t.Errorf("a visit during the flood gives its ticket lane %d, and its address lane %d", withTicket, without)
+	ticket, address := s.claimOf(s.greet("127.0.0.4", late)), s.claimOf(s.greet("127.0.0.3", browser("h2")))
+	if ticket.Lane != turns.Stranger || !ticket.Ticketed || address.Lane != turns.Stranger || address.Familiar {
+		t.Errorf("a visit during the flood gives its ticket %+v, and its address and shape %+v", ticket, address)
 	}
-	for i := range 2*browserConnections + 1 {
-		if lane := s.laneOf(s.greet(fmt.Sprint("127.3.0.", i+1), copied)); lane == turns.Returning != (i < 2*browserConnections) {
-			t.Errorf("copy %d of a ticket is in lane %d", i, lane)
+	for i, config := range stock {
+		claim := s.claimOf(s.greet(fmt.Sprint("127.3.0.", i+1), config))
+		if claim.Lane == turns.Returning != (i < 2*browserConnections) || claim.Familiar != (i == 0) {
+			t.Errorf("ticket %d of one address has %+v", i, claim)
 		}
 	}
+}
+
+// heldBack takes a step when it has its second message ready, one to send it, and one when it has.
+type heldBack struct {
+	net.Conn
+	writes int
+	steps  chan struct{}
+}
+
+func (h *heldBack) Write(p []byte) (int, error) {
+	if h.writes++; h.writes == 2 {
+		h.steps <- struct{}{}
+		h.steps <- struct{}{}
+		defer close(h.steps)
+	}
+	return h.Conn.Write(p)
+}
+
+func TestALaterStepWaitsForATurnToo(t *testing.T) {
+	s := newTurnstile(t, Rules{})
+	config := browser()
+	config.MaxVersion = tls.VersionTLS12
+	wire := &heldBack{Conn: s.dial("127.0.0.2", "").TCPConn, steps: make(chan struct{})}
+	g := greeter{tls.Client(wire, config), t, "127.0.0.2", make(chan error, 1)}
+	go func() { g.done <- g.Handshake() }()
+	<-wire.steps
+	bots := s.flood()
+	<-wire.steps
+	<-wire.steps
+	s.Census()
+	s.onEachLoop(func(l *loop) {
+		if h := &l.handshakes; h.away != handedOver || h.waiting.Len() != len(bots)-handedOver+1 {
+			t.Errorf("the worker has %d, and %d wait", h.away, h.waiting.Len())
+		}
+	})
+	s.open()
+	g.isServed()
 }
 
 func TestTheWaitForATurnIsNotTheClientsFault(t *testing.T) {

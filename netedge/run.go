@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 	"time"
@@ -59,7 +58,7 @@ func (e *Edge) addLoop(options *Options) (err error) {
 		resumeAcceptingAt: Never, listeners: map[int]*Listener{}, refusals: map[string]*refusalCount{}, drained: make(chan struct{}, 1),
 	}
 	l.victims.Loops, l.poller.KeepProcessor = options.Loops, options.KeepProcessors
-	l.handshakes.worker.Workers, l.handshakes.worker.Queue = 1, math.MaxInt
+	l.handshakes.prepare(options.Loops)
 	l.pauses.watched = options.watchPauses
 	l.poller.FellShort = func(fd int32) { l.schedule(l.sockets[fd].owner) }
 	e.loops = append(e.loops, l)
@@ -109,7 +108,7 @@ func (l *loop) run() {
 		if hasMail {
 			l.readMail(false)
 		}
-		l.beginHandshakes()
+		l.giveTurns()
 		l.tidy()
 		l.poller.Flush()
 	}

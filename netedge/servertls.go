@@ -58,12 +58,12 @@ func (h *handshake) sealTicket(state tls.ConnectionState, session *tls.SessionSt
 	}
 	standing := h.standing
 	standing.Settled = standing.Settled || h.calm
-	return h.rules.ticketKey.Seal(state.ServerName, standing, text), err
+	return h.rules.ticketKey.Seal(state.ServerName, standing, text, h.began), err
 }
 
 // openTicket returns nil, and so asks for a full handshake, if the ticket is of no use.
 func (h *handshake) openTicket(sealed []byte, state tls.ConnectionState) (*tls.SessionState, error) {
-	standing, text, ok := h.rules.ticketKey.Open(state.ServerName, sealed)
+	standing, text, ok := h.rules.ticketKey.Open(state.ServerName, sealed, h.began)
 	if !ok {
 		return nil, nil
 	}

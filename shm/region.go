@@ -107,6 +107,9 @@ func (r *Region) mapFile(o Options) (err error) {
 		return errors.Join(err, r.closeFile())
 	}
 	_ = unix.Madvise(r.mem, unix.MADV_RANDOM) // or on a disk one touch reads megabytes ahead
+	for start, end := range r.Touched {
+		_ = unix.Fadvise(int(r.file.Fd()), int64(headerSize+start), int64(end-start), unix.FADV_WILLNEED) // it only saves time
+	}
 	if err := r.attach(); err != nil {
 		return errors.Join(err, unix.Munmap(r.mem), r.closeFile())
 	}

@@ -9,6 +9,9 @@ import (
 // The types of extension that Read looks into, besides those that a fingerprint treats apart.
 const signatureAlgorithms, supportedVersions = 13, 43
 
+// longestList is twice that of any real client. Fingerprints of thousands of codes would cost more than a handshake.
+const longestList = 256
+
 // Hello is what a ClientHello shows before any key is computed. Reading the next one reuses its memory.
 type Hello struct {
 	// Info has the ServerName, and what a fingerprint needs.
@@ -18,7 +21,8 @@ type Hello struct {
 	message []byte
 }
 
-// Read takes records that are [Whole]. It only serves to rank a client, so it accepts more than crypto/tls does.
+// Read takes records that are [Whole]. It only serves to rank a client, so it accepts more than crypto/tls does,
+// but for very long lists.
 func (h *Hello) Read(records []byte) (ok bool) {
 	info := &h.Info
 	h.Ticket, *info = nil, tls.ClientHelloInfo{
@@ -33,7 +37,7 @@ func (h *Hello) Read(records []byte) (ok bool) {
 		body.ReadUint8LengthPrefixed(&skipped) && body.ReadUint16LengthPrefixed(&ciphers) && body.ReadUint8LengthPrefixed(&skipped) &&
 		(body.Empty() || body.ReadUint16LengthPrefixed(&extensions))
 	info.CipherSuites = appendList(info.CipherSuites, ciphers)
-	for ok && !extensions.Empty() {
+	for ok && !extensions.Empty() && len(info.Extensions) <= longestList {
 		var kind uint16
 		var content cryptobyte.String
 		ok = extensions.ReadUint16(&kind) && extensions.ReadUint16LengthPrefixed(&content) && h.readExtension(kind, content)
@@ -42,7 +46,7 @@ func (h *Hello) Read(records []byte) (ok bool) {
 	if len(info.SupportedVersions) == 0 {
 		info.SupportedVersions = append(info.SupportedVersions, min(version, tls.VersionTLS13))
 	}
-	return ok
+	return ok && max(len(info.CipherSuites), len(info.Extensions), len(info.SignatureSchemes), len(info.SupportedVersions)) <= longestList
 }
 
 // join puts the fragments of the handshake's records together.
@@ -86,7 +90,7 @@ func (h *Hello) readExtension(kind uint16, content cryptobyte.String) (ok bool) 
 }
 
 func appendList[Code ~uint16](codes []Code, list cryptobyte.String) []Code {
-	for code := uint16(0); list.ReadUint16(&code); {
+	for code := uint16(0); len(codes) <= longestList && list.ReadUint16(&code); {
 		codes = append(codes, Code(code))
 	}
 	return codes

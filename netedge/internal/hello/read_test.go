@@ -36,6 +36,18 @@ func TestReadFindsTheTicketOfEitherVersion(t *testing.T) {
 	}
 }
 
+func TestReadGivesUpOnVeryLongLists(t *testing.T) {
+	var h Hello
+	for size, want := range map[int]bool{longestList: true, longestList + 1: false} {
+		codes := slices.Repeat([]uint16{0x1301}, size)
+		for _, s := range []sample{{ciphers: codes}, {extensions: codes}, {extensions: []uint16{signatureAlgorithms}, signatures: codes}} {
+			if h.Read(s.records(1000)) != want {
+				t.Errorf("%d ciphers, %d extensions, %d signatures: want %v", len(s.ciphers), len(s.extensions), len(s.signatures), want)
+			}
+		}
+	}
+}
+
 // FuzzRead holds that a waiting client has the shape that crypto/tls will find.
 func FuzzRead(f *testing.F) {
 	for _, seed := range [][]byte{realHello(f), worked().records(1000), worked().records(3), sample{}.records(1000)} {
@@ -49,6 +61,9 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		_ = tls.Server(recorded{records: bytes.NewReader(records)}, &tls.Config{GetConfigForClient: func(theirs *tls.ClientHelloInfo) (*tls.Config, error) {
+			if max(len(theirs.CipherSuites), len(theirs.Extensions), len(theirs.SignatureSchemes)) > longestList {
+				return nil, io.EOF
+			}
 			// A name of another type than host_name, which no client sends, hides the one behind it.
 			if !ok || ours != Fingerprint(theirs) || h.Info.ServerName != theirs.ServerName && h.Info.ServerName != "" {
 				t.Errorf("read %v: %s for %q, want %s for %q", ok, ours.Exact, h.Info.ServerName, Fingerprint(theirs).Exact, theirs.ServerName)

@@ -20,7 +20,7 @@ const (
 	MaxSize = headerSize + maxText + 256
 	// firstText fits a record into one packet, so that a browser can read it at once. Each further record may be larger by as much.
 	firstText = 1186
-	// maxEmpty caps the records in a row that carry no data.
+	// maxEmpty caps the records in a row that carry no data, while none is sent either.
 	maxEmpty = 16
 )
 
@@ -179,7 +179,7 @@ func (s *Session) AppendAlert(dst []byte, alert Alert) []byte {
 
 // AppendData takes up to limit bytes off the parts, and returns how many.
 func (s *Session) AppendData(dst []byte, parts *[3][]byte, limit int) (_ []byte, taken int) {
-	taken = min(limit, len(parts[0])+len(parts[1])+len(parts[2]))
+	s.empty, taken = 0, min(limit, len(parts[0])+len(parts[1])+len(parts[2]))
 	for left := taken; left > 0; {
 		size := min(left, int(min(firstText*(s.out.sequence+1), maxText)))
 		dst, left = s.seal(dst, dataType, parts, size), left-size

@@ -122,6 +122,17 @@ func TestRecordsThatCarryNoData(t *testing.T) {
 	}
 }
 
+func TestAClientThatOnlyListensMayKeepChangingKeys(t *testing.T) {
+	server, client := pair(t, tls.TLS_AES_128_GCM_SHA256)
+	for i := range 3 * maxEmpty {
+		update, _ := client.AppendUpdate(nil)
+		if _, _, err := server.Open(nil, update); err != nil {
+			t.Fatalf("update %d: %v", i, err)
+		}
+		server.AppendData(nil, &[3][]byte{{1}}, 1)
+	}
+}
+
 func TestNoRecordOpensChangedOrOutOfTurn(t *testing.T) {
 	_, client := pair(t, tls.TLS_AES_128_GCM_SHA256)
 	first, second := client.raw("one\x17"), client.raw("two\x17")

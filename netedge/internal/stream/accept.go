@@ -15,7 +15,7 @@ import (
 type Host interface {
 	// LeaveLoop goes on where there is time to compute, and where the stream must not be touched.
 	// RejoinLoop comes back. Each does nothing if it is there already.
-	LeaveLoop()
+	LeaveLoop() error
 	RejoinLoop()
 	// AwaitInput is called on the loop when the socket is empty.
 	AwaitInput() error
@@ -90,7 +90,9 @@ func (g *Greeting) Read(p []byte) (int, error) {
 		}
 	}
 	if g.secrets.server == nil { // or else all that is left is to compare a hash
-		g.Host.LeaveLoop()
+		if err := g.Host.LeaveLoop(); err != nil {
+			return 0, err
+		}
 	}
 	n := copy(p, g.early[:g.recordLeft])
 	g.early, g.recordLeft = g.early[n:], g.recordLeft-n

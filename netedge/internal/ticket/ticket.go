@@ -1,6 +1,6 @@
 // Package ticket seals TLS sessions for their clients to keep. Whoever has the same secret can open them.
 //
-// Version 1 is the byte 1, a nonce, and then under XChaCha20-Poly1305 the line, a byte for Settled, and the session.
+// Version 1 is the byte 1, a nonce, and then under XChaCha20-Poly1305 the standing and the session.
 // The version and the server's name are authenticated with it. Nonces of that size never repeat, however many nodes draw them.
 package ticket
 
@@ -9,28 +9,29 @@ import (
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
+	"time"
 
 	"golang.org/x/crypto/chacha20poly1305"
+
+	"seawall/counters"
 )
 
 const (
 	version    = 1
 	headerSize = 1 + chacha20poly1305.NonceSizeX
-	lineSize   = 8
+	// The text begins with the line, the second of issue, and a byte for Settled. Numbers are big-endian.
+	standingSize = 8 + 8 + 1
+	// lifetime is the one that crypto/tls gives to its sessions.
+	lifetime = 7 * 24 * time.Hour
 )
 
 // Standing passes from a ticket to the one that its use earns.
 type Standing struct {
-	// Line names the client: all tickets that descend from one full handshake.
-	Line [lineSize]byte
+	// Line is a hash of the address that made the full handshake from which the ticket descends.
+	Line uint64
 	// Settled is set if the client has been here in calm times.
 	Settled bool
-}
-
-// NewStanding begins a line.
-func NewStanding() (s Standing) {
-	_, _ = rand.Read(s.Line[:]) // never fails
-	return s
 }
 
 // Key is safe for concurrent use.
@@ -50,26 +51,28 @@ func NewKey(secret []byte) Key {
 func boundTo(serverName string) []byte { return append([]byte{version}, serverName...) }
 
 // Seal makes a ticket that is good for one name.
-func (k Key) Seal(serverName string, standing Standing, session []byte) []byte {
-	sealed := make([]byte, headerSize, headerSize+lineSize+1+len(session)+k.aead.Overhead())
+func (k Key) Seal(serverName string, standing Standing, session []byte, now counters.Instant) []byte {
+	sealed := make([]byte, headerSize, headerSize+standingSize+len(session)+k.aead.Overhead())
 	sealed[0] = version
 	_, _ = rand.Read(sealed[1:])
 	settled := byte(0)
 	if standing.Settled {
 		settled = 1
 	}
-	text := append(append(append(sealed[headerSize:], standing.Line[:]...), settled), session...)
+	text := binary.BigEndian.AppendUint64(sealed[headerSize:], standing.Line)
+	text = binary.BigEndian.AppendUint64(text, uint64(time.Duration(now)/time.Second))
+	text = append(append(text, settled), session...)
 	return k.aead.Seal(sealed, sealed[1:], text, boundTo(serverName))
 }
 
-// Open reports false for anything that Seal did not make with this key and name.
-func (k Key) Open(serverName string, sealed []byte) (standing Standing, session []byte, ok bool) {
+// Open reports false for anything that Seal did not make with this key and name, and for a ticket that has expired.
+func (k Key) Open(serverName string, sealed []byte, now counters.Instant) (standing Standing, session []byte, ok bool) {
 	if len(sealed) < headerSize || sealed[0] != version {
 		return standing, nil, false
 	}
 	text, err := k.aead.Open(nil, sealed[1:headerSize], sealed[headerSize:], boundTo(serverName))
-	if err != nil || len(text) <= lineSize {
+	if err != nil || len(text) < standingSize || time.Duration(now)-time.Duration(binary.BigEndian.Uint64(text[8:]))*time.Second > lifetime {
 		return standing, nil, false
 	}
-	return Standing{[lineSize]byte(text), text[lineSize] == 1}, text[lineSize+1:], true
+	return Standing{binary.BigEndian.Uint64(text), text[standingSize-1] == 1}, text[standingSize:], true
 }

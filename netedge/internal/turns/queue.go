@@ -19,8 +19,6 @@ const (
 	Returning Lane = iota
 	// Known comes from a network that was here in calm times.
 	Known
-	// Resuming holds a ticket from this flood.
-	Resuming
 	Stranger
 	// Heavy comes from an address that has many waiting, or that left its last handshake unfinished.
 	Heavy
@@ -42,11 +40,16 @@ type Claim struct {
 	// Shape is a hash of its fingerprint. Familiar is set if that has been seen in calm times.
 	Shape    uint64
 	Familiar bool
+	// Ticketed is set for a ticket from this flood, which any bot can get. All who have one are one share.
+	Ticketed bool
 }
 
 func (c Claim) share() uint64 {
-	if c.Familiar {
-		return unfamiliarShares + c.Shape%(shares-unfamiliarShares)
+	switch {
+	case c.Ticketed:
+		return shares - 1
+	case c.Familiar:
+		return unfamiliarShares + c.Shape%(shares-1-unfamiliarShares)
 	}
 	return c.Shape % unfamiliarShares
 }
@@ -86,6 +89,9 @@ func (q *Queue[T]) Add(p *Place[T]) {
 	p.element, l.waiting = l.shares[i].places.PushBack(p), l.waiting|1<<i
 	q.size++
 }
+
+// Waits reports whether the place is in a queue.
+func (p *Place[T]) Waits() bool { return p.element != nil }
 
 // Remove does nothing to a place that is outside.
 func (q *Queue[T]) Remove(p *Place[T]) {

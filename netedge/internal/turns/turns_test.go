@@ -53,7 +53,7 @@ func TestQueueAgreesWithAPlainModel(t *testing.T) {
 		var gone *Place[int]
 		switch {
 		case random.IntN(200) >= len(model.places):
-			p := &Place[int]{Item: step, Since: now, Claim: Claim{Lane(random.IntN(int(lanes))), random.Uint64N(1 << random.IntN(8)), random.IntN(2) == 0}}
+			p := &Place[int]{Item: step, Since: now, Claim: Claim{Lane(random.IntN(int(lanes))), random.Uint64N(1 << random.IntN(8)), random.IntN(2) == 0, random.IntN(8) == 0}}
 			queue.Add(p)
 			model.places = append(model.places, p)
 		case random.IntN(4) == 0:
@@ -99,7 +99,7 @@ func TestAFloodHoldsUpOnlyItsOwnKind(t *testing.T) {
 
 func TestAWorkerGetsThreeQuartersOfItsCore(t *testing.T) {
 	random, start := rand.New(rand.NewPCG(1, 1)), time.Unix(1e9, 0)
-	var budget Budget
+	budget := Budget{Percent: 75}
 	now, worked := start, time.Duration(0)
 	for now.Sub(start) < 10*time.Second {
 		cost := time.Duration(random.IntN(3000)) * time.Microsecond
