@@ -10,8 +10,6 @@ import (
 	"net/url"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"seawall/bench/internal/child"
 	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
@@ -95,7 +93,8 @@ func (l *lab) measureConns(ctx context.Context, t table, c proxy.Contender, orig
 
 // askInFrames makes one request in HTTP/2. The client lasts until conn is closed.
 func askInFrames(conn net.Conn) error {
-	client, err := new(http2.Transport).NewClientConn(conn)
+	transport := &http.Transport{ForceAttemptHTTP2: true, DialTLSContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	client, err := transport.NewClientConn(context.Background(), "https", "site.example:443")
 	if err != nil {
 		return err
 	}
@@ -104,8 +103,8 @@ func askInFrames(conn net.Conn) error {
 		return err
 	}
 	defer reply.Body.Close()
-	if _, err = io.Copy(io.Discard, reply.Body); err == nil && reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("got status %d", reply.StatusCode)
+	if _, err = io.Copy(io.Discard, reply.Body); err == nil && (reply.StatusCode != http.StatusOK || reply.ProtoMajor != 2) {
+		return fmt.Errorf("got status %d in %s", reply.StatusCode, reply.Proto)
 	}
 	return err
 }
