@@ -12,6 +12,7 @@
 //   - Nothing on a loop may block. Socket calls return [ErrAgain], and [Conn.Wait] suspends the
 //     coroutine until one of its sockets, its deadline or a Wake calls it back, perhaps for nothing.
 //     Work that must block goes through [Conn.Offload].
+//   - A handshake's coroutine leaves the loop to compute, and touches nothing of the loop or the Conn meanwhile.
 //   - Small sends leave together, before the loop next waits. A failure then shows in the next call.
 //   - A connection that is not being served has no coroutine, and no buffer beyond the bytes it sent.
 //   - Every connection ends in loop.drop, which alone releases slots.
