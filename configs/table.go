@@ -236,7 +236,7 @@ func (v *values) table() table {
 			{name: "state-dir", arg: "DIR", derived: "systemd's, else under the user's state folder", traits: needsRestart, store: path(&v.stateDir),
 				help: "Where the admin token, the signing secret, live changes and credits are kept."},
 			{name: "secret-file", arg: "FILE", derived: "made in the state folder", store: fileName(&v.secretFile),
-				help: "Signs Seawall's cookies and challenge passes. Give all nodes the same one."},
+				help: "Signs Seawall's cookies, challenge passes and TLS tickets. Give all nodes the same one."},
 			{name: "ready-path", arg: "PATH", store: one(&v.policy.ReadyPath, orOff(parseBarePath)),
 				help: "A path on the public ports for a balancer's check: 200, and 503 after SIGTERM."},
 			{name: "drain-delay", arg: "D", initial: "0s", store: one(&v.result.DrainDelay, parseDelay),
