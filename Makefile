@@ -4,8 +4,10 @@ ARGS ?=
 ARCHS ?= amd64 arm64
 # The proxies that the benchmark measures beside Seawall. Its tests start them too.
 PEERS = nginx haproxy /usr/lib/nginx/modules/ngx_stream_module.so:libnginx-mod-stream
-# Where Gitea, Caddy and a newer nginx are installed from conda-forge. Root runs Gitea as nobody, so all must be able to read this.
+# Where Gitea and Caddy are installed from conda-forge. Root runs Gitea as nobody, so all must be able to read this.
 GITEA ?= $(CURDIR)/bin/gitea
+# Where conda-forge's nginx goes. Unlike Debian's, it has the post-quantum key exchange.
+NEW_NGINX ?= $(CURDIR)/bin/nginx
 
 .PHONY: build test test-tools typecheck check-api fuzz simulate bench soak package image test-apps conda-tools
 
@@ -44,12 +46,12 @@ simulate:
 	go test -v -timeout 1h -run UnderFleets ./l7/internal/gate -seeds 50
 
 conda-tools:
-	PATH=$$PATH:$(GITEA)/bin; command -v gitea && command -v caddy && test -x $(GITEA)/sbin/nginx || \
-		micromamba create -y -q -p $(GITEA) --override-channels -c conda-forge gitea caddy nginx
+	PATH=$$PATH:$(GITEA)/bin; command -v gitea && command -v caddy || micromamba create -y -q -p $(GITEA) --override-channels -c conda-forge gitea caddy
 
 bench: build conda-tools
 	.ci/install-packages $(PEERS) redis-server wrk hey slowhttptest h2load:nghttp2-client taskset:util-linux git chromium
-	PATH=$$PATH:$(GITEA)/bin go run ./bench -new-nginx $(GITEA)/sbin/nginx $(ARGS)
+	test -x $(NEW_NGINX)/sbin/nginx || micromamba create -y -q -p $(NEW_NGINX) --override-channels -c conda-forge nginx
+	PATH=$$PATH:$(GITEA)/bin go run ./bench -new-nginx $(NEW_NGINX)/sbin/nginx $(ARGS)
 
 soak: build
 	.ci/install-packages redis-server taskset:util-linux
