@@ -25,6 +25,7 @@ type loop struct {
 	// now is read once for each round of the loop.
 	now    counters.Instant
 	pauses pauses
+	lag    lag
 
 	poller  socket.Poller
 	sockets []*Socket // by descriptor

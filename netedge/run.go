@@ -108,6 +108,7 @@ func (l *loop) run() {
 		if hasMail {
 			l.readMail(false)
 		}
+		l.followLag(len(events) == eventBatch)
 		l.giveTurns()
 		l.tidy()
 		l.poller.Flush()
@@ -128,9 +129,15 @@ func (l *loop) sleepMillis() int {
 // dispatch notes all events before it acts on any, so that a request never picks a pooled upstream
 // connection whose stray bytes or closure came in the same batch.
 func (l *loop) dispatch(events []unix.EpollEvent) (hasMail bool) {
+	lag := l.presentLag()
 	for i := range events {
-		if s := l.socketOf(&events[i]); s != nil {
-			s.stream.Note(events[i].Events)
+		s := l.socketOf(&events[i])
+		if s == nil {
+			continue
+		}
+		s.stream.Note(events[i].Events)
+		if lag > 0 && s.origin != nil && s.owner != nil && s.owner.task != nil {
+			s.owner.task.lag += lag
 		}
 	}
 	for group := range slices.Chunk(events, socket.EventsAtOnce) {

@@ -2,6 +2,7 @@ package netedge
 
 import (
 	"iter"
+	"time"
 
 	"seawall/netedge/internal/sys"
 )
@@ -22,7 +23,9 @@ type task struct {
 	upstream *Socket
 	// sentBefore is the connection's count of sent bytes when the task began.
 	sentBefore int64
-	next       Next
+	// lag is how long the events of its upstream sockets have waited for the loop.
+	lag  time.Duration
+	next Next
 	// awaited is what the connection was last listed as stalled for.
 	awaited Awaited
 	// carrier is the connection of a stream. It may be used only while the channel says that it is Held.

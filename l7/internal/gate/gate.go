@@ -54,6 +54,8 @@ type Ticket struct {
 	Request
 	// Waker is called, from any goroutine, when a queued request gets its seat.
 	Waker counters.Waker
+	// Lag is how long the upstream's answer has waited for a busy proxy. Leave does not hold it against the upstream.
+	Lag time.Duration
 
 	state   ticketState
 	rank    classifier.Rank
@@ -239,6 +241,7 @@ func (g *Gate) Review(t *Ticket, now counters.Instant) (hasSeat bool, step ladde
 	defer g.mu.Unlock()
 	g.advance(now)
 	if t.state == seated {
+		t.seat.Excuse(now.Sub(t.seat.Since()), now) // its owner has only now heard of it
 		return true, ladder.Wait, now
 	}
 	wasLarge := t.large
@@ -301,6 +304,7 @@ func (g *Gate) Leave(t *Ticket, answered bool, now counters.Instant) {
 }
 
 func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
+	t.seat.Excuse(t.Lag, now)
 	g.limiter.Release(&t.seat, answered, now)
 	// Hanging up early refunds nothing, as the upstream works on.
 	if difference := now.Sub(t.seat.Since()) - t.cost; !t.calm && t.cost > 0 && (answered || difference > 0) {

@@ -7,6 +7,7 @@ import (
 	"seawall/counters"
 	"seawall/l7/internal/classifier"
 	"seawall/l7/internal/ladder"
+	"seawall/l7/internal/limiter"
 )
 
 const noon = counters.Instant(1e18)
@@ -56,5 +57,48 @@ func TestADryRunRefusesOnlyAtTheTimeout(t *testing.T) {
 	}
 	if waited := now.Sub(noon); waited != queueTimeout || !g.Overloaded(now) || g.Overloaded(now.Add(time.Minute)) {
 		t.Errorf("it waited for %v, in an overload: %t", waited, g.Overloaded(now))
+	}
+}
+
+type wakeFunc func()
+
+func (f wakeFunc) Wake() { f() }
+
+// A proxy that is short of CPU takes long to get to each answer of a quick upstream.
+func TestTheProxysOwnLagIsNoOverload(t *testing.T) {
+	const clients, cycle, answer = 4000, 100 * time.Millisecond, time.Millisecond
+	overloads := func(reported time.Duration) bool {
+		g, now := New(Settings{Seats: limiter.Auto, Shield: true, Timeout: queueTimeout}), noon
+		var sent, woken []*Ticket
+		enter := func(ticket *Ticket) {
+			if g.Enter(ticket, now) {
+				sent = append(sent, ticket)
+			}
+		}
+		for n := range clients {
+			ticket := &Ticket{Request: from(n), Lag: reported}
+			ticket.Waker = wakeFunc(func() { woken = append(woken, ticket) })
+			enter(ticket)
+		}
+		for range 50 {
+			now = now.Add(cycle + answer)
+			answered, seated := sent, woken
+			sent, woken = nil, nil
+			for _, ticket := range seated {
+				g.Review(ticket, now)
+				sent = append(sent, ticket)
+			}
+			for _, ticket := range answered {
+				g.Leave(ticket, true, now)
+				enter(ticket)
+			}
+			if g.Overloaded(now) {
+				return true
+			}
+		}
+		return false
+	}
+	if own, upstreams := overloads(cycle), overloads(0); own || !upstreams {
+		t.Errorf("an overload with the proxy's lag: %t; with as much delay at the upstream: %t", own, upstreams)
 	}
 }

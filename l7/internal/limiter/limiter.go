@@ -75,6 +75,11 @@ type Seat struct {
 // Since returns when the request was sent.
 func (s *Seat) Since() counters.Instant { return s.since }
 
+// Excuse takes time that was lost on our side off the seat's.
+func (s *Seat) Excuse(lost time.Duration, now counters.Instant) {
+	s.since = min(s.since.Add(lost), now)
+}
+
 func (s *Seat) mayBeLongPoll() bool { return s.request.Purpose == Other && !s.request.InCrowd }
 
 // Limiter is ready once it has had SetSeats.

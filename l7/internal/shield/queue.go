@@ -53,6 +53,7 @@ func (s *Step) takeSeat() error {
 	if r.Upstream == nil || r.Route.Exempt && (s.screen == nil || !s.screen.Demoted()) {
 		return nil
 	}
+	r.Conn.TakeLag() // that of earlier requests
 	isLong := r.Route.LongPoll || r.Upgrades || !r.Body.Received() || wire.IsEventStream(r.First(wire.Accept))
 	if g == nil {
 		s.watched = !isLong
@@ -179,12 +180,12 @@ func (s *Step) Stalled(_ *pipeline.Request, on netedge.Awaited) {
 
 func (s *Step) releaseSeat(answered bool) {
 	if s.hasTicket {
-		s.hasTicket = false
+		s.hasTicket, s.ticket.Lag = false, s.r.Conn.TakeLag()
 		s.route.gate.Leave(&s.ticket, answered, s.now())
 	}
 	if s.watched {
 		s.watched = false
-		s.route.watch.Ended(s.r.Conn.Loop(), answered, s.now().Sub(max(s.r.SentAt, s.r.Began)))
+		s.route.watch.Ended(s.r.Conn.Loop(), answered, max(s.now().Sub(max(s.r.SentAt, s.r.Began))-s.r.Conn.TakeLag(), 0))
 	}
 }
 
