@@ -241,7 +241,7 @@ func (g *Gate) Review(t *Ticket, now counters.Instant) (hasSeat bool, step ladde
 	defer g.mu.Unlock()
 	g.advance(now)
 	if t.state == seated {
-		t.seat.Excuse(now.Sub(t.seat.Since()), now) // its owner has only now heard of it
+		t.seat.Begin(now) // its owner has only now heard of it
 		return true, ladder.Wait, now
 	}
 	wasLarge := t.large
@@ -304,10 +304,10 @@ func (g *Gate) Leave(t *Ticket, answered bool, now counters.Instant) {
 }
 
 func (g *Gate) unseat(t *Ticket, answered bool, now counters.Instant) {
-	t.seat.Excuse(t.Lag, now)
+	t.seat.Lag = t.Lag
 	g.limiter.Release(&t.seat, answered, now)
 	// Hanging up early refunds nothing, as the upstream works on.
-	if difference := now.Sub(t.seat.Since()) - t.cost; !t.calm && t.cost > 0 && (answered || difference > 0) {
+	if difference := t.seat.Took(now) - t.cost; !t.calm && t.cost > 0 && (answered || difference > 0) {
 		g.tree.Charge(&t.entry, g.lessQueueing(difference), now)
 	}
 	if answered {

@@ -56,6 +56,9 @@ type Request struct {
 
 // Seat is a request at the upstream.
 type Seat struct {
+	// Lag is the part of its time that was lost on our side.
+	Lag time.Duration
+
 	request Request
 	since   counters.Instant
 	usual   time.Duration
@@ -75,10 +78,11 @@ type Seat struct {
 // Since returns when the request was sent.
 func (s *Seat) Since() counters.Instant { return s.since }
 
-// Excuse takes time that was lost on our side off the seat's.
-func (s *Seat) Excuse(lost time.Duration, now counters.Instant) {
-	s.since = min(s.since.Add(lost), now)
-}
+// Begin notes that the request is sent only now.
+func (s *Seat) Begin(now counters.Instant) { s.since = now }
+
+// Took returns the request's time at the upstream, if it ends now.
+func (s *Seat) Took(now counters.Instant) time.Duration { return max(now.Sub(s.since)-s.Lag, 0) }
 
 func (s *Seat) mayBeLongPoll() bool { return s.request.Purpose == Other && !s.request.InCrowd }
 
@@ -256,7 +260,7 @@ func (l *Limiter) Release(s *Seat, answered bool, now counters.Instant) {
 	if !s.waits {
 		l.pace.unanswered -= s.usual
 	}
-	took := max(cmp.Or(s.leftAt, now).Sub(s.since), minCost)
+	took := max(s.Took(cmp.Or(s.leftAt, now)), minCost)
 	if !answered {
 		// Once the upstream's queue is longer than clients wait, their leaving is all that shows it.
 		if weight > 0 && !s.mayBeLongPoll() && took > l.CostUnanswered(&s.request)*3/2+risk/2 {
