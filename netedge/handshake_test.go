@@ -188,6 +188,27 @@ func TestEvidenceGoesBeforeAFlood(t *testing.T) {
 	}
 }
 
+func TestAPauseHoldsUpHandshakesAlone(t *testing.T) {
+	var begun atomic.Int32
+	r := newRig(t, Options{Loops: 1}, Rules{Certificates: selfSigned(t), Certify: func(*tls.ClientHelloInfo) *tls.Certificate {
+		begun.Add(1)
+		return nil
+	}})
+	bystander := r.greet("127.0.0.2", browser()).isServed()
+	before := begun.Load()
+	var newcomer greeter
+	r.PauseHandshakes(func() {
+		newcomer = r.greet("127.0.0.3", browser())
+		for range 100 {
+			bystander.asks()
+		}
+		if begun.Load() != before {
+			t.Error("a handshake went on in the pause")
+		}
+	})
+	newcomer.isServed()
+}
+
 func TestAFleetEarnsNoEvidenceCheaply(t *testing.T) {
 	s := newTurnstile(t, Rules{})
 	var stock []*tls.Config
