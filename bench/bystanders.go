@@ -33,6 +33,8 @@ type onlooker struct {
 	proxy.Contender
 	server server
 	hello  []byte
+	// capacity is how many hellos a second it answers.
+	capacity float64
 	// browsers hold a ticket each. bots and visits count the addresses used so far.
 	browsers     []*tls.Config
 	bots, visits int
@@ -62,7 +64,7 @@ func (l *lab) bystanders(ctx context.Context) error {
 		note += " Without real-time priority, the bystander also waits for the flood's generator."
 	}
 	t := newTable(l.out, "Bystanders", note,
-		"Load", "Proxy", "Bystander's p99", "Returning", "New, unlike the flood", "New, like the flood", "Hellos a second", "Answered")
+		"Load", "Proxy", "Bystander's p99", "Returning", "New, unlike the flood", "New, like the flood", "Hellos a second", "Over its capacity", "Answered")
 	for _, f := range l.floods {
 		err = errors.Join(err, named(f.name, l.floodRow(ctx, t, f, origin.Port)))
 	}
@@ -76,6 +78,9 @@ func (l *lab) floodRow(ctx context.Context, t table, f flood, origin *loopback.P
 	}
 	settings := row{}.defended()
 	settings.TLS, settings.MaxConns = f.key, heldSlots
+	if f.downloads > 0 {
+		settings.Buffer = 256 << 10
+	}
 	var all []*onlooker
 	var capacity float64
 	for _, c := range contenders {
@@ -84,11 +89,10 @@ func (l *lab) floodRow(ctx context.Context, t table, f flood, origin *loopback.P
 			return err
 		}
 		defer o.server.Close()
-		answers, err := o.prepare(ctx, f, l.scaled(returningBrowsers))
-		if err != nil {
+		if o.capacity, err = o.prepare(ctx, f, l.scaled(returningBrowsers)); err != nil {
 			return named(c.Name, err)
 		}
-		all, capacity = append(all, o), max(capacity, answers)
+		all, capacity = append(all, o), max(capacity, o.capacity)
 	}
 	for round := range min(l.rounds, mostFloodRounds) * len(all) {
 		o := all[(round+round/len(all))%len(all)]
@@ -97,8 +101,12 @@ func (l *lab) floodRow(ctx context.Context, t table, f flood, origin *loopback.P
 		}
 	}
 	for _, o := range all {
+		excess := "-"
+		if o.capacity > 0 {
+			excess = fmt.Sprintf("%.1f", stats.Median(o.offered)/o.capacity)
+		}
 		t.row(f.title, o.Name, milliseconds(stats.Median(o.p99)), share(o.returning), share(o.unlike), share(o.alike),
-			count(stats.Median(o.offered)), count(stats.Median(o.answered)))
+			count(stats.Median(o.offered)), excess, count(stats.Median(o.answered)))
 	}
 	return nil
 }
@@ -129,13 +137,13 @@ func (l *lab) floodRound(ctx context.Context, o *onlooker, f flood, perSecond fl
 	var running sync.WaitGroup
 	// The bystander is a process of its own, so that it does not wait for the flood's goroutines.
 	var bystander load.Report
-	var err error
+	var err, downloadErr error
 	running.Go(func() {
 		work := load.Work{Path: "/", Connections: bystanders, Secure: true, Rate: bystanderRate, WarmUp: floodLead, Prefix: urgently()}
 		bystander, err = load.H2load(ctx, o.server.Port, work, floodSpan, l.dir)
 	})
 	_ = load.Sleep(ctx, load.Opening)
-	running.Go(func() { o.download(ctx, l.scaled(f.downloads), length) })
+	running.Go(func() { downloadErr = o.download(ctx, l.scaled(f.downloads), length) })
 	running.Go(func() {
 		sent, answered := o.sendHellos(ctx, perSecond, length)
 		o.offered, o.answered = append(o.offered, float64(sent)/length.Seconds()), append(o.answered, float64(answered)/length.Seconds())
@@ -155,7 +163,7 @@ func (l *lab) floodRound(ctx context.Context, o *onlooker, f flood, perSecond fl
 	}
 	running.Wait()
 	o.p99 = append(o.p99, bystander.P99)
-	return errors.Join(err, row{}.checkStatuses(bystander))
+	return errors.Join(err, downloadErr, row{}.checkStatuses(bystander))
 }
 
 func several(n int, newConfig func() *tls.Config) (configs []*tls.Config) {

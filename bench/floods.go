@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"seawall/bench/internal/load"
 	"seawall/bench/internal/loopback"
@@ -46,6 +49,8 @@ const (
 	// helloPatience, times the rate, is how many connections a flood holds. mostBots keeps that within the limit of open files.
 	helloPatience = 1500 * time.Millisecond
 	mostBots      = 8000
+
+	pieceSize, piecePause = 16 << 10, time.Second / 16
 )
 
 // sendHellos sends each from a new address, however the earlier ones fare. It returns how many left, and how many were answered.
@@ -66,29 +71,39 @@ func (o *onlooker) sendHellos(ctx context.Context, perSecond float64, d time.Dur
 	return left.Load(), greeted.Load()
 }
 
-// download has each reader take a large reply at 256 KiB a second. They begin over the first second.
-func (o *onlooker) download(ctx context.Context, readers int, d time.Duration) {
-	const piece, pause = 16 << 10, time.Second / 16
+// download has each reader take large replies at 256 KiB a second. They begin over the first second.
+// A proxy that drops them or starves them fails, as its bystander would have it too easy.
+func (o *onlooker) download(ctx context.Context, readers int, d time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	var running sync.WaitGroup
-	defer running.Wait()
+	var running errgroup.Group
 	for i := range readers {
-		running.Go(func() {
+		running.Go(func() error {
 			_ = load.Sleep(ctx, time.Second*time.Duration(i)/time.Duration(readers))
-			raw, err := loopback.Client{Group: 5, Index: i, Window: 4 * piece}.Dial(ctx, o.server.Port)
-			if err != nil {
-				return
+			if pieces, err := o.readSlowly(ctx, i); pieces < int((d-time.Second)/piecePause/2) || ctx.Err() == nil {
+				return errors.Join(fmt.Errorf("a slow reader got only %d KiB", pieces*pieceSize>>10), err)
 			}
-			defer loopback.Reset(raw)
-			_ = raw.SetDeadline(time.Now().Add(d))
-			conn, buffer := tls.Client(raw, loopback.TLS()), make([]byte, piece)
-			for n := 0; err == nil && load.Sleep(ctx, pause) == nil; n++ {
-				if n%(largeReply/piece) == 0 {
-					_, _ = io.WriteString(conn, load.OpenHead("/large")+"\r\n") // a failure shows in the read
-				}
-				_, err = io.ReadFull(conn, buffer)
-			}
+			return nil
 		})
 	}
+	return running.Wait()
+}
+
+func (o *onlooker) readSlowly(ctx context.Context, index int) (pieces int, _ error) {
+	raw, err := loopback.Client{Group: 5, Index: index, Window: 4 * pieceSize}.Dial(ctx, o.server.Port)
+	if err != nil {
+		return 0, err
+	}
+	defer loopback.Reset(raw)
+	defer context.AfterFunc(ctx, func() { loopback.Reset(raw) })()
+	conn, buffer := tls.Client(raw, loopback.TLS()), make([]byte, pieceSize)
+	for ; load.Sleep(ctx, piecePause) == nil; pieces++ {
+		if pieces%(largeReply/pieceSize) == 0 {
+			_, _ = io.WriteString(conn, load.OpenHead("/large")+"\r\n") // a failure shows in the read
+		}
+		if _, err := io.ReadFull(conn, buffer); err != nil {
+			return pieces, err
+		}
+	}
+	return pieces, nil
 }

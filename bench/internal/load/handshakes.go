@@ -50,11 +50,18 @@ func (w Work) TLS() *tls.Config {
 	if w.PostQuantum {
 		config.CurvePreferences = []tls.CurveID{tls.X25519MLKEM768, tls.X25519}
 	}
+	config.ClientSessionCache = forgetful{}
 	if w.Resume {
 		config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
 	}
 	return config
 }
+
+// forgetful has a client ask for tickets, as browsers do, and keeps none. Otherwise only OpenSSL would do the work of sending them.
+type forgetful struct{}
+
+func (forgetful) Get(string) (*tls.ClientSessionState, bool) { return nil, false }
+func (forgetful) Put(string, *tls.ClientSessionState)        {}
 
 // clientTLS holds a ticket of the server's, if the work resumes.
 func (w Work) clientTLS(ctx context.Context, to *loopback.Port) (_ *tls.Config, err error) {
