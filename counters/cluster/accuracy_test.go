@@ -5,6 +5,8 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -258,6 +260,25 @@ func TestAClientOnTenNodesStaysWithinTheStatedError(t *testing.T) {
 			}
 			if most := limit + limit/20 + len(all); got < limit || got > most {
 				t.Errorf("%d are admitted, want %d to %d", got, limit, most)
+			}
+		}
+	})
+}
+
+func TestAClientOnTenNodesAtOnceStaysWithinTheStatedError(t *testing.T) {
+	t.Parallel()
+	all := startNodes(t, 10, Options{URL: startServer(t).url()})
+	eachAlgorithm(t, func(t *testing.T, algorithm counters.Algorithm) {
+		for k, limit := range []int{150, 400, 3000} {
+			var got atomic.Int64
+			var asking sync.WaitGroup
+			for _, n := range all {
+				asking.Go(func() { got.Add(int64(n.admitted(exactly(int64(limit), algorithm), numbered(k), limit/2))) })
+			}
+			asking.Wait()
+			t.Logf("%d of %d are admitted", got.Load(), limit)
+			if most := limit + limit/20 + len(all)*max(15, limit*15/1000); got.Load() < int64(limit) || got.Load() > int64(most) {
+				t.Errorf("%d are admitted, want %d to %d", got.Load(), limit, most)
 			}
 		}
 	})
