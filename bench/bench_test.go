@@ -182,6 +182,13 @@ func checkPolicies(t *testing.T, binary string) {
 		if _, err := r.reloadAndUpgrade(ctx, all[0]); err != nil {
 			return err
 		}
+		const tallied = 100
+		for range tallied {
+			load.Ask(ctx, all[0].Port, loopback.Client{}, "/tally")
+		}
+		if total, err := counted(ctx, all[1], loopback.Client{}); total != tallied {
+			t.Errorf("another node counts %d of %d requests (%v)", total, tallied, err)
+		}
 		acts, err := r.ban(ctx, all[0], 0)
 		if err == nil {
 			_, err = await(ctx, "the ban", func() bool { return acts(all[2]) })

@@ -170,14 +170,18 @@ func (r *rig) sharing(ctx context.Context, all nodes) bool {
 
 // counted is how many of a client's earlier requests the tally holds, as n sees it.
 func counted(ctx context.Context, n node, client loopback.Client) (int, error) {
-	// A node hears of the others' counts when it reports its own, so it is asked twice.
-	const asked = 2
+	// A node hears of the others' counts when it reports its own, which it does once it has more than it keeps untold.
+	const mostUntold = 32
 	var answer load.Answer
-	for range asked {
+	asked := 0
+	for _, requests := range []int{mostUntold + 1, 1} {
 		if err := load.Sleep(ctx, settleCounts); err != nil {
 			return 0, err
 		}
-		answer = load.Ask(ctx, n.Port, client, "/tally")
+		for range requests {
+			answer = load.Ask(ctx, n.Port, client, "/tally")
+		}
+		asked += requests
 	}
 	left, found := remaining(answer, "tally")
 	if !found {
