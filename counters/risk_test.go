@@ -305,3 +305,21 @@ func TestBansAreCountedFromASample(t *testing.T) {
 		}
 	}
 }
+
+func TestRestrainsAgreesWithTheState(t *testing.T) {
+	score, random, now := smallTable(t).Score(ScoreSpec{BanTime: time.Minute}), rand.New(rand.NewPCG(1, 0)), start
+	seen := map[State]int{}
+	for range 20_000 {
+		now = now.Add(time.Duration(random.ExpFloat64() * float64(time.Second)))
+		k := numbered(random.IntN(1 + random.IntN(8)))
+		for range random.IntN(3) * random.IntN(2) {
+			score.Record(k, Malformed, random.IntN(2) == 0, now)
+		}
+		state := score.State(k, now)
+		seen[state]++
+		want(t, "restrained", score.Restrains(k, now), state >= Tightened)
+	}
+	if seen[Watched] == 0 || seen[Tightened] == 0 || seen[Banned] == 0 {
+		t.Errorf("the states met: %v", seen)
+	}
+}

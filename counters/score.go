@@ -221,6 +221,12 @@ func (s *Score) State(k Key, now Instant) State {
 	return stateIn(r, scoreIn(r, now), now)
 }
 
+// Restrains reports whether the client is tightened or banned. For most clients it is far quicker than State.
+func (s *Score) Restrains(k Key, now Instant) bool {
+	_, alerted := s.lookupAlerted(k, now)
+	return alerted && s.State(k, now) >= Tightened
+}
+
 func scoreIn(r ref, now Instant) float64 { return scoreOf(r.loadOrZero(&r.state), now) }
 
 // tightenedFor is how long the client's score will keep it tightened.

@@ -173,8 +173,11 @@ func (l *Limiter) HasRoom(r *Request, now counters.Instant) bool {
 	if l.fixed > 0 {
 		return l.taken < l.fixed
 	}
-	load, typical := l.load+l.hidden, l.Typical()
-	limit := l.limit(r.InCrowd, typical, now)
+	load := l.load + l.hidden
+	if !r.InCrowd && load < l.proven*leastGrowth {
+		return true // the limit is never lower
+	}
+	limit := l.limit(r.InCrowd, l.Typical(), now)
 	switch {
 	case load < limit:
 		return true

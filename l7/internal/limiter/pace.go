@@ -24,8 +24,10 @@ type rate struct {
 
 func (r *rate) add(work, span time.Duration, now counters.Instant) (elapsed time.Duration) {
 	elapsed = max(now.Sub(r.at), 0)
-	r.value = r.value*math.Exp(-float64(elapsed)/float64(span)) + float64(work)/float64(span)
-	r.at = max(r.at, now)
+	if elapsed > 0 { // a loop's whole round has one time
+		r.value, r.at = r.value*math.Exp(-float64(elapsed)/float64(span)), now
+	}
+	r.value += float64(work) / float64(span)
 	return elapsed
 }
 
@@ -54,8 +56,10 @@ func (p *pace) send(usual, meanUsual time.Duration, now counters.Instant) {
 }
 
 func (p *pace) answer(usual, took, meanUsual time.Duration, now counters.Instant) {
-	elapsed := p.answered.add(usual, spanFor(meanUsual), now)
-	p.best = max(p.best*math.Exp2(-float64(elapsed)/float64(paceHalfLife)), p.answered.value)
+	if elapsed := p.answered.add(usual, spanFor(meanUsual), now); elapsed > 0 {
+		p.best *= math.Exp2(-float64(elapsed) / float64(paceHalfLife))
+	}
+	p.best = max(p.best, p.answered.value)
 	p.noteLateness(usual, took)
 }
 

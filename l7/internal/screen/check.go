@@ -95,7 +95,7 @@ func (p *State) BodyCap() int64 { return p.bodyCap }
 
 // Tightened reports whether the joint rule holds the client on this route, or its score does everywhere.
 func (s *Screen) Tightened(p *State, now counters.Instant) bool {
-	return p.tightened || !p.unlimited && s.score.State(p.key, now) >= counters.Tightened
+	return p.tightened || !p.unlimited && s.score.Restrains(p.key, now)
 }
 
 func (r *Route) isPlain() bool { return r.signature == nil && r.Honeypot == nil && len(r.limits) == 0 }

@@ -29,7 +29,7 @@ func (s *Step) Evidence() *gate.Request {
 	e.Tenant = s.identify(&e.Evidence).Hash()
 	e.Navigation, e.Unsafe = e.Purpose == limiter.Page, !r.Replayable()
 	if s.settings.on {
-		e.Agent, e.Challengeable = r.Named("user-agent"), !e.Demoted && s.mayMeetRung()
+		e.Agent, e.Challengeable = s.agent, !e.Demoted && s.mayMeetRung()
 	}
 	return e
 }
@@ -68,7 +68,7 @@ func purposeOf(r *wire.Request) limiter.Purpose {
 }
 
 func (s *Step) addShieldEvidence(e *classifier.Evidence) {
-	e.Cohort, e.Work = s.screen.Subject().Cohort(), s.workID
+	e.Cohort, e.Work, s.agent = s.screen.Subject().Cohort(), s.workID, s.r.Named("user-agent")
 	e.Cookie = classifier.Cookie{ID: s.visit.ID, First: s.visit.First, Visits: s.visit.Visits, SameNetwork: s.sameNetwork}
 	if !e.Member {
 		s.addSession(e)
@@ -79,7 +79,7 @@ func (s *Step) addShieldEvidence(e *classifier.Evidence) {
 }
 
 func (s *Step) addCrawler(e *classifier.Evidence) {
-	name, verdict := s.settings.crawlers.Check(s.r.Named("user-agent"), s.r.Client, s.now())
+	name, verdict := s.settings.crawlers.Check(s.agent, s.r.Client, s.now())
 	e.Crawler, s.crawlerPending = verdict == crawler.Verified, verdict == crawler.Pending
 	if e.Crawler {
 		e.Account = counters.TextKey([]byte(name)).Hash()

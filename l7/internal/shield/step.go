@@ -51,6 +51,7 @@ type progress struct {
 	route   *route
 	outcome Outcome
 	cookies
+	agent []byte
 	// described is set once the ticket has its evidence, and weighed once ChallengeInOverload has looked.
 	described, weighed bool
 	// sessionSeen is set once the table of members has had the request.

@@ -134,7 +134,10 @@ func MediaType(value []byte) []byte {
 }
 
 // IsEventStream reads a Content-Type or an Accept field.
-func IsEventStream(value []byte) bool { return EqualFold(MediaType(value), "text/event-stream") }
+func IsEventStream(value []byte) bool {
+	const name = "text/event-stream"
+	return len(value) >= len(name) && EqualFold(MediaType(value), name)
+}
 
 // WithoutPort returns the name or address in a Host field.
 func WithoutPort(host []byte) []byte {
